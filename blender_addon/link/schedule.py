@@ -1,0 +1,21 @@
+"""Which frames go to the backend when. Every interface uses the same plan, and so gets the same result."""
+
+import numpy as np
+
+# Enough to catch a clip in a plain pose, and on the floor.
+SURVEY_FRAMES = 8
+# Larger batches are no faster, and make progress and cancelling coarser.
+CHUNK_FRAMES = 32
+# Bounds a chunk's messages to about 24 MB.
+CHUNK_VERTICES = 2_000_000
+
+
+def survey_frames(frame_count: int) -> list[int]:
+    """Indices from across a clip, starting with its first frame."""
+    return np.linspace(0, frame_count - 1, min(frame_count, SURVEY_FRAMES)).round().astype(int).tolist()
+
+
+def chunks(frame_count: int, vertex_count: int) -> list[slice]:
+    """Runs of frames, for a source and a target that have `vertex_count` vertices between them."""
+    length = min(max(CHUNK_VERTICES // vertex_count, 1), CHUNK_FRAMES)
+    return [slice(start, min(start + length, frame_count)) for start in range(0, frame_count, length)]

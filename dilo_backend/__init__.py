@@ -1,0 +1,1 @@
+"""The DiLO backend: models, training and deformation transfer. Importing it does not load torch."""

@@ -1,0 +1,1 @@
+"""Meshes, clips, their files, and training sets."""

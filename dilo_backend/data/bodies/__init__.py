@@ -1,0 +1,1 @@
+"""Training sets of posed bodies, generated from Anny."""

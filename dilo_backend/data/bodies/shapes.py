@@ -1,0 +1,78 @@
+"""Identities: Anny's people, restyled with the proportions that artists give their characters."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from dilo_backend.data.bodies.figure import Figure, mirror_name
+from dilo_backend.errors import InputError
+
+# Standard deviation of a part's log size in the most stylised bodies.
+SPREAD = 0.26
+# The chin lies this far below the head's joint, in neck lengths. A head grows upwards from there.
+CHIN_DEPTH = 0.75
+
+
+def load_anny(topology: str = "anny") -> Any:
+    try:
+        import anny
+    except ImportError as problem:
+        raise InputError('Generating bodies needs Anny: run pip install ".[dataset]" in the project') from problem
+    return anny.Anny(rig="cmu_mb", topology=topology, skinning_method="lbs")
+
+
+def anny_figure(anny: Any, phenotype: dict[str, float]) -> Figure:
+    with torch.no_grad():
+        body = anny(phenotype_kwargs=phenotype)
+    return Figure(
+        vertices=body["rest_vertices"][0].numpy(),
+        faces=anny.faces.numpy(),
+        joints=body["rest_bone_heads"][0].numpy(),
+        weights=anny.dense_vertex_bone_weights.numpy(),
+        bones=list(anny.bone_labels),
+        parents=list(anny.bone_parents),
+    )
+
+
+def random_figure(anny: Any, rng: np.random.Generator) -> Figure:
+    """A symmetric body: most are near human, some have a toy's big head and stubby limbs."""
+    phenotype = {label: rng.uniform() for label in anny.phenotype_labels} | {"age": rng.triangular(0, 0.7, 1)}
+    figure = anny_figure(anny, phenotype)
+    style = rng.uniform(0.1, 1)
+    toy = rng.uniform() if rng.uniform() < 0.3 else 0.0
+
+    def size(toy_size: float = 1.0, spread: float = 1.0) -> float:
+        return float(toy_size**toy * np.exp(rng.normal(0, SPREAD * style * spread)))
+
+    def limb(length: float, girth: float) -> tuple[float, float, float]:
+        girth *= size(spread=0.6)
+        return girth * size(spread=0.3), girth * size(spread=0.3), length * size(spread=0.4)
+
+    def block(scale: float) -> tuple[float, float, float]:
+        return limb(scale, scale)
+
+    bulk = size(1.5, 0.6)
+    torso, leg, arm = size(0.9, 0.5), size(0.42, 0.7), size(0.7, 0.6)
+    leg_girth, arm_girth, hand, foot = bulk * size(spread=0.5), bulk * size(1.1, 0.6), size(1.4), size(1.1, 0.8)
+    head = size(3.2, 0.8)
+    parts = {
+        ("Hips", "LHipJoint"): limb(torso, bulk),
+        ("LowerBack",): limb(torso, bulk),
+        ("Spine", "Spine1"): limb(torso, bulk),
+        ("Neck", "Neck1"): limb(size(0.6), bulk),
+        ("Head",): (head * size(1.2, 0.5), head * size(spread=0.5), head * size(spread=0.5)),
+        ("LeftShoulder",): limb(size(), bulk)[::-1],
+        ("LeftArm",): limb(arm, arm_girth)[::-1],
+        ("LeftForeArm",): limb(arm, arm_girth)[::-1],
+        ("LeftHand", "LThumb", "LeftFingerBase", "LeftHandFinger1"): limb(hand, hand * size(1.3, 0.5))[::-1],
+        ("LeftUpLeg",): limb(leg, leg_girth),
+        ("LeftLeg",): limb(leg, leg_girth),
+        ("LeftFoot", "LeftToeBase"): np.multiply(block(foot), (size(1.3, 0.5), 1, size(1.3))),
+    }
+    by_name = {name: scale for names, scale in parts.items() for name in names}
+    scales = np.array([by_name[mirror_name(bone)] for bone in figure.bones])
+    top, neck = figure.bones.index("Head"), figure.bones.index("Neck")
+    shifts = np.zeros_like(scales)
+    shifts[top, 2] = (scales[top, 2] - 1) * CHIN_DEPTH * (figure.joints[top, 2] - figure.joints[neck, 2])
+    return figure.scaled(scales, shifts)

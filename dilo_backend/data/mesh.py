@@ -1,0 +1,81 @@
+"""The meshes that cross module boundaries, checked once when they are made."""
+
+import hashlib
+from dataclasses import dataclass
+
+import numpy as np
+
+from dilo_backend.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Mesh:
+    """Vertices (V, 3) and triangles (F, 3). Errors call the mesh by `name`."""
+
+    vertices: np.ndarray
+    faces: np.ndarray
+    name: str = "mesh"
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "vertices", checked_vertices(self.vertices, 2, self.name))
+        object.__setattr__(self, "faces", _checked_faces(self.faces, len(self.vertices), self.name))
+
+    @property
+    def topology(self) -> str:
+        """A digest that is equal for meshes with the same vertex count and triangles."""
+        return f"{len(self.vertices)}-{hashlib.sha256(self.faces.tobytes()).hexdigest()}"
+
+
+@dataclass(frozen=True, eq=False)
+class Clip:
+    """Frames (T, V, 3) of one topology, and its rest vertices (V, 3) where they are known."""
+
+    vertices: np.ndarray
+    faces: np.ndarray
+    rest: np.ndarray | None = None
+    name: str = "clip"
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "vertices", checked_vertices(self.vertices, 3, self.name))
+        count = self.vertices.shape[1]
+        object.__setattr__(self, "faces", _checked_faces(self.faces, count, self.name))
+        if self.rest is not None:
+            rest = checked_vertices(self.rest, 2, f"{self.name} (rest)")
+            if len(rest) != count:
+                raise InputError(f"{self.name} has {count} vertices in its frames but {len(rest)} at rest")
+            object.__setattr__(self, "rest", rest)
+
+    def frame(self, index: int) -> Mesh:
+        return Mesh(self.vertices[index], self.faces, self.name)
+
+    def check_topology(self, other: Mesh) -> None:
+        if self.vertices.shape[1] != len(other.vertices) or not np.array_equal(self.faces, other.faces):
+            raise InputError(
+                f"{self.name} ({self.vertices.shape[1]} vertices) does not have the vertices and faces of "
+                f"{other.name} ({len(other.vertices)}); export them all from one mesh, in one vertex order"
+            )
+
+
+def checked_vertices(vertices: np.ndarray, dimensions: int, name: str) -> np.ndarray:
+    """Finite float32 coordinates: one mesh's with two dimensions, a clip's with three."""
+    array = np.asarray(vertices)
+    if array.size == 0:
+        raise InputError(f"{name} has no vertices")
+    if array.ndim != dimensions or array.shape[-1] != 3 or array.dtype.kind not in "fiu":
+        expected = "(vertices, 3)" if dimensions == 2 else "(frames, vertices, 3)"
+        raise InputError(f"{name} needs numbers of shape {expected}, not {array.dtype} {array.shape}")
+    array = np.require(array, np.float32, ["C", "W"])
+    if not np.isfinite(array).all():
+        raise InputError(f"{name} has NaN or infinite coordinates")
+    return array
+
+
+def _checked_faces(faces: np.ndarray, vertex_count: int, name: str) -> np.ndarray:
+    array = np.asarray(faces)
+    if array.size == 0:
+        raise InputError(f"{name} has no faces; a surface is needed")
+    if array.ndim != 2 or array.shape[1] != 3 or array.dtype.kind not in "iu":
+        raise InputError(f"{name} needs integer faces of shape (triangles, 3), not {array.dtype} {array.shape}")
+    if array.min() < 0 or array.max() >= vertex_count:
+        raise InputError(f"{name} has faces that point outside its {vertex_count} vertices")
+    return np.require(array, np.int64, ["C", "W"])

@@ -1,0 +1,1 @@
+"""Mesh and rotation mathematics that knows nothing of models."""

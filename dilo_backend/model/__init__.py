@@ -1,0 +1,1 @@
+"""The DiLO networks, their losses and the model file."""

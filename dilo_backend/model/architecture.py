@@ -1,0 +1,23 @@
+"""The sizes that rebuild a model's networks."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Architecture:
+    # The most that the template may have; a model records how many it got.
+    vertices: int = 1536
+    parts: int = 48
+    shape_size: int = 48
+    deformation_size: int = 80
+    width: int = 256
+    blocks: int = 3
+    encoder_points: int = 256
+    encoder_width: int = 256
+    # How many of the training set's deformation codes are kept, to tell likely poses from unlikely ones.
+    examples: int = 8192
+
+    @property
+    def joints(self) -> int:
+        """Regions of a surface share at most three borders each, on average."""
+        return 3 * self.parts

@@ -1,0 +1,93 @@
+"""The generator g(z, s): AdaIN blocks, their modulator, and a skinned output layer."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import layer_norm, silu
+
+from dilo_backend.geometry.rotations import axes_to_rotation, rotate
+from dilo_backend.model.architecture import Architecture
+
+
+def adain(features: Tensor, gamma: Tensor, beta: Tensor) -> Tensor:
+    """Equation 1: normalise each sample's features, then scale and shift them."""
+    return gamma * layer_norm(features, features.shape[-1:]) + beta
+
+
+class Modulator(nn.Module):
+    """Equation 2: every AdaIN layer's gamma and beta (B, blocks, width) from the shape code."""
+
+    def __init__(self, size: Architecture) -> None:
+        super().__init__()
+        self.blocks = size.blocks
+        self.layers = nn.Sequential(
+            nn.Linear(size.shape_size, size.width // 2),
+            nn.SiLU(),
+            nn.Linear(size.width // 2, 2 * size.blocks * size.width),
+        )
+
+    def forward(self, shape: Tensor) -> tuple[Tensor, Tensor]:
+        gamma, beta = self.layers(shape).unflatten(-1, (2, self.blocks, -1)).unbind(-3)
+        return 1 + gamma, beta
+
+
+class Skinning(nn.Module):
+    """Blends the motion of learned parts into vertices, keeping neighbouring parts joined.
+
+    Limbs turn without shrinking and keep their lengths for any shape, which a linear output layer has to
+    learn pose by pose. Parts, weights and joints all come from the training meshes: no rig is involved.
+    """
+
+    joined: Tensor
+    placement: Tensor
+
+    def __init__(self, size: Architecture) -> None:
+        super().__init__()
+        self.rest = nn.Linear(size.shape_size, 3 * size.vertices)
+        self.joints = nn.Linear(size.shape_size, 3 * size.joints)
+        self.logits = nn.Parameter(torch.zeros(size.vertices, size.parts))
+        # +1 and -1 for the two parts at each joint, and the least-squares inverse that closes the gaps.
+        self.register_buffer("joined", torch.zeros(size.joints, size.parts))
+        self.register_buffer("placement", torch.zeros(size.parts, size.joints))
+
+    def forward(self, shape: Tensor, rotations: Tensor, offsets: Tensor, points: slice | Tensor) -> Tensor:
+        weight, bias = self.rest.weight.unflatten(0, (3, -1)), self.rest.bias.unflatten(0, (3, -1))
+        rest = torch.einsum("bs,cvs->bcv", shape, weight[:, points]) + bias[:, points]
+        joints = self.joints(shape).unflatten(-1, (-1, 3))
+        return self.skin(rest.mT, joints, rotations, offsets, points)
+
+    def skin(self, rest: Tensor, joints: Tensor, rotations: Tensor, offsets: Tensor, points: slice | Tensor) -> Tensor:
+        """Pose rest points (B, V, 3) by the parts' rotations (B, K, 3, 3) and extra offsets (B, K, 3)."""
+        gaps = rotate((self.joined @ rotations.flatten(-2)).unflatten(-1, (3, 3)), joints)
+        affine = torch.cat([rotations, (offsets - self.placement @ gaps)[..., None]], -1)
+        # Vertices go last, where the elementwise work vectorises.
+        x, y, z, shift = (affine.permute(0, 3, 2, 1).contiguous() @ self.logits[points].softmax(1).T).unbind(1)
+        along_x, along_y, along_z = rest.mT[:, :, None].unbind(1)
+        return shift.addcmul(x, along_x).addcmul(y, along_y).addcmul(z, along_z).mT
+
+
+class Generator(nn.Module):
+    def __init__(self, size: Architecture) -> None:
+        super().__init__()
+        self.modulator = Modulator(size)
+        self.entry = nn.Linear(size.deformation_size, size.width)
+        self.blocks = nn.ModuleList(
+            nn.Sequential(nn.Linear(size.width, size.width), nn.SiLU(), nn.Linear(size.width, size.width))
+            for _ in range(size.blocks)
+        )
+        # Per part: two axes of its rotation from the code directly, then the blocks' corrections and offset.
+        self.axes = nn.Linear(size.deformation_size, 6 * size.parts)
+        self.exit = nn.Linear(size.width, 9 * size.parts, bias=False)
+        nn.init.zeros_(self.exit.weight)
+        self.skinning = Skinning(size)
+
+    def forward(self, deformation: Tensor, shape: Tensor, points: slice | Tensor = slice(None)) -> Tensor:
+        """Template vertices (B, V, 3), or the chosen `points` of them, for codes (B, ...) of each kind."""
+        shape = shape.expand(len(deformation), -1)
+        gamma, beta = self.modulator(shape)
+        features = self.entry(deformation)
+        for index, block in enumerate(self.blocks):
+            features = features + block(adain(features, gamma[:, index], beta[:, index]))  # Equation 3.
+        motion = self.exit(silu(features)).unflatten(-1, (-1, 3, 3))
+        axes = self.axes(deformation).unflatten(-1, (-1, 2, 3)) + 0.1 * motion[:, :, :2]
+        # The small factors keep one learning rate fit for all: offsets are a hundredth of an axis in size.
+        return self.skinning(shape, axes_to_rotation(axes), 0.01 * motion[:, :, 2], points)

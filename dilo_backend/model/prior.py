@@ -1,0 +1,30 @@
+"""How unusual a pair of codes is, judged by the training set's codes."""
+
+import torch
+from torch import Tensor
+
+from dilo_backend.model.dilo import Model
+
+# Poses are far from Gaussian as a whole, so each is judged by this many of its nearest examples.
+NEIGHBOURS = 250
+# Added to every variance, as a share of their mean: a few hundred examples understate the small ones.
+POSE_SLACK = 0.03
+# Artists' characters stray from the training set in ways that it barely varies.
+SHAPE_SLACK = 0.002
+
+
+def code_prior(model: Model, deformations: Tensor) -> tuple[Tensor, Tensor]:
+    """Mean (B, C) and precision (B, C, C) of a Gaussian on joined codes, valid near each deformation (B, Z)."""
+    examples = model.example_deformations
+    nearest = torch.cdist(deformations, examples).topk(min(NEIGHBOURS, len(examples)), largest=False).indices
+    mean = examples[nearest].mean(1)
+    centred = examples[nearest] - mean[:, None]
+    poses = _precision(centred.mT @ centred / nearest.shape[1], POSE_SLACK)
+    shape = _precision(model.shape_covariance, SHAPE_SLACK)
+    precision = torch.stack([torch.block_diag(pose, shape) for pose in poses])
+    return torch.cat([mean, model.shape_mean.expand(len(mean), -1)], 1), precision
+
+
+def _precision(covariance: Tensor, slack: float) -> Tensor:
+    floor = slack * covariance.diagonal(dim1=-2, dim2=-1).mean(-1) + 1e-8
+    return (covariance + floor[..., None, None] * torch.eye(covariance.shape[-1]).to(covariance)).inverse()

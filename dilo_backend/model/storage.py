@@ -1,0 +1,52 @@
+"""The model file: safetensors with the sizes, the template and a format version. Nothing is pickled."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+
+from dilo_backend.data.output import replacing
+from dilo_backend.errors import InputError
+from dilo_backend.model.architecture import Architecture
+from dilo_backend.model.dilo import Model, best_device
+from dilo_backend.model.template import Template
+
+FORMAT_VERSION = 1
+SHIPPED = Path(__file__).parent.parent / "models"
+DEFAULT_MODEL = "body"
+TEMPLATE_ARRAYS = ("vertices", "faces", "indices")
+
+
+def shipped_models() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(SHIPPED.glob("*.safetensors"))}
+
+
+def save_model(model: Model, path: Path) -> None:
+    tensors = model.state_dict()
+    tensors |= {f"template.{key}": torch.from_numpy(getattr(model.template, key)) for key in TEMPLATE_ARRAYS}
+    header = {"format_version": FORMAT_VERSION, "size": asdict(model.size), "topology": model.template.topology}
+    with replacing(path) as draft:
+        packed = {key: tensor.cpu().contiguous() for key, tensor in tensors.items()}
+        draft.write_bytes(save(packed, {"dilo": json.dumps(header)}))
+
+
+def load_model(model: str | Path = DEFAULT_MODEL) -> Model:
+    """A shipped model by name, or any model by path, ready for use on CUDA if present."""
+    path = shipped_models().get(str(model), Path(model))
+    if not path.is_file():
+        raise InputError(f"{model} is neither a model file nor a shipped model ({', '.join(shipped_models())})")
+    try:
+        with safe_open(path, "pt") as file:
+            header = json.loads((file.metadata() or {})["dilo"])
+            tensors = {key: file.get_tensor(key) for key in list(file.keys())}
+    except (SafetensorError, KeyError) as problem:
+        raise InputError(f"{path} is not a DiLO model file") from problem
+    if header["format_version"] > FORMAT_VERSION:
+        raise InputError(f"{path} was written by a newer release of DiLO; upgrade to use it")
+    arrays = {key: tensors.pop(f"template.{key}").numpy() for key in TEMPLATE_ARRAYS}
+    loaded = Model(Architecture(**header["size"]), Template(**arrays, topology=header["topology"]), path.stem)
+    loaded.load_state_dict(tensors)
+    return loaded.to(best_device()).eval().requires_grad_(False)

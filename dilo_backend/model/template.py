@@ -1,0 +1,69 @@
+"""The coarse mesh that a model generates, and the structure that the transfer reads from it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse.csgraph import dijkstra
+
+from dilo_backend.geometry.graph import adjacency, edge_lengths, unique_edges
+
+# The most central fifth of a body is its trunk, whose motion is the rigid motion of the whole.
+CORE_SHARE = 0.2
+# One local frame for this many vertices: enough points to fix a rotation, few enough to follow a wrist.
+VERTICES_PER_NODE = 4
+# A node's patch fades out over this many mean edge lengths.
+PATCH_RADIUS = 1.3
+
+
+@dataclass(frozen=True, eq=False)
+class Template:
+    """A typical training mesh, reduced. Z is up, the area is about one, and every prefix of vertices is even.
+
+    `indices` gives each vertex's place in the training meshes, whose `Mesh.topology` is `topology`.
+    """
+
+    vertices: np.ndarray
+    faces: np.ndarray
+    indices: np.ndarray
+    topology: str
+
+    @cached_property
+    def edges(self) -> np.ndarray:
+        return unique_edges(self.faces)
+
+    @cached_property
+    def spacing(self) -> float:
+        return float(edge_lengths(self.vertices, self.edges).mean())
+
+    @cached_property
+    def node_count(self) -> int:
+        """The first vertices double as nodes, each of which carries a local frame."""
+        return len(self.vertices) // VERTICES_PER_NODE
+
+    @cached_property
+    def node_distances(self) -> np.ndarray:
+        """Distances (N, V) along the surface; infinite between loose pieces."""
+        graph = adjacency(self.edges, edge_lengths(self.vertices, self.edges), len(self.vertices))
+        return dijkstra(graph, indices=np.arange(self.node_count))
+
+    @cached_property
+    def patches(self) -> np.ndarray:
+        """Each node's weights (N, V) on the vertices around it; rows sum to one."""
+        reach = self.node_distances / (PATCH_RADIUS * self.spacing)
+        weights = np.where(reach < 3, np.exp(-(reach**2) / 2), 0)
+        return (weights / weights.sum(1, keepdims=True)).astype(np.float32)
+
+    @cached_property
+    def core(self) -> np.ndarray:
+        """Weights (V,) on the most central vertices, summing to one."""
+        farthest = self.node_distances[np.isfinite(self.node_distances)].max()
+        remoteness = np.minimum(self.node_distances, farthest).mean(0)
+        weights = np.maximum(np.quantile(remoteness, CORE_SHARE) - remoteness, 1e-9)
+        return (weights / weights.sum()).astype(np.float32)
+
+    @cached_property
+    def legs(self) -> np.ndarray:
+        """Marks the vertices (V,) in the lower half of the height."""
+        height = self.vertices[:, 2]
+        return height < (height.min() + height.max()) / 2

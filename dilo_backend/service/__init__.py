@@ -1,0 +1,1 @@
+"""The backend process that Blender talks to."""

@@ -1,0 +1,24 @@
+"""Training settings. The defaults are the ones that the shipped body model was made with."""
+
+from dataclasses import dataclass, field
+
+from dilo_backend.model.architecture import Architecture
+
+
+@dataclass(frozen=True)
+class TrainingConfig:
+    size: Architecture = field(default_factory=Architecture)
+    seed: int = 0
+    epochs: int = 40
+    encoder_epochs: int = 60
+    batch_size: int = 64
+    # Vertices drawn for each step's loss: a third gives nearly the same gradient at a third of the cost.
+    loss_points: int = 512
+    generator_rate: float = 1e-3
+    code_rate: float = 5e-3
+    encoder_rate: float = 3e-3
+    # Sigma and lambda of equation 5. Codes are in the units of rotation matrices: this noise is half a degree.
+    noise: float = 0.01
+    penalty: float = 1e-5
+    # Encoders see meshes turned by about this many radians, as registration only guesses the orientation.
+    tilt: float = 0.15

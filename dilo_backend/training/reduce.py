@@ -1,0 +1,79 @@
+"""Turn grouped meshes into what training needs: a coarse template, and every mesh aligned on it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from scipy.sparse.csgraph import dijkstra
+from torch import Tensor
+
+from dilo_backend.data.groups import Groups
+from dilo_backend.data.mesh import Mesh
+from dilo_backend.geometry.graph import adjacency, edge_lengths, spread_along, unique_edges
+from dilo_backend.geometry.rotations import best_rotation
+from dilo_backend.geometry.surface import face_areas
+from dilo_backend.model.template import Template
+from dilo_backend.progress import track
+from dilo_backend.transfer.prepare import prepare
+
+# One mesh from each of this many groups decides where template vertices go.
+SURVEYED_GROUPS = 12
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """Meshes (M, V, 3) in template order, aligned by their cores, and each one's group (M,)."""
+
+    template: Template
+    meshes: Tensor
+    groups: Tensor
+
+    @property
+    def group_count(self) -> int:
+        return int(self.groups.max()) + 1
+
+
+def reduce_groups(groups: Groups, vertex_count: int) -> TrainingSet:
+    surveyed = np.unique(np.linspace(0, len(groups) - 1, SURVEYED_GROUPS).astype(int))
+    template = coarse_template([groups.read(index).frame(0) for index in surveyed], vertex_count)
+    clips = []
+    for index in track(range(len(groups)), "Reading meshes"):
+        clip = groups.read(index)
+        clips.append(torch.from_numpy(clip.vertices[:, template.indices] / _size(clip.frame(0))))
+    meshes = torch.cat(clips)
+    # Rotations are measured from the most typical mesh, which keeps them all small.
+    aligned = _aligned(meshes, torch.from_numpy(template.vertices), template)
+    typical = meshes[(aligned - aligned.mean(0)).square().sum((1, 2)).argmin()]
+    template = replace(template, vertices=(typical - torch.from_numpy(template.core) @ typical).numpy())
+    labels = torch.repeat_interleave(torch.tensor([len(clip) for clip in clips]))
+    return TrainingSet(template, _aligned(meshes, torch.from_numpy(template.vertices), template), labels)
+
+
+def coarse_template(meshes: list[Mesh], vertex_count: int) -> Template:
+    """Spread vertices evenly over the outer surface, and join those whose territories meet."""
+    first = meshes[0]
+    outer = np.zeros(len(first.vertices), bool)
+    for mesh in meshes:
+        outer[mesh.faces[prepare(mesh).triangles]] = True
+    edges = unique_edges(first.faces)
+    lengths = np.mean([edge_lengths(mesh.vertices, edges) / _size(mesh) for mesh in meshes], axis=0)
+    graph = adjacency(edges, lengths, len(outer))
+    seeds = spread_along(graph, outer, vertex_count)
+    owner = dijkstra(graph, indices=seeds, min_only=True, return_predecessors=True)[2][first.faces]
+    faces = owner[(owner != np.roll(owner, 1, 1)).all(1)]
+    faces = faces[np.unique(np.sort(faces), axis=0, return_index=True)[1]]
+    # A piece as small as an eyeball gets a seed but no triangle.
+    seeds = seeds[np.isin(seeds, faces)]
+    rank = np.zeros(len(outer), np.int64)
+    rank[seeds] = np.arange(len(seeds))
+    return Template(first.vertices[seeds] / _size(first), rank[faces], seeds, first.topology)
+
+
+def _size(mesh: Mesh) -> np.float32:
+    return np.sqrt(face_areas(mesh.vertices, mesh.faces).sum())
+
+
+def _aligned(meshes: Tensor, reference: Tensor, template: Template) -> Tensor:
+    core = torch.from_numpy(template.core)
+    centred = meshes - (core @ meshes)[:, None]
+    return centred @ best_rotation(reference, centred, core)

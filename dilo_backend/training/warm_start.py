@@ -1,0 +1,79 @@
+"""A first guess at parts, codes and skinning, read off the meshes, so that stage 1 starts near its answer."""
+
+import numpy as np
+import torch
+from scipy.cluster.hierarchy import cut_tree, ward
+from torch import Tensor
+
+from dilo_backend.geometry.rotations import patch_rotations
+from dilo_backend.model.dilo import Model
+from dilo_backend.model.generator import Skinning
+from dilo_backend.model.template import Template
+from dilo_backend.training.reduce import TrainingSet
+
+# Enough meshes to see every joint move.
+CLUSTERED_MESHES = 512
+CHUNK = 256
+
+
+@torch.no_grad()
+def warm_start(model: Model, data: TrainingSet) -> tuple[Tensor, Tensor]:
+    """Set the generator's linear layers, and return deformation codes per mesh and shape codes per group."""
+    skinning, size = model.generator.skinning, model.size
+    weights = _part_weights(data, size.parts)
+    skinning.logits.copy_((weights + 1e-4).log())
+    joint_regressor = _join_parts(skinning, weights, data.template)
+    reference = torch.from_numpy(data.template.vertices)
+    parts = weights.square().T / weights.square().sum(0)[:, None]
+
+    axes = []
+    rests = torch.zeros(data.group_count, *reference.shape)
+    for meshes, groups in zip(data.meshes.split(CHUNK), data.groups.split(CHUNK), strict=True):
+        rotations = patch_rotations(reference, meshes, parts)
+        axes.append(rotations[:, :, :2].flatten(1))
+        unposed = skinning.skin(meshes, joint_regressor @ meshes, rotations.mT, torch.zeros(()), slice(None))
+        rests.index_add_(0, groups, unposed)
+    rests /= data.groups.bincount()[:, None, None]
+
+    deformations, basis, mean = _principal_components(torch.cat(axes), size.deformation_size)
+    model.generator.axes.load_state_dict({"weight": basis, "bias": mean})
+    shapes, basis, mean = _principal_components(rests.mT.flatten(1), size.shape_size)
+    skinning.rest.load_state_dict({"weight": basis, "bias": mean})
+    linear = torch.cat([basis, mean[:, None]], 1).unflatten(0, (3, -1))
+    joints = torch.einsum("jv,cvs->jcs", joint_regressor, linear).flatten(0, 1)
+    skinning.joints.load_state_dict({"weight": joints[:, :-1], "bias": joints[:, -1]})
+    return deformations, shapes
+
+
+def _part_weights(data: TrainingSet, count: int) -> Tensor:
+    """Smooth weights (V, count) from clustering the patches that turn together."""
+    template = data.template
+    patches = torch.from_numpy(template.patches)
+    meshes = data.meshes[torch.randperm(len(data.meshes))[:CLUSTERED_MESHES]]
+    rotations = patch_rotations(torch.from_numpy(template.vertices), meshes, patches)
+    labels = cut_tree(ward(rotations.transpose(0, 1).flatten(1).numpy()), count)[:, 0]
+    weights = (patches.T @ torch.eye(count)[labels]).square() + 1e-12
+    return weights / weights.sum(1, keepdim=True)
+
+
+def _join_parts(skinning: Skinning, weights: Tensor, template: Template) -> Tensor:
+    """Put joints where parts overlap most; returns each joint's weights (J, V) on the vertices."""
+    overlap = (weights.T @ weights).triu(1)
+    strength, flat = overlap.flatten().topk(len(skinning.joined))
+    first, second = np.divmod(flat.numpy(), len(overlap))
+    parts = torch.eye(len(overlap))
+    skinning.joined.copy_(parts[first] - parts[second])
+    # Close each gap in proportion to the overlap, and hold the core in place.
+    stiffness = strength.sqrt()[:, None]
+    system = torch.cat([stiffness * skinning.joined, torch.from_numpy(template.core)[None] @ weights])
+    skinning.placement.copy_(torch.linalg.pinv(system)[:, :-1] * stiffness.T)
+    shared = (weights[:, first] * weights[:, second]).T
+    return shared / shared.sum(1, keepdim=True).clamp_min(1e-20)
+
+
+def _principal_components(rows: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Codes (M, count), basis (D, count) and mean (D,); zeros fill in where there are too few rows."""
+    mean = rows.mean(0)
+    directions = torch.linalg.svd(rows - mean, full_matrices=False).Vh[:count].T
+    basis = torch.nn.functional.pad(directions, (0, count - directions.shape[1]))
+    return (rows - mean) @ basis, basis, mean

@@ -1,0 +1,1 @@
+"""The six steps of the transfer, a file each; `pipeline` joins them."""

@@ -1,0 +1,130 @@
+"""Fit codes and a similarity transform to points, by Gauss-Newton steps on several starts at once."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from dilo_backend.geometry.rotations import best_rotation, vector_to_rotation
+from dilo_backend.model.dilo import Model
+from dilo_backend.model.prior import code_prior
+
+# Forward differences this wide stand well clear of float32 noise, and the generator is linear over them.
+DIFFERENCE = 0.02
+# Holds back directions that the points barely constrain.
+DAMPING = 2e-6
+
+
+@dataclass(frozen=True)
+class Fits:
+    """A batch of decoded templates, each placed as `scale * rotation @ vertex + shift`."""
+
+    deformation: Tensor
+    shape: Tensor
+    rotation: Tensor
+    scale: Tensor
+    shift: Tensor
+
+    def __getitem__(self, index: Tensor | slice) -> "Fits":
+        return Fits(*(values[index] for values in vars(self).values()))
+
+    @staticmethod
+    def joined(batches: list["Fits"]) -> "Fits":
+        return Fits(*map(torch.cat, zip(*(vars(batch).values() for batch in batches), strict=True)))
+
+    @property
+    def codes(self) -> Tensor:
+        return torch.cat([self.deformation, self.shape], 1)
+
+    def placed(self, points: Tensor) -> Tensor:
+        """Points (B, V, 3) from the model's space to the mesh's."""
+        return self.scale[:, None, None] * points @ self.rotation.mT + self.shift[:, None]
+
+    def unplaced(self, points: Tensor) -> Tensor:
+        return (points - self.shift[:, None]) @ self.rotation / self.scale[:, None, None]
+
+    def vertices(self, model: Model) -> Tensor:
+        return self.placed(model.generator(self.deformation, self.shape))
+
+
+@dataclass(frozen=True)
+class Pull:
+    """A cost on the first P template vertices: half of x' stiffness x, less force' x. (B, P, 3, 3), (B, P, 3)."""
+
+    stiffness: Tensor
+    force: Tensor
+
+
+def pull_to(points: Tensor) -> Pull:
+    """Draw each template vertex to its own point (B, P, 3)."""
+    count = points.shape[1]
+    return Pull(torch.eye(3).to(points).expand(*points.shape, 3) / count, points / count)
+
+
+def propose(model: Model, points: Tensor, rotation: Tensor) -> Fits:
+    """The encoders' codes for points (B, P, 3) that `rotation` (B, 3, 3) would stand upright, placed on them."""
+    upright = points @ rotation
+    deformation, shape = model.encode(upright)
+    decoded = model.generator(deformation, shape, slice(model.size.encoder_points))
+    (low, high), (own_low, own_high) = upright.aminmax(dim=1), decoded.aminmax(dim=1)
+    scale = (high - low).norm(dim=1) / (own_high - own_low).norm(dim=1)
+    shift = ((low + high) - scale[:, None] * (own_low + own_high))[:, None] / 2 @ rotation.mT
+    return Fits(deformation, shape, rotation, scale, shift[:, 0])
+
+
+def fit_ordered(model: Model, points: Tensor, steps: int = 6) -> Fits:
+    """Fit meshes (B, V, 3) of unit area that are already in template order."""
+    rotation = best_rotation(model.tensor(model.template.vertices), points, model.tensor(model.template.core))
+    fits = propose(model, points, rotation)
+    for _ in range(steps):
+        # Known correspondences hardly need the prior.
+        fits = improve(model, fits, pull_to(points), caution=5e-8)
+    return fits
+
+
+def code_jacobian(model: Model, deformation: Tensor, shape: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """The first `count` vertices (P, 3) for one pair of codes, and their derivatives (C, P, 3) by each number."""
+    codes = torch.cat([deformation, shape])
+    nudged = torch.cat([codes[None], codes + DIFFERENCE * torch.eye(len(codes)).to(codes)])
+    vertices = model.generator(*nudged.split([len(deformation), len(shape)], 1), slice(count))
+    return vertices[0], (vertices[1:] - vertices[0]) / DIFFERENCE
+
+
+def surprise(model: Model, fits: Fits) -> Tensor:
+    """Each fit's squared Mahalanobis distance (B,) from the usual codes."""
+    mean, precision = code_prior(model, fits.deformation)
+    offset = fits.codes - mean
+    return torch.einsum("bi,bij,bj->b", offset, precision, offset)
+
+
+def improve(model: Model, fits: Fits, pull: Pull, caution: float) -> Fits:
+    """One step down `pull` plus `caution` times `surprise`."""
+    mean, precision = code_prior(model, fits.deformation)
+    count, code_size = pull.force.shape[1], mean.shape[1]
+    identity = torch.eye(3).to(mean)
+    steps = []
+    for index, codes in enumerate(fits.codes):
+        vertices, by_code = code_jacobian(model, fits.deformation[index], fits.shape[index], count)
+        linear = fits.scale[index] * fits.rotation[index].T
+        arms = vertices @ linear
+        by_turn = torch.linalg.cross(identity[:, None], arms[None])
+        jacobian = torch.cat([by_code @ linear, by_turn, arms[None], identity[:, None].expand_as(by_turn)])
+        stiffness = pull.stiffness[index]
+        by_point = jacobian.permute(1, 2, 0).contiguous()
+        hessian = by_point.flatten(0, 1).T @ (stiffness @ by_point).flatten(0, 1)
+        descent = pull.force[index] - (stiffness @ (arms + fits.shift[index])[..., None])[..., 0]
+        descent = jacobian.flatten(1) @ descent.flatten()
+        hessian[:code_size, :code_size] += caution * precision[index]
+        hessian.diagonal().add_(DAMPING)
+        descent[:code_size] -= caution * precision[index] @ (codes - mean[index])
+        steps.append(torch.linalg.solve(hessian, descent))
+    deformation, shape, turn, growth, shift = torch.stack(steps).split(
+        [model.size.deformation_size, model.size.shape_size, 3, 1, 3], 1
+    )
+    return Fits(
+        fits.deformation + deformation,
+        fits.shape + shape,
+        vector_to_rotation(turn) @ fits.rotation,
+        fits.scale * growth[:, 0].exp(),
+        fits.shift + shift,
+    )

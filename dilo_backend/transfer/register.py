@@ -1,0 +1,114 @@
+"""Step 2: find the codes and the placement that lay the model's template on a mesh."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.spatial.transform import Rotation
+from torch import Tensor
+
+from dilo_backend.errors import FitError
+from dilo_backend.model.dilo import Model
+from dilo_backend.transfer.fit import Fits, fit_ordered, improve, propose, surprise
+from dilo_backend.transfer.match import Matches, match, oriented_samples, oriented_vertices, snap
+from dilo_backend.transfer.prepare import Surface
+
+
+@dataclass(frozen=True)
+class Round:
+    """One round of the search: how many starts go on, and how closely they are fitted."""
+
+    starts: int
+    steps: int
+    points: int
+    reach: float
+    grip: float
+    caution: float
+
+
+# Many starts are fitted coarsely and stiffly, the best few finely.
+ROUNDS = (
+    Round(starts=10, steps=4, points=256, reach=0.08, grip=0.3, caution=4e-6),
+    Round(starts=4, steps=6, points=512, reach=0.05, grip=0.1, caution=1e-6),
+    Round(starts=1, steps=10, points=1536, reach=0.03, grip=0.05, caution=3e-7),
+)
+SAMPLES_PER_VERTEX = 3
+# The encoders tolerate about half the angle between two of these.
+FACINGS = 8
+MAX_MISFIT = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Registration:
+    """A model fitted to a surface. `points` (V, 3) are the template's vertices, moved right onto it."""
+
+    surface: Surface
+    fit: Fits
+    points: Tensor
+    ordered: bool
+    misfit: float
+
+
+def register(model: Model, surfaces: list[Surface]) -> Registration:
+    """Register one mesh, in whichever of the given poses the model fits best."""
+    template = model.template
+    samples = [oriented_samples(surface).to(model.device) for surface in surfaces]
+    if surfaces[0].mesh.topology == template.topology:
+        points = model.tensor(np.stack([s.normalised(s.mesh.vertices[template.indices]) for s in surfaces]))
+        best = int(surprise(model, fit_ordered(model, points, steps=2)).argmin())
+        fit = fit_ordered(model, points[best : best + 1])
+        misfit = float((fit.vertices(model)[0] - points[best]).norm(dim=1).mean())
+        return Registration(surfaces[best], fit, points[best], True, misfit)
+
+    fewest = min(map(len, samples))
+    fit, best = _search(model, torch.stack([each[:fewest] for each in samples]))
+    vertices = fit.vertices(model)[0]
+    outer = samples[best][: SAMPLES_PER_VERTEX * len(vertices)]
+    matches = match(oriented_vertices(vertices, template)[None], outer[None])
+    misfit = float(matches.gap[0] @ matches.share)
+    if not misfit < MAX_MISFIT:
+        raise FitError(
+            f"{surfaces[best].mesh.name} does not fit the '{model.name}' model (off by {misfit:.1%}). Use a "
+            "single whole character without props, or train a model on meshes like it with 'dilo train'"
+        )
+    return Registration(surfaces[best], fit, snap(vertices, outer, template, ROUNDS[-2].reach), False, misfit)
+
+
+def _search(model: Model, samples: Tensor) -> tuple[Fits, int]:
+    """The best fit to any of a mesh's poses (K, S, 6), and which pose that is."""
+    proposals = []
+    for cloud in samples[..., :3]:
+        rotations = _orientations(cloud)
+        proposals.append(propose(model, cloud.expand(len(rotations), -1, -1)[:, : model.size.encoder_points], rotations))
+    fits = Fits.joined(proposals)
+    poses = torch.arange(len(samples)).repeat_interleave(len(proposals[0].scale))
+
+    def matched(fits: Fits, poses: Tensor, count: int) -> Matches:
+        vertices = oriented_vertices(fits.vertices(model), model.template)[:, :count]
+        return match(vertices, samples[:, : SAMPLES_PER_VERTEX * count][poses])
+
+    judge = ROUNDS[0]
+    for stage in ROUNDS:
+        cost = torch.cat(
+            [
+                matched(fits[batch], poses[batch], judge.points).misfit(judge.reach)
+                + judge.caution * surprise(model, fits[batch])
+                for batch in torch.arange(len(poses)).split(32)
+            ]
+        )
+        kept = cost.argsort()[: stage.starts].cpu()
+        fits, poses, judge = fits[kept], poses[kept], stage
+        for _ in range(stage.steps):
+            pull = matched(fits, poses, stage.points).pull(stage.reach, stage.grip)
+            fits = improve(model, fits, pull, stage.caution)
+    return fits, int(poses[0])
+
+
+def _orientations(points: Tensor) -> Tensor:
+    """Rotations (R, 3, 3) that may stand the points upright: by the world's axes, and by their own."""
+    ups = Rotation.from_euler("XY", [(0, 0), (90, 0), (180, 0), (270, 0), (0, 90), (0, 270)], degrees=True)
+    facings = Rotation.from_rotvec(np.outer(np.arange(FACINGS) * 2 * np.pi / FACINGS, (0, 0, 1)))
+    world = torch.from_numpy(ups.as_matrix()[:, None] @ facings.as_matrix()).flatten(0, 1).to(points)
+    principal = torch.linalg.eigh(points.T.cov()).eigenvectors
+    quarter_turns = torch.from_numpy(Rotation.create_group("O").as_matrix()).to(points)
+    return torch.cat([world, principal * principal.det().sign() @ quarter_turns])

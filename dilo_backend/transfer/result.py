@@ -1,0 +1,41 @@
+"""What a transfer gives back."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Motion:
+    """The target's frames, with the rigid motion held apart.
+
+    `deformed` (T, W, 3) is the target posed where it stands, and `root` (T, 4, 4) then turns and moves it.
+    """
+
+    deformed: np.ndarray
+    root: np.ndarray
+
+    @property
+    def vertices(self) -> np.ndarray:
+        """The two combined (T, W, 3)."""
+        return self.deformed @ self.root[:, :3, :3].swapaxes(1, 2) + self.root[:, None, :3, 3]
+
+
+@dataclass(frozen=True)
+class Report:
+    """Which model ran, and how far it stayed from each mesh, as a share of that mesh's size."""
+
+    model: str
+    source_misfit: float
+    target_misfit: float
+
+    def __str__(self) -> str:
+        return f"model '{self.model}', misfit: source {self.source_misfit:.1%}, target {self.target_misfit:.1%}"
+
+
+@dataclass(frozen=True, eq=False)
+class Result(Motion):
+    """A whole transferred clip."""
+
+    faces: np.ndarray
+    report: Report
