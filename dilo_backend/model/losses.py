@@ -5,6 +5,8 @@ from torch import Tensor
 
 # Keeps the gradient finite where two points, or a mesh and its reconstruction, coincide.
 EPSILON = 1e-10
+# Codes are about ten times the size of distances; this evens the terms of equations 6 and 7.
+CODE_WEIGHT = 0.2
 
 
 def pairwise_loss(output: Tensor, truth: Tensor) -> Tensor:
@@ -49,4 +51,4 @@ def stage_two_loss(
     output: Tensor, truth: Tensor, predicted: tuple[Tensor, Tensor], learned: tuple[Tensor, Tensor]
 ) -> Tensor:
     """Equations 6 and 7; `output` was generated from the predicted (deformation, shape) codes."""
-    return reconstruction_loss(output, truth) + sum(map(code_distance, predicted, learned))
+    return reconstruction_loss(output, truth) + CODE_WEIGHT * sum(map(code_distance, predicted, learned))

@@ -10,7 +10,7 @@ from torch import Tensor
 from dilo_backend.data.groups import Groups
 from dilo_backend.data.mesh import Mesh
 from dilo_backend.geometry.graph import adjacency, edge_lengths, spread_along, unique_edges
-from dilo_backend.geometry.rotations import best_rotation
+from dilo_backend.geometry.rotations import best_rotation, nearest_rotation
 from dilo_backend.geometry.surface import face_areas
 from dilo_backend.model.template import Template
 from dilo_backend.progress import track
@@ -18,6 +18,8 @@ from dilo_backend.transfer.prepare import prepare
 
 # One mesh from each of this many groups decides where template vertices go.
 SURVEYED_GROUPS = 12
+# The trace of a rotation by 35 degrees. Shape does not tilt a trunk more, so such meshes came unaligned.
+MIN_UPRIGHT_TRACE = 2.64
 
 
 @dataclass(frozen=True)
@@ -41,12 +43,12 @@ def reduce_groups(groups: Groups, vertex_count: int) -> TrainingSet:
         clip = groups.read(index)
         clips.append(torch.from_numpy(clip.vertices[:, template.indices] / _size(clip.frame(0))))
     meshes = torch.cat(clips)
+    labels = torch.repeat_interleave(torch.tensor([len(clip) for clip in clips]))
     # Rotations are measured from the most typical mesh, which keeps them all small.
-    aligned = _aligned(meshes, torch.from_numpy(template.vertices), template)
+    aligned = _aligned(meshes, labels, template)
     typical = meshes[(aligned - aligned.mean(0)).square().sum((1, 2)).argmin()]
     template = replace(template, vertices=(typical - torch.from_numpy(template.core) @ typical).numpy())
-    labels = torch.repeat_interleave(torch.tensor([len(clip) for clip in clips]))
-    return TrainingSet(template, _aligned(meshes, torch.from_numpy(template.vertices), template), labels)
+    return TrainingSet(template, _aligned(meshes, labels, template), labels)
 
 
 def coarse_template(meshes: list[Mesh], vertex_count: int) -> Template:
@@ -73,7 +75,14 @@ def _size(mesh: Mesh) -> np.float32:
     return np.sqrt(face_areas(mesh.vertices, mesh.faces).sum())
 
 
-def _aligned(meshes: Tensor, reference: Tensor, template: Template) -> Tensor:
+def _aligned(meshes: Tensor, groups: Tensor, template: Template) -> Tensor:
+    """Centre each mesh on its core, and turn that core like the template's."""
     core = torch.from_numpy(template.core)
     centred = meshes - (core @ meshes)[:, None]
-    return centred @ best_rotation(reference, centred, core)
+    turns = best_rotation(torch.from_numpy(template.vertices), centred, core)
+    # A belly tilts the best alignment of a trunk. Where all meshes came upright, a group's mean turn shows it.
+    sums = torch.zeros(int(groups.max()) + 1, 3, 3).index_add_(0, groups, turns)
+    tilts = nearest_rotation(turns.mean(0)).T @ sums / groups.bincount()[:, None, None]
+    if torch.einsum("gii->g", tilts).min() > MIN_UPRIGHT_TRACE:
+        turns = turns @ nearest_rotation(tilts)[groups].mT
+    return centred @ turns

@@ -9,6 +9,7 @@ from dilo_backend.geometry.rotations import patch_rotations
 from dilo_backend.model.dilo import Model
 from dilo_backend.model.generator import Skinning
 from dilo_backend.model.template import Template
+from dilo_backend.training.posture import postures
 from dilo_backend.training.reduce import TrainingSet
 
 # Enough meshes to see every joint move.
@@ -26,18 +27,21 @@ def warm_start(model: Model, data: TrainingSet) -> tuple[Tensor, Tensor]:
     reference = torch.from_numpy(data.template.vertices)
     parts = weights.square().T / weights.square().sum(0)[:, None]
 
-    axes = []
-    rests = torch.zeros(data.group_count, *reference.shape)
-    for meshes, groups in zip(data.meshes.split(CHUNK), data.groups.split(CHUNK), strict=True):
-        rotations = patch_rotations(reference, meshes, parts)
-        axes.append(rotations[:, :, :2].flatten(1))
-        unposed = skinning.skin(meshes, joint_regressor @ meshes, rotations.mT, torch.zeros(()), slice(None))
-        rests.index_add_(0, groups, unposed)
-    rests /= data.groups.bincount()[:, None, None]
+    def rest_shapes(rotations: Tensor) -> Tensor:
+        """Each group's meshes with their parts turned back, averaged and flattened (G, 3V)."""
+        rests = torch.zeros(data.group_count, *reference.shape)
+        for meshes, turns, groups in zip(*(each.split(CHUNK) for each in (data.meshes, rotations, data.groups)), strict=True):
+            unposed = skinning.skin(meshes, joint_regressor @ meshes, turns.mT, torch.zeros(()), slice(None))
+            rests.index_add_(0, groups, unposed)
+        return rests.mT.flatten(1) / data.groups.bincount()[:, None]
 
-    deformations, basis, mean = _principal_components(torch.cat(axes), size.deformation_size)
+    rotations = torch.cat([patch_rotations(reference, meshes, parts) for meshes in data.meshes.split(CHUNK)])
+    rough_shapes = _principal_components(rest_shapes(rotations), size.shape_size // 2)[0]
+    rotations = rotations @ postures(rotations, data.groups, rough_shapes)[data.groups].mT
+
+    deformations, basis, mean = _principal_components(rotations[:, :, :2].flatten(1), size.deformation_size)
     model.generator.axes.load_state_dict({"weight": basis, "bias": mean})
-    shapes, basis, mean = _principal_components(rests.mT.flatten(1), size.shape_size)
+    shapes, basis, mean = _principal_components(rest_shapes(rotations), size.shape_size)
     skinning.rest.load_state_dict({"weight": basis, "bias": mean})
     linear = torch.cat([basis, mean[:, None]], 1).unflatten(0, (3, -1))
     joints = torch.einsum("jv,cvs->jcs", joint_regressor, linear).flatten(0, 1)

@@ -8,8 +8,7 @@ from dilo_backend.geometry.graph import laplacian, unique_edges
 from dilo_backend.geometry.rotations import rotate
 from dilo_backend.model.dilo import Model
 from dilo_backend.transfer.encode import Encoded
-from dilo_backend.transfer.fit import Fits
-from dilo_backend.transfer.frames import Frames, follow
+from dilo_backend.transfer.frames import Body, Frames
 
 # Holds a loose piece of the template where it was decoded, and is too weak to bend anything else.
 ANCHORING = 1e-5
@@ -19,24 +18,21 @@ class FrameDecoder:
     """The residual is passed on as turned and stretched links between nodes, not as offsets: a turn is the
     same for any proportions, where an offset that suits a long arm would tear a short one."""
 
-    def __init__(self, model: Model, source: Fits, target: Fits) -> None:
+    def __init__(self, model: Model, source: Body, target: Body) -> None:
         template = model.template
-        self.model, self.source, self.target = model, source, target
-        self.patches = model.tensor(template.patches)
-        self.source_rest, self.target_rest = (model.generator(f.deformation, f.shape)[0] for f in (source, target))
+        self.source, self.target = source, target
         links = unique_edges(template.node_distances.argmin(0)[template.faces])
         count = template.node_count
         self.first, self.second = torch.as_tensor(links.T, device=model.device)
         stiffness = laplacian(links, np.ones(len(links)), count).toarray() + ANCHORING * np.eye(count)
         incidence = np.eye(count)[links[:, 0]] - np.eye(count)[links[:, 1]]
         self.integrate = model.tensor(np.linalg.solve(stiffness, incidence.T))
-        sizes = self._patch_sizes(self.target_rest) / self._patch_sizes(self.source_rest)
+        sizes = target.patch_sizes() / source.patch_sizes()
         self.growth = (sizes[self.first] + sizes[self.second])[:, None] / 2
 
     def __call__(self, encoded: Encoded) -> Frames:
         actual = encoded.frames
-        source = self._decoded(encoded.codes, self.source.shape, self.source_rest)
-        target = self._decoded(encoded.codes, self.target.shape, self.target_rest)
+        source, target = self.source.posed(encoded.codes), self.target.posed(encoded.codes)
         missed_turn = actual.rotations @ source.rotations.mT
         link_turn = (missed_turn[:, self.first] + missed_turn[:, self.second]) / 2
         unlike = self._links(target) - self.growth * self._links(source)
@@ -44,11 +40,5 @@ class FrameDecoder:
         positions = target.positions + self.integrate @ (links - self._links(target))
         return Frames(positions, missed_turn @ target.rotations)
 
-    def _decoded(self, codes: Tensor, shape: Tensor, rest: Tensor) -> Frames:
-        return follow(rest, self.model.generator(codes, shape), rest[: len(self.patches)], self.patches)
-
     def _links(self, frames: Frames) -> Tensor:
         return frames.positions[:, self.first] - frames.positions[:, self.second]
-
-    def _patch_sizes(self, vertices: Tensor) -> Tensor:
-        return (self.patches * torch.cdist(self.patches @ vertices, vertices)).sum(1)

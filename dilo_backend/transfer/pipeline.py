@@ -9,11 +9,13 @@ import torch
 
 from blender_addon.link.schedule import chunks, survey_frames
 from dilo_backend.data.mesh import Clip, Mesh
+from dilo_backend.errors import InputError
 from dilo_backend.model.dilo import Model
 from dilo_backend.model.storage import DEFAULT_MODEL, load_model
 from dilo_backend.transfer.carry import Carrier
 from dilo_backend.transfer.decode import FrameDecoder
 from dilo_backend.transfer.encode import FrameEncoder
+from dilo_backend.transfer.frames import Body
 from dilo_backend.transfer.prepare import prepare
 from dilo_backend.transfer.register import Registration, register
 from dilo_backend.transfer.restore import Restorer
@@ -45,15 +47,18 @@ class Transfer:
         else:
             poses = [Mesh(survey.rest, survey.faces, survey.name)]
         giver, taker = registered(model, poses), registered(model, [target])
+        self.source_name, self._source_count = survey.name, survey.vertices.shape[1]
         self.report = Report(model.name, giver.misfit, taker.misfit)
         self._encode = FrameEncoder(model, giver)
-        self._decode = FrameDecoder(model, giver.fit, taker.fit)
+        self._decode = FrameDecoder(model, self._encode.body, Body(model, taker.fit))
         self._carry = Carrier(model, taker)
         self._restore = Restorer(model, survey, self._encode, taker)
 
     @torch.no_grad()
     def __call__(self, source_frames: np.ndarray) -> Motion:
         """Steps 3 to 6, for frames (T, V, 3)."""
+        if source_frames.shape[1] != self._source_count:
+            raise InputError(f"{self.source_name} went from {self._source_count} to {source_frames.shape[1]} vertices")
         encoded = self._encode(source_frames)
         frames = self._decode(encoded)
         vertices = self._carry(frames)

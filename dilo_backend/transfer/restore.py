@@ -21,7 +21,7 @@ FACING_TOLERANCE = np.radians(12)
 class Restorer:
     def __init__(self, model: Model, survey: Clip, encoder: FrameEncoder, target: Registration) -> None:
         self.model, self.source, self.target = model, encoder.source, target
-        self.core = encoder.core
+        self.core = encoder.body.core
         self.source_used, self.target_used = (
             np.unique(each.surface.mesh.faces) for each in (self.source, self.target)
         )

@@ -53,9 +53,9 @@ class Figure:
                 world[:, bone] = world[:, parent] @ rotations[:, bone]
         return self._skinned(world @ self.stance)[0]
 
-    def scaled(self, scales: np.ndarray, shifts: np.ndarray) -> "Figure":
-        """The figure with each bone's flesh scaled (K, 3) about its joint, then shifted (K, 3)."""
-        stretch = self.stance.swapaxes(1, 2) @ (scales[:, :, None] * self.stance)
+    def restyled(self, scales: np.ndarray, leans: np.ndarray, shifts: np.ndarray) -> "Figure":
+        """The figure with each bone's flesh scaled (K, 3) and turned (K, 3, 3) about its joint, then shifted (K, 3)."""
+        stretch = self.stance.swapaxes(1, 2) @ leans @ (scales[:, :, None] * self.stance)
         vertices, joints = self._skinned(stretch[None])
         return replace(self, vertices=vertices[0] + self.weights @ shifts, joints=joints[0])
 

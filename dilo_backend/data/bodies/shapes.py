@@ -6,12 +6,25 @@ import numpy as np
 import torch
 
 from dilo_backend.data.bodies.figure import Figure, mirror_name
+from dilo_backend.data.bodies.poses import angles_to_rotations
 from dilo_backend.errors import InputError
 
 # Standard deviation of a part's log size in the most stylised bodies.
 SPREAD = 0.26
 # The chin lies this far below the head's joint, in neck lengths. A head grows upwards from there.
 CHIN_DEPTH = 0.75
+# A slouch or an arched back belongs to a character, and must not be read as a pose. Standard deviations
+# in degrees, for the parts that stand differently from one character's rest pose to another's.
+POSTURE = {
+    ("Hips", "LHipJoint"): (9, 0, 0),
+    ("LowerBack",): (8, 0, 0),
+    ("Spine",): (7, 0, 0),
+    ("Spine1",): (9, 0, 0),
+    ("Neck", "Neck1"): (12, 0, 0),
+    ("Head",): (7, 0, 0),
+    ("LeftShoulder",): (0, 10, 12),
+    ("LeftFoot", "LeftToeBase"): (6, 3, 5),
+}
 
 
 def load_anny(topology: str = "anny") -> Any:
@@ -40,7 +53,7 @@ def random_figure(anny: Any, rng: np.random.Generator) -> Figure:
     phenotype = {label: rng.uniform() for label in anny.phenotype_labels} | {"age": rng.triangular(0, 0.7, 1)}
     figure = anny_figure(anny, phenotype)
     style = rng.uniform(0.1, 1)
-    toy = rng.uniform() if rng.uniform() < 0.3 else 0.0
+    toy = rng.uniform() if rng.uniform() < 0.35 else 0.0
 
     def size(toy_size: float = 1.0, spread: float = 1.0) -> float:
         return float(toy_size**toy * np.exp(rng.normal(0, SPREAD * style * spread)))
@@ -52,10 +65,10 @@ def random_figure(anny: Any, rng: np.random.Generator) -> Figure:
     def block(scale: float) -> tuple[float, float, float]:
         return limb(scale, scale)
 
-    bulk = size(1.5, 0.6)
-    torso, leg, arm = size(0.9, 0.5), size(0.42, 0.7), size(0.7, 0.6)
-    leg_girth, arm_girth, hand, foot = bulk * size(spread=0.5), bulk * size(1.1, 0.6), size(1.4), size(1.1, 0.8)
-    head = size(3.2, 0.8)
+    bulk = size(1.8, 0.6)
+    torso, leg, arm = size(0.9, 0.5), size(0.38, 0.7), size(0.7, 0.6)
+    leg_girth, arm_girth, hand, foot = bulk * size(spread=0.5), bulk * size(1.3, 0.6), size(1.4), size(1.1, 0.8)
+    head = size(4.0, 0.8)
     parts = {
         ("Hips", "LHipJoint"): limb(torso, bulk),
         ("LowerBack",): limb(torso, bulk),
@@ -75,4 +88,11 @@ def random_figure(anny: Any, rng: np.random.Generator) -> Figure:
     top, neck = figure.bones.index("Head"), figure.bones.index("Neck")
     shifts = np.zeros_like(scales)
     shifts[top, 2] = (scales[top, 2] - 1) * CHIN_DEPTH * (figure.joints[top, 2] - figure.joints[neck, 2])
-    return figure.scaled(scales, shifts)
+    return figure.restyled(scales, _random_posture(figure.bones, style, rng), shifts)
+
+
+def _random_posture(bones: list[str], style: float, rng: np.random.Generator) -> np.ndarray:
+    leans = {names: rng.normal(0, spread) * np.sqrt(style) for names, spread in POSTURE.items()}
+    by_name = {name: lean for names, lean in leans.items() for name in names}
+    angles = np.array([by_name.get(mirror_name(bone), np.zeros(3)) for bone in bones])
+    return angles_to_rotations(bones, angles[None])[0]

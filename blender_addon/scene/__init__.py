@@ -1,0 +1,1 @@
+"""Reading meshes from Blender and writing animation into it."""

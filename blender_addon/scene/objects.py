@@ -1,0 +1,71 @@
+"""Finding objects again by name, since undo and deletion invalidate references while a transfer runs."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import bpy
+import numpy as np
+
+from ..errors import TransferError
+
+
+def mesh_object(name: str) -> Any:
+    found = current_scene().objects.get(name)
+    if found is None:
+        raise TransferError(f"There is no object '{name}' in the scene")
+    if found.type != "MESH":
+        raise TransferError(f"'{name}' is not a mesh")
+    if found.mode == "EDIT":
+        raise TransferError(f"'{name}' is in Edit Mode; switch to Object Mode")
+    if not evaluated(found).is_evaluated:
+        raise TransferError(f"'{name}' is disabled in viewports, so Blender does not animate it; enable it")
+    return found
+
+
+def current_scene() -> Any:
+    return bpy.context.scene
+
+
+def evaluated(obj: Any) -> Any:
+    return obj.evaluated_get(bpy.context.evaluated_depsgraph_get())
+
+
+@contextmanager
+def keeping_frame() -> Iterator[Any]:
+    """Yield the scene, and afterwards return it to the frame that the user was on."""
+    scene = current_scene()
+    frame, subframe = scene.frame_current, scene.frame_subframe
+    try:
+        yield scene
+    finally:
+        scene.frame_set(frame, subframe=subframe)
+
+
+@contextmanager
+def stand_in(obj: Any) -> Iterator[Any]:
+    """A throwaway copy to evaluate under other settings; changing the original could clear its caches."""
+    copy, mesh = obj.copy(), obj.data.copy()
+    try:
+        copy.data = mesh
+        copy.animation_data_clear()
+        if mesh.shape_keys:
+            mesh.shape_keys.animation_data_clear()
+        copy.show_only_shape_key = False
+        current_scene().collection.objects.link(copy)
+        yield copy
+    finally:
+        bpy.data.objects.remove(copy)
+        bpy.data.meshes.remove(mesh)
+
+
+def triangles(mesh: Any) -> np.ndarray:
+    mesh.calc_loop_triangles()
+    corners = np.empty((len(mesh.loop_triangles), 3), np.int32)
+    mesh.loop_triangles.foreach_get("vertices", corners.ravel())
+    return corners
+
+
+def transformed(points: np.ndarray, matrix: Any) -> np.ndarray:
+    affine = np.array(matrix)
+    return (points @ affine[:3, :3].T + affine[:3, 3]).astype(np.float32)

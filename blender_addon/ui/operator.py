@@ -1,0 +1,97 @@
+"""The Transfer Deformation operator: modal from the button, blocking from a script."""
+
+import time
+import traceback
+from typing import Any
+
+import bpy
+
+from ..bake import bake
+from ..errors import TransferError
+from .settings import chosen_request
+from .status import status
+
+TICK_SECONDS = 0.01
+# Work per tick, after which Blender redraws and takes input.
+WORK_SECONDS = 0.02
+
+
+class DILO_OT_transfer(bpy.types.Operator):
+    """Make the target move as the source does, with animated shape keys"""
+
+    bl_idname = "dilo.transfer"
+    bl_label = "Transfer Deformation"
+    # Without REGISTER there is no redo panel, which would run the whole transfer again, blocking.
+    bl_options = {"UNDO"}  # noqa: RUF012
+
+    @classmethod
+    def poll(cls, context: Any) -> bool:
+        cls.poll_message_set("Needs Object Mode, and no other transfer running")
+        return context.mode == "OBJECT" and not status.running
+
+    def execute(self, context: Any) -> set[Any]:
+        self._start()
+        return self._advance(float("inf"))
+
+    def invoke(self, context: Any, event: Any) -> set[Any]:
+        self._start()
+        self._timer = context.window_manager.event_timer_add(TICK_SECONDS, window=context.window)
+        context.window_manager.modal_handler_add(self)
+        return {"RUNNING_MODAL"}
+
+    def modal(self, context: Any, event: Any) -> set[Any]:
+        if event.type == "ESC":
+            status.reset()
+        elif event.type != "TIMER":
+            return {"PASS_THROUGH"}
+        outcome = self._advance(WORK_SECONDS)
+        if outcome != {"PASS_THROUGH"}:
+            context.window_manager.event_timer_remove(self._timer)
+        for window in context.window_manager.windows:
+            for area in window.screen.areas:
+                if area.type == "VIEW_3D":
+                    area.tag_redraw()
+        return outcome
+
+    def cancel(self, context: Any) -> None:
+        """Blender ends the operator itself, as on loading another file."""
+        status.reset()
+        context.window_manager.event_timer_remove(self._timer)
+
+    def _start(self) -> None:
+        def steps() -> Any:
+            yield from bake(chosen_request(bpy.context))
+
+        status.reset()
+        self._steps = status.running = steps()
+
+    def _advance(self, seconds: float) -> set[Any]:
+        if status.running is not self._steps:
+            return {"CANCELLED"}
+        deadline = time.monotonic() + seconds
+        try:
+            for status.progress in self._steps:
+                # The last step has changed the scene: nothing may come between it and its undo step.
+                if status.progress.share < 1 and time.monotonic() > deadline:
+                    return {"PASS_THROUGH"}
+        except TransferError as problem:
+            status.reset(str(problem))
+        except Exception as problem:
+            traceback.print_exc()
+            status.reset(f"Unexpected error, with details in the console: {problem!r}")
+        if status.error:
+            self.report({"ERROR"}, status.error)
+            return {"CANCELLED"}
+        status.running = None
+        return {"FINISHED"}
+
+
+class DILO_OT_cancel(bpy.types.Operator):
+    """Stop the transfer and leave the scene as it was (Esc)"""
+
+    bl_idname = "dilo.cancel"
+    bl_label = "Cancel"
+
+    def execute(self, context: Any) -> set[Any]:
+        status.reset()
+        return {"FINISHED"}

@@ -1,0 +1,22 @@
+"""What the panel shows of the current or last transfer. It is kept out of the scene, and so out of undo."""
+
+from collections.abc import Generator
+from dataclasses import dataclass
+
+from ..bake import Progress
+
+
+@dataclass
+class Status:
+    running: Generator[Progress, None, None] | None = None
+    progress: Progress | None = None
+    error: str = ""
+
+    def reset(self, error: str = "") -> None:
+        """Cancel any running transfer."""
+        if self.running:
+            self.running.close()
+        self.running, self.progress, self.error = None, None, error
+
+
+status = Status()

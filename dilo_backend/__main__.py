@@ -1,0 +1,3 @@
+from dilo_backend.cli import main
+
+main()

@@ -1,0 +1,24 @@
+"""The `dilo` command. Each sub-command imports what it needs when it runs, so that --help is instant."""
+
+import sys
+
+import typer
+
+from dilo_backend.cli import dataset, serve, train, transfer
+from dilo_backend.errors import DiloError
+
+app = typer.Typer(
+    help="Move animation from one mesh to another, without a rig.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (transfer.transfer, serve.serve, dataset.dataset, train.train):
+    app.command()(command)
+
+
+def main() -> None:
+    try:
+        app(prog_name="dilo")
+    except (DiloError, OSError) as problem:
+        sys.exit(f"error: {problem}")

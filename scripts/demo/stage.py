@@ -1,0 +1,72 @@
+"""Build the demo's Blender scene, and film it."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import bpy
+import numpy as np
+from mathutils import Vector
+from PIL import Image
+
+from blender_addon.scene.objects import current_scene
+from dilo_backend.data.mesh import Clip
+
+
+def add_mesh(name: str, vertices: np.ndarray, faces: np.ndarray, colour: tuple[float, ...] = (0.8, 0.8, 0.8)) -> Any:
+    mesh = bpy.data.meshes.new(name)
+    mesh.from_pydata(vertices.tolist(), [], faces.tolist())
+    mesh.polygons.foreach_set("use_smooth", [True] * len(faces))
+    material: Any = bpy.data.materials.new(name)
+    material.diffuse_color = (*colour, 1)
+    mesh.materials.append(material)
+    obj = bpy.data.objects.new(name, mesh)
+    current_scene().collection.objects.link(obj)
+    return obj
+
+
+def add_clip(name: str, clip: Clip, colour: tuple[float, ...] = (0.8, 0.8, 0.8)) -> Any:
+    """A mesh that plays the clip from frame 1, with a shape key per frame."""
+    obj = add_mesh(name, clip.vertices[0] if clip.rest is None else clip.rest, clip.faces, colour)
+    obj.shape_key_add(name="Basis")
+    count = len(clip.vertices)
+    for frame, vertices in enumerate(clip.vertices, 1):
+        key = obj.shape_key_add(name=f"Frame {frame}", from_mix=False)
+        key.data.foreach_set("co", vertices.ravel())
+        for neighbour in range(max(frame - 1, 1), min(frame + 1, count) + 1):
+            key.value = float(neighbour == frame)
+            key.keyframe_insert("value", frame=neighbour)
+    return obj
+
+
+def add_set(look_at: tuple[float, float, float], view: tuple[float, float, float]) -> None:
+    """A floor, daylight, and a camera that stands at `view` from what it looks at."""
+    scene = current_scene()
+    corners = np.array([(-50, -50, 0), (50, -50, 0), (50, 50, 0), (-50, 50, 0)])
+    add_mesh("Floor", corners, np.array([[0, 1, 2, 3]]), (0.75, 0.75, 0.75))
+    scene.world = bpy.data.worlds.new("Sky")
+    scene.world.color = (0.55, 0.55, 0.55)
+    light: Any = bpy.data.lights.new("Sun", "SUN")
+    light.energy = 2.2
+    sun, camera = bpy.data.objects.new("Sun", light), bpy.data.objects.new("Camera", bpy.data.cameras.new("Camera"))
+    sun.rotation_euler = (0.8, 0, 0.5)
+    camera.location = Vector(look_at) + Vector(view)
+    camera.rotation_euler = Vector(view).to_track_quat("Z", "Y").to_euler()
+    for obj in (sun, camera):
+        scene.collection.objects.link(obj)
+    scene.camera = camera
+    # Cycles needs no display or graphics driver.
+    scene.render.engine, scene.cycles.samples, scene.cycles.use_denoising = "CYCLES", 16, False
+    scene.cycles.max_bounces = 1
+    scene.render.resolution_x, scene.render.resolution_y = 480, 320
+    scene.view_settings.view_transform = "Standard"
+
+
+def film(path: Path) -> None:
+    """Render the scene's frames to a looping GIF."""
+    scene = current_scene()
+    with TemporaryDirectory() as folder:
+        scene.render.filepath = f"{folder}/"
+        bpy.ops.render.render(animation=True)
+        first, *others = (Image.open(file).convert("RGB") for file in sorted(Path(folder).iterdir()))
+        first.save(path, save_all=True, append_images=others, duration=1000 // scene.render.fps, loop=0)
