@@ -23,8 +23,8 @@ class Client:
         self.address, self.patience = address, patience
         self._numbers = itertools.count(1)
         self._replies: dict[int, Message] = {}
-        self._socket = zmq.Context.instance().socket(zmq.DEALER)
-        self._socket.linger = LINGER_MILLISECONDS
+        self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.DEALER)
+        self._socket.setsockopt(zmq.LINGER, LINGER_MILLISECONDS)
         try:
             self._socket.connect(address)
         except zmq.ZMQError as problem:

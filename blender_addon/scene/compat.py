@@ -88,9 +88,12 @@ def import_file(path: str, suffix: str) -> None:
 
 def export_selected_glb(path: str) -> None:
     """Export the selection with its shape keys and object motion as one animation."""
-    known = bpy.ops.export_scene.gltf.get_rna_type().properties  # type: ignore[attr-defined]
+    export: Any = bpy.ops.export_scene.gltf
+    known = export.get_rna_type().properties
     one_animation: dict[str, Any] = (
-        {"export_animation_mode": "ACTIVE_ACTIONS"} if "export_animation_mode" in known else {"export_nla_strips": False}
+        {"export_animation_mode": "ACTIVE_ACTIONS"}
+        if "export_animation_mode" in known
+        else {"export_nla_strips": False}
     )
     # glTF ignores the transform of a skinned node, which would lose the root motion.
-    bpy.ops.export_scene.gltf(filepath=path, export_format="GLB", use_selection=True, export_skins=False, **one_animation)
+    export(filepath=path, export_format="GLB", use_selection=True, export_skins=False, **one_animation)

@@ -73,8 +73,8 @@ def read_survey(name: str, frames: list[int]) -> Survey:
             vertices.append(read_vertices(obj, count))
             key_values.append([key.value for key in keys])
         rest = _rest_vertices(obj, np.ptp(key_values, axis=0) > 0)
-    usable = rest is not None and len(rest) == count
-    return Survey(np.stack(vertices), faces, transformed(rest, placement) if usable else None)
+    placed_rest = transformed(rest, placement) if rest is not None and len(rest) == count else None
+    return Survey(np.stack(vertices), faces, placed_rest)
 
 
 def _rest_vertices(obj: Any, moving_keys: np.ndarray) -> np.ndarray | None:

@@ -72,6 +72,6 @@ def local_pose(target: Target, frame: int, parent: Matrix, deformed: np.ndarray,
     motion = Matrix(root.tolist())
     wanted = parent.inverted_safe() @ motion @ target.world
     rotation = (wanted.to_3x3() @ Matrix.Diagonal(target.scale).inverted()).to_quaternion().normalized()
-    actual = parent @ Matrix.LocRotScale(wanted.translation, rotation, target.scale)
+    actual = parent @ Matrix.LocRotScale(wanted.translation[:], rotation, target.scale)
     offsets = transformed(deformed, actual.inverted_safe() @ motion) - target.local
     return Pose(frame, wanted.translation[:], rotation, offsets)

@@ -63,14 +63,16 @@ class DILO_OT_transfer(bpy.types.Operator):
             yield from bake(chosen_request(bpy.context))
 
         status.reset()
-        self._steps = status.running = steps()
+        self._steps: Any = steps()
+        status.running = self._steps
 
     def _advance(self, seconds: float) -> set[Any]:
-        if status.running is not self._steps:
+        steps = status.running
+        if not steps or steps is not self._steps:
             return {"CANCELLED"}
         deadline = time.monotonic() + seconds
         try:
-            for status.progress in self._steps:
+            for status.progress in steps:
                 # The last step has changed the scene: nothing may come between it and its undo step.
                 if status.progress.share < 1 and time.monotonic() > deadline:
                     return {"PASS_THROUGH"}

@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -85,5 +86,5 @@ def _read_with_trimesh(path: Path) -> tuple[np.ndarray, np.ndarray]:
     import trimesh  # Takes half a second, which the other formats need not pay.
 
     scene = trimesh.load_scene(path, process=False, fix_texture=False, skip_materials=True)
-    geometry = scene.to_geometry()
+    geometry: Any = scene.to_geometry()
     return np.asarray(geometry.vertices), np.asarray(getattr(geometry, "faces", []))

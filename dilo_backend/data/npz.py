@@ -17,7 +17,7 @@ def read_npz(path: Path) -> Clip:
     """A clip, or a single mesh as a clip of one frame. Archives that users write need no version."""
     try:
         with path.open("rb") as file:
-            arrays = dict(np.lib.npyio.NpzFile(file))
+            arrays = dict(np.lib.npyio.NpzFile(file))  # type: ignore[arg-type]
     except (BadZipFile, ValueError, EOFError) as problem:
         raise InputError(f"{path} is not a readable .npz archive: {problem}") from problem
     if arrays.get("format_version", FORMAT_VERSION) > FORMAT_VERSION:

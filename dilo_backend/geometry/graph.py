@@ -38,5 +38,5 @@ def spread_along(graph: sparse.csr_array, eligible: np.ndarray, count: int) -> n
     chosen: list[int] = []
     while len(chosen) < count and (reach := distance.max()) > 0:
         chosen.append(int(distance.argmax()))
-        distance = np.minimum(distance, dijkstra(graph, indices=chosen[-1], limit=reach))
+        distance = np.minimum(distance, dijkstra(graph, indices=chosen[-1:], limit=reach)[0])
     return np.array(chosen)

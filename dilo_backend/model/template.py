@@ -13,7 +13,7 @@ CORE_SHARE = 0.2
 # One local frame for this many vertices: enough points to fix a rotation, few enough to follow a wrist.
 VERTICES_PER_NODE = 4
 # A node's patch fades out over this many mean edge lengths.
-PATCH_RADIUS = 1.3
+PATCH_RADIUS = 0.9
 
 
 @dataclass(frozen=True, eq=False)

@@ -35,7 +35,9 @@ class Operations:
     def encode(self, request: Message) -> Message:
         mesh = Mesh(field(request, "vertices", np.ndarray), field(request, "faces", np.ndarray), "The mesh")
         registration = self._registered(self._model(request), [mesh])
-        deformation, shape = (codes[0].cpu().numpy() for codes in (registration.fit.deformation, registration.fit.shape))
+        deformation, shape = (
+            codes[0].cpu().numpy() for codes in (registration.fit.deformation, registration.fit.shape)
+        )
         return {"deformation": deformation, "shape": shape, "misfit": registration.misfit}
 
     def decode(self, request: Message) -> Message:
@@ -74,7 +76,8 @@ class Operations:
     def _registered(self, model: Model, poses: list[Mesh]) -> Registration:
         """A registration, cached by content; the one used longest ago makes room."""
         key = model.name, poses[0].topology, hashlib.sha256(np.stack([pose.vertices for pose in poses]).data).digest()
-        self._registrations[key] = self._registrations.pop(key, None) or register_poses(model, poses)
+        known = key in self._registrations
+        self._registrations[key] = self._registrations.pop(key) if known else register_poses(model, poses)
         if len(self._registrations) > CACHED_REGISTRATIONS:
             del self._registrations[next(iter(self._registrations))]
         return self._registrations[key]

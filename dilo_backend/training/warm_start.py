@@ -30,7 +30,9 @@ def warm_start(model: Model, data: TrainingSet) -> tuple[Tensor, Tensor]:
     def rest_shapes(rotations: Tensor) -> Tensor:
         """Each group's meshes with their parts turned back, averaged and flattened (G, 3V)."""
         rests = torch.zeros(data.group_count, *reference.shape)
-        for meshes, turns, groups in zip(*(each.split(CHUNK) for each in (data.meshes, rotations, data.groups)), strict=True):
+        for meshes, turns, groups in zip(
+            *(each.split(CHUNK) for each in (data.meshes, rotations, data.groups)), strict=True
+        ):
             unposed = skinning.skin(meshes, joint_regressor @ meshes, turns.mT, torch.zeros(()), slice(None))
             rests.index_add_(0, groups, unposed)
         return rests.mT.flatten(1) / data.groups.bincount()[:, None]
@@ -55,7 +57,7 @@ def _part_weights(data: TrainingSet, count: int) -> Tensor:
     patches = torch.from_numpy(template.patches)
     meshes = data.meshes[torch.randperm(len(data.meshes))[:CLUSTERED_MESHES]]
     rotations = patch_rotations(torch.from_numpy(template.vertices), meshes, patches)
-    labels = cut_tree(ward(rotations.transpose(0, 1).flatten(1).numpy()), count)[:, 0]
+    labels = cut_tree(ward(rotations.transpose(0, 1).flatten(1).numpy()), [count])[:, 0]
     weights = (patches.T @ torch.eye(count)[labels]).square() + 1e-12
     return weights / weights.sum(1, keepdim=True)
 

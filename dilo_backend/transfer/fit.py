@@ -13,6 +13,8 @@ from dilo_backend.model.prior import code_prior
 DIFFERENCE = 0.02
 # Holds back directions that the points barely constrain.
 DAMPING = 2e-6
+# Known correspondences need the prior only to tell posture from pose.
+ORDERED_CAUTION = 3e-7
 
 
 @dataclass(frozen=True)
@@ -77,8 +79,7 @@ def fit_ordered(model: Model, points: Tensor, steps: int = 6) -> Fits:
     rotation = best_rotation(model.tensor(model.template.vertices), points, model.tensor(model.template.core))
     fits = propose(model, points, rotation)
     for _ in range(steps):
-        # Known correspondences hardly need the prior.
-        fits = improve(model, fits, pull_to(points), caution=5e-8)
+        fits = improve(model, fits, pull_to(points), caution=ORDERED_CAUTION)
     return fits
 
 

@@ -92,12 +92,13 @@ def nearest(queries: Tensor, among: Tensor) -> np.ndarray:
 def snap(vertices: Tensor, samples: Tensor, template: Template, reach: float) -> Tensor:
     """Move fitted vertices (V, 3) smoothly onto what the model cannot shape: clothes, hair, another face."""
     count = len(vertices)
-    smoothness = sparse.kron(laplacian(template.edges, np.ones(len(template.edges)), count), np.eye(3)) / count
+    links = laplacian(template.edges, np.ones(len(template.edges)), count)
+    smoothness = sparse.kron(links, np.eye(3) / count, format="csc")
     moved = vertices
     for stiffness in SNAP_STIFFNESS:
         pull = match(oriented_vertices(moved, template)[None], samples[None]).pull(reach, grip=0.2)
         force = pull.force[0] - (pull.stiffness[0] @ vertices[..., None])[..., 0]
         blocks = sparse.bsr_array((pull.stiffness[0].cpu().numpy(), np.arange(count), np.arange(count + 1)))
-        system = splu(sparse.csc_array(blocks + stiffness * smoothness), permc_spec="MMD_AT_PLUS_A")
+        system = splu((smoothness * stiffness + blocks).tocsc(), permc_spec="MMD_AT_PLUS_A")
         moved = vertices + torch.from_numpy(system.solve(force.cpu().numpy().ravel())).to(vertices).view(-1, 3)
     return moved

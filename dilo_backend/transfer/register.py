@@ -79,7 +79,9 @@ def _search(model: Model, samples: Tensor) -> tuple[Fits, int]:
     proposals = []
     for cloud in samples[..., :3]:
         rotations = _orientations(cloud)
-        proposals.append(propose(model, cloud.expand(len(rotations), -1, -1)[:, : model.size.encoder_points], rotations))
+        proposals.append(
+            propose(model, cloud.expand(len(rotations), -1, -1)[:, : model.size.encoder_points], rotations)
+        )
     fits = Fits.joined(proposals)
     poses = torch.arange(len(samples)).repeat_interleave(len(proposals[0].scale))
 

@@ -1,6 +1,5 @@
 """Step 6: give the rigid motion back, in the target's place, size and facing."""
 
-from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -22,9 +21,7 @@ class Restorer:
     def __init__(self, model: Model, survey: Clip, encoder: FrameEncoder, target: Registration) -> None:
         self.model, self.source, self.target = model, encoder.source, target
         self.core = encoder.body.core
-        self.source_used, self.target_used = (
-            np.unique(each.surface.mesh.faces) for each in (self.source, self.target)
-        )
+        self.source_used, self.target_used = (np.unique(each.surface.mesh.faces) for each in (self.source, self.target))
         stance = _stance(target.fit.rotation[0])
         self.up = stance[:, 2]
         self.floor = (model.tensor(target.surface.mesh.vertices[self.target_used]) @ self.up).min()

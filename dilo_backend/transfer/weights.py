@@ -41,18 +41,25 @@ def node_weights(registration: Registration, template: Template) -> tuple[np.nda
     corners = corner_matrix(cluster[faces[surface.triangles]], surface.barycentric, count)
     ballot = sparse.eye_array(len(template.vertices), format="csr")
     closest = nearest(torch.from_numpy(centres), torch.from_numpy(surface.points))
-    evidence = corners.T @ ballot[votes] / len(votes) + sparse.diags_array(HIDDEN_TRUST * areas) @ ballot[votes[closest]]
+    evidence = (
+        corners.T @ ballot[votes] / len(votes) + sparse.diags_array(HIDDEN_TRUST * areas) @ ballot[votes[closest]]
+    )
 
     conductance = np.minimum(areas[links].mean(1) / (edge_lengths(centres, links) ** 2 + 1e-12) / 2, 1)
     system = sparse.diags_array(evidence.sum(1)) + SPREAD**2 * laplacian(links, conductance, count)
-    solver = splu(sparse.csc_array(system), permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+    solver = splu(
+        sparse.csc_array(system), permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}
+    )
     coarse = solver.solve(evidence @ _territories(template)).astype(np.float32)
 
     nodes, weights = _strongest(coarse, NODES_PER_VERTEX)
     starts = np.arange(0, nodes.size + 1, nodes.shape[1])
-    kept = sparse.csr_array((weights.ravel(), nodes.ravel(), starts), shape=coarse.shape)
+    kept = sparse.csr_array((weights.ravel(), nodes.ravel(), starts), shape=(count, template.node_count))
     blend = _interpolation(vertices, cluster, centres, links)
-    blocks = [_strongest((blend[at : at + 20_000] @ kept).toarray(), NODES_PER_VERTEX) for at in range(0, len(vertices), 20_000)]
+    blocks = [
+        _strongest((blend[at : at + 20_000] @ kept).toarray(), NODES_PER_VERTEX)
+        for at in range(0, len(vertices), 20_000)
+    ]
     nodes, weights = (np.concatenate(parts)[twin] for parts in zip(*blocks, strict=True))
     return nodes, weights
 
@@ -83,7 +90,9 @@ def _territories(template: Template) -> np.ndarray:
     return weights / weights.sum(1, keepdims=True)
 
 
-def _interpolation(vertices: np.ndarray, cluster: np.ndarray, centres: np.ndarray, links: np.ndarray) -> sparse.csr_array:
+def _interpolation(
+    vertices: np.ndarray, cluster: np.ndarray, centres: np.ndarray, links: np.ndarray
+) -> sparse.csr_array:
     """Each vertex's weights (W, C) on its own and the adjoining clusters, so that dense meshes show no steps."""
     around = adjacency(links, np.ones(len(links)), len(centres)) + sparse.eye_array(len(centres))
     blend = sparse.csr_array(around)[cluster].tocoo()
