@@ -3,7 +3,7 @@
 import itertools
 import time
 from collections.abc import Generator
-from typing import Any
+from typing import Any, TypeVar
 
 import zmq
 
@@ -16,6 +16,17 @@ GREETING_INTERVAL = 2.0
 PATIENCE = 30.0
 # Time for a last "cancel" to leave when the socket closes.
 LINGER_MILLISECONDS = 200
+
+Value = TypeVar("Value")
+
+
+def finished(steps: Generator[Any, None, Value]) -> Value:
+    """Take all of a wait's steps at once, for callers that may block."""
+    try:
+        while True:
+            next(steps)
+    except StopIteration as end:
+        return end.value
 
 
 class Client:
@@ -63,12 +74,7 @@ class Client:
 
     def call(self, op: str, **fields: Any) -> Message:
         """Send a request and block until its reply."""
-        waiting = self.wait(self.send(op, **fields))
-        try:
-            while True:
-                next(waiting)
-        except StopIteration as end:
-            return end.value
+        return finished(self.wait(self.send(op, **fields)))
 
     def _receive(self) -> str | None:
         try:

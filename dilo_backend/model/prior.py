@@ -1,5 +1,7 @@
 """How unusual a pair of codes is, judged by the training set's codes."""
 
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor
 
@@ -13,14 +15,22 @@ POSE_SLACK = 0.03
 SHAPE_SLACK = 0.002
 
 
-def code_prior(model: Model, deformations: Tensor) -> tuple[Tensor, Tensor]:
-    """Mean (B, C) and precision (B, C, C) of a Gaussian on joined codes, valid near each deformation (B, Z)."""
+@dataclass(frozen=True)
+class Caution:
+    """What an unusual pose and an unusual shape cost, against a mean squared distance."""
+
+    pose: float
+    shape: float
+
+
+def code_prior(model: Model, deformations: Tensor, caution: Caution) -> tuple[Tensor, Tensor]:
+    """Mean (B, C) and weighted precision (B, C, C) of a Gaussian on joined codes, near each deformation (B, Z)."""
     examples = model.example_deformations
     nearest = torch.cdist(deformations, examples).topk(min(NEIGHBOURS, len(examples)), largest=False).indices
     mean = examples[nearest].mean(1)
     centred = examples[nearest] - mean[:, None]
-    poses = _precision(centred.mT @ centred / nearest.shape[1], POSE_SLACK)
-    shape = _precision(model.shape_covariance, SHAPE_SLACK)
+    poses = caution.pose * _precision(centred.mT @ centred / nearest.shape[1], POSE_SLACK)
+    shape = caution.shape * _precision(model.shape_covariance, SHAPE_SLACK)
     precision = torch.stack([torch.block_diag(pose, shape) for pose in poses])
     return torch.cat([mean, model.shape_mean.expand(len(mean), -1)], 1), precision
 

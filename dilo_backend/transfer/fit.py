@@ -7,14 +7,14 @@ from torch import Tensor
 
 from dilo_backend.geometry.rotations import best_rotation, vector_to_rotation
 from dilo_backend.model.dilo import Model
-from dilo_backend.model.prior import code_prior
+from dilo_backend.model.prior import Caution, code_prior
 
 # Forward differences this wide stand well clear of float32 noise, and the generator is linear over them.
 DIFFERENCE = 0.02
 # Holds back directions that the points barely constrain.
 DAMPING = 2e-6
-# Known correspondences need the prior only to tell posture from pose.
-ORDERED_CAUTION = 3e-7
+# Known correspondences leave one doubt: whether a bent back is pose or build. It is far more often pose.
+ORDERED_CAUTION = Caution(pose=1.5e-8, shape=1.5e-6)
 
 
 @dataclass(frozen=True)
@@ -91,16 +91,16 @@ def code_jacobian(model: Model, deformation: Tensor, shape: Tensor, count: int) 
     return vertices[0], (vertices[1:] - vertices[0]) / DIFFERENCE
 
 
-def surprise(model: Model, fits: Fits) -> Tensor:
-    """Each fit's squared Mahalanobis distance (B,) from the usual codes."""
-    mean, precision = code_prior(model, fits.deformation)
+def surprise(model: Model, fits: Fits, caution: Caution) -> Tensor:
+    """Each fit's squared Mahalanobis distance (B,) from the usual codes, weighted by `caution`."""
+    mean, precision = code_prior(model, fits.deformation, caution)
     offset = fits.codes - mean
     return torch.einsum("bi,bij,bj->b", offset, precision, offset)
 
 
-def improve(model: Model, fits: Fits, pull: Pull, caution: float) -> Fits:
-    """One step down `pull` plus `caution` times `surprise`."""
-    mean, precision = code_prior(model, fits.deformation)
+def improve(model: Model, fits: Fits, pull: Pull, caution: Caution) -> Fits:
+    """One step down `pull` plus `surprise`."""
+    mean, precision = code_prior(model, fits.deformation, caution)
     count, code_size = pull.force.shape[1], mean.shape[1]
     identity = torch.eye(3).to(mean)
     steps = []
@@ -115,9 +115,9 @@ def improve(model: Model, fits: Fits, pull: Pull, caution: float) -> Fits:
         hessian = by_point.flatten(0, 1).T @ (stiffness @ by_point).flatten(0, 1)
         descent = pull.force[index] - (stiffness @ (arms + fits.shift[index])[..., None])[..., 0]
         descent = jacobian.flatten(1) @ descent.flatten()
-        hessian[:code_size, :code_size] += caution * precision[index]
+        hessian[:code_size, :code_size] += precision[index]
         hessian.diagonal().add_(DAMPING)
-        descent[:code_size] -= caution * precision[index] @ (codes - mean[index])
+        descent[:code_size] -= precision[index] @ (codes - mean[index])
         steps.append(torch.linalg.solve(hessian, descent))
     deformation, shape, turn, growth, shift = torch.stack(steps).split(
         [model.size.deformation_size, model.size.shape_size, 3, 1, 3], 1

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from dilo_backend.errors import FitError
 from dilo_backend.model.dilo import Model
+from dilo_backend.model.prior import Caution
 from dilo_backend.transfer.fit import Fits, fit_ordered, improve, propose, surprise
 from dilo_backend.transfer.match import Matches, match, oriented_samples, oriented_vertices, snap
 from dilo_backend.transfer.prepare import Surface
@@ -23,14 +24,14 @@ class Round:
     points: int
     reach: float
     grip: float
-    caution: float
+    caution: Caution
 
 
 # Many starts are fitted coarsely and stiffly, the best few finely.
 ROUNDS = (
-    Round(starts=10, steps=4, points=256, reach=0.08, grip=0.3, caution=4e-6),
-    Round(starts=4, steps=6, points=512, reach=0.05, grip=0.1, caution=1e-6),
-    Round(starts=1, steps=10, points=1536, reach=0.03, grip=0.05, caution=3e-7),
+    Round(starts=10, steps=4, points=256, reach=0.08, grip=0.3, caution=Caution(4e-6, 4e-6)),
+    Round(starts=4, steps=6, points=512, reach=0.05, grip=0.1, caution=Caution(1e-6, 1e-6)),
+    Round(starts=1, steps=10, points=1536, reach=0.03, grip=0.05, caution=Caution(6e-8, 1e-6)),
 )
 SAMPLES_PER_VERTEX = 3
 # The encoders tolerate about half the angle between two of these.
@@ -55,7 +56,7 @@ def register(model: Model, surfaces: list[Surface]) -> Registration:
     samples = [oriented_samples(surface).to(model.device) for surface in surfaces]
     if surfaces[0].mesh.topology == template.topology:
         points = model.tensor(np.stack([s.normalised(s.mesh.vertices[template.indices]) for s in surfaces]))
-        best = int(surprise(model, fit_ordered(model, points, steps=2)).argmin())
+        best = int(surprise(model, fit_ordered(model, points, steps=2), ROUNDS[0].caution).argmin())
         fit = fit_ordered(model, points[best : best + 1])
         misfit = float((fit.vertices(model)[0] - points[best]).norm(dim=1).mean())
         return Registration(surfaces[best], fit, points[best], True, misfit)
@@ -94,7 +95,7 @@ def _search(model: Model, samples: Tensor) -> tuple[Fits, int]:
         cost = torch.cat(
             [
                 matched(fits[batch], poses[batch], judge.points).misfit(judge.reach)
-                + judge.caution * surprise(model, fits[batch])
+                + surprise(model, fits[batch], judge.caution)
                 for batch in torch.arange(len(poses)).split(32)
             ]
         )

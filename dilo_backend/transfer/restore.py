@@ -1,6 +1,5 @@
 """Step 6: give the rigid motion back, in the target's place, size and facing."""
 
-
 import numpy as np
 import torch
 from torch import Tensor

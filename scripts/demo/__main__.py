@@ -6,8 +6,9 @@ from blender_addon.bake import Request, bake
 from blender_addon.link.backend import connector
 from blender_addon.scene.objects import current_scene
 from dilo_backend.data.files import read_clip
+from scripts.demo.objects import add_clip, add_mesh
 from scripts.demo.puppet import puppet
-from scripts.demo.stage import add_clip, add_mesh, add_set, film
+from scripts.demo.stage import add_set, film
 from scripts.demo.walk import CLIP
 
 

@@ -1,0 +1,69 @@
+import atexit
+import os
+import sys
+
+import numpy as np
+import pytest
+
+from blender_addon.link.backend import OwnBackend
+from blender_addon.link.client import Client, finished
+from dilo_backend.data.files import read_clip
+from dilo_backend.data.mesh import Mesh
+from dilo_backend.model.storage import load_model
+from dilo_backend.transfer.pipeline import transfer
+from scripts.demo.puppet import puppet
+from scripts.demo.walk import CLIP, walk
+
+# Tests start their own backends, and never look for one that the developer has running.
+os.environ["DILO_ADDRESS"] = ""
+
+
+def pytest_sessionfinish(exitstatus):
+    def leave():
+        sys.stdout.flush()
+        os._exit(exitstatus)
+
+    # Once its glTF add-on has run under pytest, the bpy module hangs as the interpreter shuts down.
+    atexit.register(leave)
+
+
+@pytest.fixture(scope="session")
+def body_model():
+    return load_model("body")
+
+
+@pytest.fixture(scope="session")
+def walker():
+    """The bundled walk, with its rest mesh."""
+    return read_clip(CLIP)
+
+
+@pytest.fixture(scope="session")
+def still():
+    figure = puppet()
+    return Mesh(figure.vertices, figure.faces, "puppet")
+
+
+@pytest.fixture(scope="session")
+def truth():
+    """What the puppet's own skeleton makes of the walker's joint angles."""
+    return walk(puppet()).astype(np.float32)
+
+
+@pytest.fixture(scope="session")
+def walked(walker, still, body_model):
+    return transfer(walker, still, body_model)
+
+
+@pytest.fixture(scope="session")
+def backend_address():
+    backend = OwnBackend()
+    yield finished(backend.address())
+    backend.stop()
+
+
+@pytest.fixture
+def client(backend_address):
+    client = Client(backend_address)
+    yield client
+    client.close()

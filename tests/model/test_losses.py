@@ -1,0 +1,42 @@
+import pytest
+import torch
+
+from dilo_backend.model.losses import pairwise_loss, reconstruction_loss, sampled_pairwise_loss, stage_one_loss
+
+
+@pytest.fixture
+def meshes():
+    torch.manual_seed(0)
+    truth = torch.randn(1, 60, 3)
+    return truth * torch.tensor([1.3, 1, 0.8]) + 0.1 * torch.randn_like(truth), truth
+
+
+def test_exact_loss_is_the_mean_over_all_pairs(meshes):
+    output, truth = (mesh[0] for mesh in meshes)
+    misses = [output[i].dist(output[j]) - truth[i].dist(truth[j]) for i in range(60) for j in range(i)]
+    assert pairwise_loss(*meshes).item() == pytest.approx(torch.stack(misses).square().mean().item(), rel=1e-3)
+
+
+def test_sampled_loss_and_its_gradient_average_to_the_exact_ones(meshes):
+    output, truth = meshes
+    output.requires_grad_()
+    exact = pairwise_loss(output, truth).sum()
+    sampled = torch.cat([sampled_pairwise_loss(output, truth) for _ in range(3000)]).mean()
+    assert sampled.item() == pytest.approx(exact.item(), rel=0.02)
+    (wanted,), (estimated,) = torch.autograd.grad(exact, output), torch.autograd.grad(sampled, output)
+    assert (estimated - wanted).norm() < 0.05 * wanted.norm()
+
+
+@pytest.mark.parametrize("signs", [(-1, 1, 1), (-1, -1, 1)], ids=["mirrored", "turned"])
+def test_reconstruction_pins_what_pairwise_distances_cannot_see(meshes, signs):
+    truth = meshes[1]
+    moved = truth * torch.tensor(signs)
+    assert pairwise_loss(moved, truth) < 1e-8
+    assert reconstruction_loss(moved, truth) > 1
+    assert reconstruction_loss(truth, truth) < 1e-4
+
+
+def test_stage_one_penalises_the_deformation_codes_squared_length(meshes):
+    truth = meshes[1]
+    loss = stage_one_loss(truth, truth, torch.tensor([[3.0, 4.0]]), penalty=0.1)
+    assert loss.item() == pytest.approx(2.5, abs=1e-3)

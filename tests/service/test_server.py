@@ -1,0 +1,112 @@
+"""A real backend process, over a real socket."""
+
+import subprocess
+import sys
+
+import msgpack
+import numpy as np
+import pytest
+import zmq
+
+from blender_addon.errors import TransferError
+from blender_addon.link.client import Client, finished
+from blender_addon.link.schedule import survey_frames
+from blender_addon.link.wire import PROTOCOL, pack, unpack
+from dilo_backend.transfer.result import Motion
+
+
+@pytest.fixture
+def meshes(walker, still):
+    return {
+        "source": walker.vertices[survey_frames(len(walker.vertices))],
+        "source_faces": walker.faces,
+        "rest": walker.rest,
+        "source_name": "Walker",
+        "target": still.vertices,
+        "target_faces": still.faces,
+        "target_name": "Puppet",
+    }
+
+
+def test_the_backend_listens_on_loopback_and_lists_its_models(client, backend_address):
+    assert backend_address.startswith("tcp://127.0.0.1:")
+    assert client.call("hello")["device"] in ("cpu", "cuda")
+    assert "body" in [model["name"] for model in client.call("models")["models"]]
+
+
+def test_encoding_then_decoding_gives_the_template_in_the_meshs_pose(client, walker):
+    def width_over_height(vertices):
+        codes = client.call("encode", vertices=vertices, faces=walker.faces)
+        decoded = client.call("decode", deformation=codes["deformation"], shape=codes["shape"])
+        return [np.ptp(each[:, 0]) / np.ptp(each[:, 2]) for each in (decoded["vertices"], vertices)]
+
+    for vertices in (walker.rest, walker.vertices[0]):
+        decoded, given = width_over_height(vertices)
+        assert decoded == pytest.approx(given, rel=0.1)
+
+
+def test_chunks_report_progress_and_match_the_python_function(client, meshes, walker, walked):
+    job = client.send("bind", **meshes)
+    assert [text for text in client.wait(job) if text] == ["Fitting Walker", "Fitting Puppet"]
+    replies = [client.call("frames", job=job, vertices=chunk) for chunk in np.split(walker.vertices, [5])]
+    assert [reply["done"] for reply in replies] == [5, len(walker.vertices)]
+    moved = np.concatenate([Motion(reply["deformed"], reply["root"]).vertices for reply in replies])
+    np.testing.assert_allclose(moved, walked.vertices, atol=1e-3)
+
+
+def test_cancel_is_answered_during_a_fit_and_ends_the_job(client, meshes, walker):
+    job = client.send("bind", **meshes | {"rest": 1.5 * walker.rest})  # A mesh that is not cached.
+    client.call("cancel", job=job)
+    with pytest.raises(TransferError, match="cancelled"):
+        finished(client.wait(job))
+    with pytest.raises(TransferError, match="no job"):
+        client.call("frames", job=job, vertices=walker.vertices[:1])
+
+
+def test_a_job_belongs_to_its_client(client, backend_address, meshes, walker):
+    job = client.send("bind", **meshes)
+    other = Client(backend_address)
+    other.call("cancel", job=job)
+    other.close()
+    finished(client.wait(job))
+    assert client.call("frames", job=job, vertices=walker.vertices[:1])["done"] == 1
+
+
+@pytest.mark.parametrize(
+    ("op", "fields", "cause"),
+    [
+        ("dance", {}, "no operation 'dance'"),
+        ("encode", {}, "needs 'vertices'"),
+        ("decode", {"model": "horse"}, "no model 'horse'; it has: body"),
+        ("decode", {"deformation": np.zeros(3), "shape": np.zeros(3)}, "'deformation' must be"),
+    ],
+)
+def test_bad_requests_name_the_cause_and_leave_the_backend_running(client, op, fields, cause):
+    with pytest.raises(TransferError, match=cause):
+        client.call(op, **fields)
+    assert client.call("models")["models"]
+
+
+@pytest.mark.parametrize(
+    ("frames", "cause"),
+    [
+        ([msgpack.packb({"op": "hello", "id": 1, "protocol": PROTOCOL + 1})], "of the same release"),
+        ([b"hello?"], "Malformed"),
+        ([pack({"op": "encode", "id": 1, "vertices": np.zeros(6)})[0], b"short"], "Malformed"),
+    ],
+    ids=["version", "text", "truncated"],
+)
+def test_foreign_messages_get_an_explanation(backend_address, frames, cause):
+    with zmq.Context.instance().socket(zmq.DEALER) as socket:
+        socket.connect(backend_address)
+        socket.send_multipart(frames)
+        assert cause in unpack(socket.recv_multipart())["error"]
+
+
+def test_a_port_in_use_is_a_clear_error(backend_address):
+    port = backend_address.rpartition(":")[2]
+    done = subprocess.run(
+        [sys.executable, "-m", "dilo_backend", "serve", "--port", port], capture_output=True, text=True
+    )
+    assert done.returncode == 1
+    assert done.stderr.startswith(f"error: Cannot listen on 127.0.0.1, port {port}")
