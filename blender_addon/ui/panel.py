@@ -48,8 +48,10 @@ class DILO_PT_transfer(bpy.types.Panel):
             button.operator("dilo.transfer", icon="SHAPEKEY_DATA")
         if status.error:
             _message(layout, context, status.error, "ERROR")
+        elif status.progress and status.running:
+            _message(layout, context, status.progress.text, "SORTTIME")
         elif status.progress:
-            _message(layout, context, status.progress.text, "SORTTIME" if status.running else "CHECKMARK")
+            _message(layout, context, f"Last transfer: {status.progress.text}", "CHECKMARK")
 
 
 def _message(layout: Any, context: Any, text: str, icon: str) -> None:

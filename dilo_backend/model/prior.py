@@ -13,6 +13,10 @@ NEIGHBOURS = 250
 POSE_SLACK = 0.03
 # Artists' characters stray from the training set in ways that it barely varies.
 SHAPE_SLACK = 0.002
+# Enough examples to see where poses crowd, and the share of them that counts as usual.
+SURVEYED_POSES = 1024
+USUAL_SHARE = 0.15
+SHAPE_DEVIATIONS = (-3.0, 0.0, 3.0)
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,22 @@ def code_prior(model: Model, deformations: Tensor, caution: Caution) -> tuple[Te
     shape = caution.shape * _precision(model.shape_covariance, SHAPE_SLACK)
     precision = torch.stack([torch.block_diag(pose, shape) for pose in poses])
     return torch.cat([mean, model.shape_mean.expand(len(mean), -1)], 1), precision
+
+
+def usual_poses(model: Model) -> Tensor:
+    """Three codes (3, Z) from across the most crowded poses: for bodies, a T-pose to hanging arms."""
+    examples = model.example_deformations[:SURVEYED_POSES]
+    crowding = torch.cdist(examples, examples).quantile(0.02, 1)
+    crowded = examples[crowding <= crowding.quantile(USUAL_SHARE)]
+    along = crowded @ torch.linalg.svd(crowded - crowded.mean(0), full_matrices=False).Vh[0]
+    order = along.argsort()
+    return crowded[order[[0, len(order) // 2, -1]]]
+
+
+def contrasting_shapes(model: Model) -> Tensor:
+    """Shape codes (K, S) along the direction in which shapes differ most: for bodies, adults to toys."""
+    variances, directions = torch.linalg.eigh(model.shape_covariance)
+    return model.shape_mean + model.tensor(SHAPE_DEVIATIONS)[:, None] * variances[-1].sqrt() * directions[:, -1]
 
 
 def _precision(covariance: Tensor, slack: float) -> Tensor:

@@ -65,8 +65,12 @@ def pull_to(points: Tensor) -> Pull:
 
 def propose(model: Model, points: Tensor, rotation: Tensor) -> Fits:
     """The encoders' codes for points (B, P, 3) that `rotation` (B, 3, 3) would stand upright, placed on them."""
+    return place(model, *model.encode(points @ rotation), points, rotation)
+
+
+def place(model: Model, deformation: Tensor, shape: Tensor, points: Tensor, rotation: Tensor) -> Fits:
+    """Turn decoded templates by `rotation`, and give them the bounding boxes' centres and diagonals."""
     upright = points @ rotation
-    deformation, shape = model.encode(upright)
     decoded = model.generator(deformation, shape, slice(model.size.encoder_points))
     (low, high), (own_low, own_high) = upright.aminmax(dim=1), decoded.aminmax(dim=1)
     scale = (high - low).norm(dim=1) / (own_high - own_low).norm(dim=1)

@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from scipy.spatial.transform import Rotation
 from torch import Tensor
 
 from dilo_backend.errors import FitError
 from dilo_backend.model.dilo import Model
 from dilo_backend.model.prior import Caution
-from dilo_backend.transfer.fit import Fits, fit_ordered, improve, propose, surprise
+from dilo_backend.transfer.fit import Fits, fit_ordered, improve, surprise
 from dilo_backend.transfer.match import Matches, match, oriented_samples, oriented_vertices, snap
 from dilo_backend.transfer.prepare import Surface
+from dilo_backend.transfer.starts import favour, starts
 
 
 @dataclass(frozen=True)
@@ -34,8 +34,9 @@ ROUNDS = (
     Round(starts=1, steps=10, points=1536, reach=0.03, grip=0.05, caution=Caution(6e-8, 1e-6)),
 )
 SAMPLES_PER_VERTEX = 3
-# The encoders tolerate about half the angle between two of these.
-FACINGS = 8
+# Starts within 40 degrees of each other tend to end alike, so a few other orientations go on instead.
+ALIKE_TRACE = 2.53
+REPEAT_PENALTY = 1.3
 MAX_MISFIT = 0.05
 
 
@@ -77,12 +78,7 @@ def register(model: Model, surfaces: list[Surface]) -> Registration:
 
 def _search(model: Model, samples: Tensor) -> tuple[Fits, int]:
     """The best fit to any of a mesh's poses (K, S, 6), and which pose that is."""
-    proposals = []
-    for cloud in samples[..., :3]:
-        rotations = _orientations(cloud)
-        proposals.append(
-            propose(model, cloud.expand(len(rotations), -1, -1)[:, : model.size.encoder_points], rotations)
-        )
+    proposals = [starts(model, cloud) for cloud in samples[..., :3]]
     fits = Fits.joined(proposals)
     poses = torch.arange(len(samples)).repeat_interleave(len(proposals[0].scale))
 
@@ -90,16 +86,14 @@ def _search(model: Model, samples: Tensor) -> tuple[Fits, int]:
         vertices = oriented_vertices(fits.vertices(model), model.template)[:, :count]
         return match(vertices, samples[:, : SAMPLES_PER_VERTEX * count][poses])
 
+    def cost(batch: Tensor, judge: Round) -> Tensor:
+        misfit = matched(fits[batch], poses[batch], judge.points).misfit(judge.reach)
+        return (misfit + surprise(model, fits[batch], judge.caution)) / favour(fits.rotation[batch])
+
     judge = ROUNDS[0]
     for stage in ROUNDS:
-        cost = torch.cat(
-            [
-                matched(fits[batch], poses[batch], judge.points).misfit(judge.reach)
-                + surprise(model, fits[batch], judge.caution)
-                for batch in torch.arange(len(poses)).split(32)
-            ]
-        )
-        kept = cost.argsort()[: stage.starts].cpu()
+        costs = torch.cat([cost(batch, judge) for batch in torch.arange(len(poses)).split(32)])
+        kept = _varied_best(costs, fits.rotation, poses, stage.starts)
         fits, poses, judge = fits[kept], poses[kept], stage
         for _ in range(stage.steps):
             pull = matched(fits, poses, stage.points).pull(stage.reach, stage.grip)
@@ -107,11 +101,12 @@ def _search(model: Model, samples: Tensor) -> tuple[Fits, int]:
     return fits, int(poses[0])
 
 
-def _orientations(points: Tensor) -> Tensor:
-    """Rotations (R, 3, 3) that may stand the points upright: by the world's axes, and by their own."""
-    ups = Rotation.from_euler("XY", [(0, 0), (90, 0), (180, 0), (270, 0), (0, 90), (0, 270)], degrees=True)
-    facings = Rotation.from_rotvec(np.outer(np.arange(FACINGS) * 2 * np.pi / FACINGS, (0, 0, 1)))
-    world = torch.from_numpy(ups.as_matrix()[:, None] @ facings.as_matrix()).flatten(0, 1).to(points)
-    principal = torch.linalg.eigh(points.T.cov()).eigenvectors
-    quarter_turns = torch.from_numpy(Rotation.create_group("O").as_matrix()).to(points)
-    return torch.cat([world, principal * principal.det().sign() @ quarter_turns])
+def _varied_best(costs: Tensor, rotations: Tensor, poses: Tensor, count: int) -> Tensor:
+    """The cheapest fits, where each one taken makes those that stand the same way dearer."""
+    costs, kept = costs.cpu(), []
+    for _ in range(min(count, len(costs))):
+        kept.append(best := int(costs.argmin()))
+        alike = ((rotations * rotations[best]).sum((1, 2)).cpu() > ALIKE_TRACE) & (poses == poses[best])
+        costs = costs * REPEAT_PENALTY**alike
+        costs[best] = torch.inf
+    return torch.tensor(kept)

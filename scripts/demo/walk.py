@@ -28,7 +28,7 @@ def walk(figure: Figure) -> np.ndarray:
         turn(f"{side}UpLeg", x=-10 - 24 * np.sin(step))
         turn(f"{side}Leg", x=8 + 55 * np.maximum(np.cos(step + 0.45), 0) ** 2)
         turn(f"{side}Foot", x=-8 * np.sin(step))
-    turn("LeftArm", x=18 * np.sin(phase), y=72, z=18 * np.sin(phase))
+    turn("LeftArm", x=-15 - 12 * np.sin(phase), y=68, z=18 * np.sin(phase))
     turn("LeftForeArm", z=-25 + 12 * np.sin(phase))
     turn("RightArm", x=-80, y=-5, z=-15)
     turn("RightForeArm", z=-70 + 25 * np.sin(2 * phase))
