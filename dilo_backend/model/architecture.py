@@ -8,7 +8,7 @@ class Architecture:
     # The most that the template may have; a model records how many it got.
     vertices: int = 1536
     parts: int = 48
-    shape_size: int = 48
+    shape_size: int = 64
     deformation_size: int = 80
     width: int = 256
     blocks: int = 3

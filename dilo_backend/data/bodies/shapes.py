@@ -6,11 +6,13 @@ import numpy as np
 import torch
 
 from dilo_backend.data.bodies.figure import Figure, mirror_name
+from dilo_backend.data.bodies.outfits import dressed
 from dilo_backend.data.bodies.poses import angles_to_rotations
 from dilo_backend.errors import InputError
 
 # Standard deviation of a part's log size in the most stylised bodies.
 SPREAD = 0.26
+TOY_SHARE = 0.4
 # The chin lies this far below the head's joint, in neck lengths. A head grows upwards from there.
 CHIN_DEPTH = 0.75
 # A slouch or an arched back belongs to a character, and must not be read as a pose. Standard deviations
@@ -53,10 +55,11 @@ def random_figure(anny: Any, rng: np.random.Generator) -> Figure:
     phenotype = {label: rng.uniform() for label in anny.phenotype_labels} | {"age": rng.triangular(0, 0.7, 1)}
     figure = anny_figure(anny, phenotype)
     style = rng.uniform(0.1, 1)
-    toy = rng.uniform() if rng.uniform() < 0.35 else 0.0
+    toy = rng.uniform(0.15, 1.25) if rng.uniform() < TOY_SHARE else 0.0
+    stoutness = rng.uniform(-0.6, 1.3)
 
     def size(toy_size: float = 1.0, spread: float = 1.0) -> float:
-        return float(toy_size**toy * np.exp(rng.normal(0, SPREAD * style * spread)))
+        return float(toy_size ** (toy * rng.uniform(0.6, 1.2)) * np.exp(rng.normal(0, SPREAD * style * spread)))
 
     def limb(length: float, girth: float) -> tuple[float, float, float]:
         girth *= size(spread=0.6)
@@ -65,9 +68,9 @@ def random_figure(anny: Any, rng: np.random.Generator) -> Figure:
     def block(scale: float) -> tuple[float, float, float]:
         return limb(scale, scale)
 
-    bulk = size(1.8, 0.6)
+    bulk = size(1.8**stoutness, 0.6)
     torso, leg, arm = size(0.9, 0.5), size(0.38, 0.7), size(0.7, 0.6)
-    leg_girth, arm_girth, hand, foot = bulk * size(spread=0.5), bulk * size(1.3, 0.6), size(1.4), size(1.1, 0.8)
+    leg_girth, arm_girth, hand, foot = bulk * size(spread=0.5), bulk * size(1.3, 0.6), size(1.6), size(1.1, 0.8)
     head = size(4.0, 0.8)
     parts = {
         ("Hips", "LHipJoint"): limb(torso, bulk),
@@ -78,7 +81,7 @@ def random_figure(anny: Any, rng: np.random.Generator) -> Figure:
         ("LeftShoulder",): limb(size(), bulk)[::-1],
         ("LeftArm",): limb(arm, arm_girth)[::-1],
         ("LeftForeArm",): limb(arm, arm_girth)[::-1],
-        ("LeftHand", "LThumb", "LeftFingerBase", "LeftHandFinger1"): limb(hand, hand * size(1.3, 0.5))[::-1],
+        ("LeftHand", "LThumb", "LeftFingerBase", "LeftHandFinger1"): np.multiply(block(hand), (1, 1.2**toy, size(1.9, 0.7))),
         ("LeftUpLeg",): limb(leg, leg_girth),
         ("LeftLeg",): limb(leg, leg_girth),
         ("LeftFoot", "LeftToeBase"): np.multiply(block(foot), (size(1.3, 0.5), 1, size(1.3))),
@@ -88,7 +91,8 @@ def random_figure(anny: Any, rng: np.random.Generator) -> Figure:
     top, neck = figure.bones.index("Head"), figure.bones.index("Neck")
     shifts = np.zeros_like(scales)
     shifts[top, 2] = (scales[top, 2] - 1) * CHIN_DEPTH * (figure.joints[top, 2] - figure.joints[neck, 2])
-    return figure.restyled(scales, _random_posture(figure.bones, style, rng), shifts)
+    restyled = figure.restyled(scales, _random_posture(figure.bones, style, rng), shifts)
+    return dressed(restyled, min(style + toy, 1), rng)
 
 
 def _random_posture(bones: list[str], style: float, rng: np.random.Generator) -> np.ndarray:
