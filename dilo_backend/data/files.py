@@ -52,7 +52,7 @@ def read_sequence(files: list[Path], name: str) -> Clip:
     first = clips[0].frame(0)
     for clip in clips[1:]:
         clip.check_topology(first)
-    return Clip(np.concatenate([clip.vertices for clip in clips]), first.faces, clips[0].rest, name)
+    return Clip(np.concatenate([clip.vertices for clip in clips]), first.faces, clips[0].rest, name, first.landmarks)
 
 
 def read_mesh(path: str | Path) -> Mesh:

@@ -1,26 +1,41 @@
 """The meshes that cross module boundaries, checked once when they are made."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from dilo_backend.errors import InputError
 
 
+def no_landmarks() -> np.ndarray:
+    return np.zeros(0, np.int64)
+
+
 @dataclass(frozen=True, eq=False)
 class Mesh:
-    """Vertices (V, 3) and triangles (F, 3). Errors call the mesh by `name`."""
+    """Vertices (V, 3) and triangles (F, 3). Errors call the mesh by `name`.
+
+    `landmarks` (L,) are vertices that match, in order, those of the other mesh in a transfer.
+    """
 
     vertices: np.ndarray
     faces: np.ndarray
     name: str = "mesh"
+    landmarks: np.ndarray = field(default_factory=no_landmarks)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "vertices", checked_vertices(self.vertices, 2, self.name))
         object.__setattr__(self, "faces", _checked_faces(self.faces, len(self.vertices), self.name))
+        object.__setattr__(self, "landmarks", _checked_landmarks(self.landmarks, len(self.vertices), self.name))
 
-    @property
+    @cached_property
+    def used(self) -> np.ndarray:
+        """Marks the vertices (V,) that belong to a face."""
+        return np.bincount(self.faces.ravel(), minlength=len(self.vertices)) > 0
+
+    @cached_property
     def topology(self) -> str:
         """A digest that is equal for meshes with the same vertex count and triangles."""
         return f"{len(self.vertices)}-{hashlib.sha256(self.faces.tobytes()).hexdigest()}"
@@ -34,11 +49,13 @@ class Clip:
     faces: np.ndarray
     rest: np.ndarray | None = None
     name: str = "clip"
+    landmarks: np.ndarray = field(default_factory=no_landmarks)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "vertices", checked_vertices(self.vertices, 3, self.name))
         count = self.vertices.shape[1]
         object.__setattr__(self, "faces", _checked_faces(self.faces, count, self.name))
+        object.__setattr__(self, "landmarks", _checked_landmarks(self.landmarks, count, self.name))
         if self.rest is not None:
             rest = checked_vertices(self.rest, 2, f"{self.name} (rest)")
             if len(rest) != count:
@@ -46,7 +63,12 @@ class Clip:
             object.__setattr__(self, "rest", rest)
 
     def frame(self, index: int) -> Mesh:
-        return Mesh(self.vertices[index], self.faces, self.name)
+        return Mesh(self.vertices[index], self.faces, self.name, self.landmarks)
+
+    def poses(self) -> list[Mesh]:
+        """What may be registered: the rest mesh, or else any frame."""
+        poses = self.vertices if self.rest is None else [self.rest]
+        return [Mesh(vertices, self.faces, self.name, self.landmarks) for vertices in poses]
 
     def check_topology(self, other: Mesh) -> None:
         if self.vertices.shape[1] != len(other.vertices) or not np.array_equal(self.faces, other.faces):
@@ -79,3 +101,12 @@ def _checked_faces(faces: np.ndarray, vertex_count: int, name: str) -> np.ndarra
     if array.min() < 0 or array.max() >= vertex_count:
         raise InputError(f"{name} has faces that point outside its {vertex_count} vertices")
     return np.require(array, np.int64, ["C", "W"])
+
+
+def _checked_landmarks(landmarks: np.ndarray, vertex_count: int, name: str) -> np.ndarray:
+    array = np.asarray(landmarks)
+    if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
+        raise InputError(f"{name} needs a list of vertex numbers as landmarks, not {array.dtype} {array.shape}")
+    if ((array < 0) | (array >= vertex_count)).any():
+        raise InputError(f"{name} has landmarks outside its vertices 0 to {vertex_count - 1}")
+    return array.astype(np.int64)

@@ -6,7 +6,7 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from dilo_backend.data.mesh import Clip
+from dilo_backend.data.mesh import Clip, no_landmarks
 from dilo_backend.data.output import replacing
 from dilo_backend.errors import InputError
 
@@ -26,7 +26,8 @@ def read_npz(path: Path) -> Clip:
         if key not in arrays:
             raise InputError(f"{path} has no '{key}' array")
     vertices = arrays["vertices"]
-    return Clip(vertices[None] if vertices.ndim == 2 else vertices, arrays["faces"], arrays.get("rest"), str(path))
+    frames = vertices[None] if vertices.ndim == 2 else vertices
+    return Clip(frames, arrays["faces"], arrays.get("rest"), str(path), arrays.get("landmarks", no_landmarks()))
 
 
 def write_npz(path: Path, **arrays: Any) -> None:

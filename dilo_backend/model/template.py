@@ -48,6 +48,11 @@ class Template:
         return dijkstra(graph, indices=np.arange(self.node_count))
 
     @cached_property
+    def links(self) -> np.ndarray:
+        """The pairs of nodes (E, 2) whose territories meet."""
+        return unique_edges(self.node_distances.argmin(0)[self.faces])
+
+    @cached_property
     def patches(self) -> np.ndarray:
         """Each node's weights (N, V) on the vertices around it; rows sum to one."""
         reach = self.node_distances / (PATCH_RADIUS * self.spacing)

@@ -10,12 +10,13 @@ import numpy as np
 import torch
 
 from blender_addon.link.wire import Message
-from dilo_backend.data.mesh import Clip, Mesh, checked_vertices
+from dilo_backend.data.mesh import Clip, Mesh, checked_vertices, no_landmarks
 from dilo_backend.errors import InputError
 from dilo_backend.model.dilo import Model, best_device
 from dilo_backend.model.storage import DEFAULT_MODEL
-from dilo_backend.transfer.pipeline import Transfer, register_poses
-from dilo_backend.transfer.register import Registration
+from dilo_backend.transfer.pipeline import Transfer
+from dilo_backend.transfer.registration import Registration
+from dilo_backend.transfer.route import AUTO, loaded_model, register_poses, routes_for
 
 # Enough for a few characters tried with clip after clip.
 CACHED_REGISTRATIONS = 8
@@ -24,7 +25,7 @@ CACHED_REGISTRATIONS = 8
 class Operations:
     def __init__(self, models: dict[str, Model]) -> None:
         self._models = models
-        self._registrations: dict[tuple[str, str, bytes], Registration] = {}
+        self._registrations: dict[tuple[object, ...], Registration] = {}
 
     def hello(self) -> Message:
         return {"release": version("dilo-blender"), "device": str(best_device())}
@@ -59,23 +60,25 @@ class Operations:
         source, source_faces, target, target_faces = (
             field(request, name, np.ndarray) for name in ("source", "source_faces", "target", "target_faces")
         )
-        survey = Clip(source, source_faces, request.get("rest"), str(request.get("source_name", "The source")))
-        still = Mesh(target, target_faces, str(request.get("target_name", "The target")))
-        return Transfer(self._model(request), survey, still, registered)
+        source_labels, target_labels = (
+            (str(request.get(f"{side}_name", f"The {side}")), request.get(f"{side}_landmarks", no_landmarks()))
+            for side in ("source", "target")
+        )
+        survey = Clip(source, source_faces, request.get("rest"), *source_labels)
+        routes = routes_for(str(request.get("model", AUTO)), self._models)
+        return Transfer(routes, survey, Mesh(target, target_faces, *target_labels), registered)
 
     def frames(self, request: Message, transfer: Transfer) -> Message:
         motion = transfer(checked_vertices(field(request, "vertices", np.ndarray), 3, transfer.source_name))
         return {"deformed": motion.deformed, "root": motion.root}
 
     def _model(self, request: Message) -> Model:
-        name = str(request.get("model", DEFAULT_MODEL))
-        if name not in self._models:
-            raise InputError(f"The backend has no model '{name}'; it has: {', '.join(self._models)}")
-        return self._models[name]
+        return loaded_model(str(request.get("model", DEFAULT_MODEL)), self._models)
 
     def _registered(self, model: Model, poses: list[Mesh]) -> Registration:
         """A registration, cached by content; the one used longest ago makes room."""
-        key = model.name, poses[0].topology, hashlib.sha256(np.stack([pose.vertices for pose in poses]).data).digest()
+        content = hashlib.sha256(np.stack([pose.vertices for pose in poses]).data).digest()
+        key = model.name, poses[0].name, poses[0].topology, poses[0].landmarks.tobytes(), content
         known = key in self._registrations
         self._registrations[key] = self._registrations.pop(key) if known else register_poses(model, poses)
         if len(self._registrations) > CACHED_REGISTRATIONS:

@@ -6,8 +6,7 @@ import torch
 from torch import Tensor
 
 from dilo_backend.geometry.rotations import patch_rotations, rotate
-from dilo_backend.model.dilo import Model
-from dilo_backend.transfer.fit import Fits
+from dilo_backend.transfer.registration import Registration
 
 
 @dataclass(frozen=True)
@@ -19,18 +18,15 @@ class Frames:
 
 
 class Body:
-    """The template as fitted to one mesh, in the model's space, seen as local frames."""
+    """The template as fitted to one mesh, in the template's space, seen as local frames."""
 
-    def __init__(self, model: Model, fit: Fits) -> None:
-        self.model, self.shape = model, fit.shape
-        self.patches = model.tensor(model.template.patches)
-        self.vertices = model.generator(fit.deformation, fit.shape)[0]
+    def __init__(self, registration: Registration) -> None:
+        self.registration, self.vertices = registration, registration.vertices
+        self.patches = registration.tensor(registration.template.patches)
         self.nodes = self.vertices[: len(self.patches)]
-        core = model.tensor(model.template.core[: len(self.patches)])
+        core = registration.tensor(registration.template.core[: len(self.patches)])
         self.core = core / core.sum()
-
-    def posed(self, deformations: Tensor) -> Frames:
-        return self.follow(self.vertices, self.model.generator(deformations, self.shape))
+        self.still = Frames(self.nodes[None], torch.eye(3).to(core).expand(1, len(core), 3, 3))
 
     def follow(self, before: Tensor, after: Tensor) -> Frames:
         """Move the nodes rigidly with their patches, as points in template order go from (V, 3) to (T, V, 3)."""

@@ -4,21 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from scipy import sparse
-from scipy.sparse.linalg import splu
 from scipy.spatial import KDTree
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from dilo_backend.geometry.graph import laplacian
 from dilo_backend.model.template import Template
 from dilo_backend.transfer.fit import Pull
 from dilo_backend.transfer.prepare import Surface
 
 # Opposite normals count as twice this distance, about a limb's width: touching limbs are told apart.
 NORMAL_LENGTH = 0.03
-# The template's resistance to uneven displacement in each round of `snap`.
-SNAP_STIFFNESS = (10.0, 4.0, 2.0, 1.0)
+# More samples than this for each vertex change a fit no further.
+SAMPLES_PER_VERTEX = 3
 
 
 @dataclass(frozen=True)
@@ -87,18 +84,3 @@ def match(vertices: Tensor, samples: Tensor) -> Matches:
 def nearest(queries: Tensor, among: Tensor) -> np.ndarray:
     """Each query's nearest neighbour, for sets too large for a matrix of distances."""
     return np.asarray(KDTree(among.cpu().numpy()).query(queries.cpu().numpy(), workers=-1)[1])
-
-
-def snap(vertices: Tensor, samples: Tensor, template: Template, reach: float) -> Tensor:
-    """Move fitted vertices (V, 3) smoothly onto what the model cannot shape: clothes, hair, another face."""
-    count = len(vertices)
-    links = laplacian(template.edges, np.ones(len(template.edges)), count)
-    smoothness = sparse.kron(links, np.eye(3) / count, format="csc")
-    moved = vertices
-    for stiffness in SNAP_STIFFNESS:
-        pull = match(oriented_vertices(moved, template)[None], samples[None]).pull(reach, grip=0.2)
-        force = pull.force[0] - (pull.stiffness[0] @ vertices[..., None])[..., 0]
-        blocks = sparse.bsr_array((pull.stiffness[0].cpu().numpy(), np.arange(count), np.arange(count + 1)))
-        system = splu((smoothness * stiffness + blocks).tocsc(), permc_spec="MMD_AT_PLUS_A")
-        moved = vertices + torch.from_numpy(system.solve(force.cpu().numpy().ravel())).to(vertices).view(-1, 3)
-    return moved

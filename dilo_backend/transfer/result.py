@@ -23,13 +23,15 @@ class Motion:
 
 @dataclass(frozen=True)
 class Report:
-    """Which model ran, and how far it stayed from each mesh, as a share of that mesh's size."""
+    """Which model ran, if any, and how far it stayed from each mesh, as a share of that mesh's size."""
 
-    model: str
+    model: str | None
     source_misfit: float
     target_misfit: float
 
     def __str__(self) -> str:
+        if self.model is None:
+            return f"no model, meshes matched directly, misfit {self.target_misfit:.1%}"
         return f"model '{self.model}', misfit: source {self.source_misfit:.1%}, target {self.target_misfit:.1%}"
 
 

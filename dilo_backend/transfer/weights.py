@@ -1,5 +1,7 @@
 """Smooth weights that tie a mesh's vertices to the template's nodes, following the mesh's own surface."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import torch
 from scipy import sparse
@@ -10,7 +12,7 @@ from dilo_backend.geometry.graph import adjacency, edge_lengths, laplacian, uniq
 from dilo_backend.geometry.surface import corner_matrix, face_areas
 from dilo_backend.model.template import Template
 from dilo_backend.transfer.match import nearest, oriented_samples, oriented_vertices
-from dilo_backend.transfer.register import Registration
+from dilo_backend.transfer.registration import Registration
 
 # Lengths are for a surface of area one, on which 0.01 is 13 mm of a person.
 WELD_DISTANCE = 1e-5
@@ -20,12 +22,24 @@ CELL = 0.008
 SPREAD = 0.015
 # What cannot be seen follows the surface that it is joined to, and only failing that the nearest one.
 HIDDEN_TRUST = 0.01
+# A brim or a cape that stands further than this off the template follows what it is joined to.
+TRUSTED_GAP = 0.04
 NODES_PER_VERTEX = 10
 
 
-def node_weights(registration: Registration, template: Template) -> tuple[np.ndarray, np.ndarray]:
-    """Each vertex's nodes (W, K) and their weights (W, K). Coincident vertices get equal ones, so seams hold."""
-    surface = registration.surface
+@dataclass(frozen=True)
+class Binding:
+    """Each vertex's nodes (W, K), their weights (W, K) and its loose piece (W,); each piece's weights (P, N)."""
+
+    nodes: np.ndarray
+    weights: np.ndarray
+    pieces: np.ndarray
+    piece_weights: sparse.csr_array
+
+
+def bind(registration: Registration) -> Binding:
+    """Coincident vertices are bound alike, so seams hold."""
+    surface, template = registration.surface, registration.template
     vertices, faces, twin = _welded(surface.normalised(surface.mesh.vertices), surface.mesh.faces)
     edges = unique_edges(faces)
     cluster = _clusters(vertices, edges)
@@ -38,12 +52,13 @@ def node_weights(registration: Registration, template: Template) -> tuple[np.nda
 
     # Every outer sample votes for its template vertex, at the corners of its triangle.
     votes = nearest(oriented_samples(surface), oriented_vertices(registration.points, template))
-    corners = corner_matrix(cluster[faces[surface.triangles]], surface.barycentric, count)
+    gaps = np.linalg.norm(surface.points - registration.points.cpu().numpy()[votes], axis=1)
+    trust = 1 / (1 + (gaps / TRUSTED_GAP) ** 4)
+    corners = corner_matrix(cluster[faces[surface.triangles]], surface.barycentric * trust[:, None], count)
     ballot = sparse.eye_array(len(template.vertices), format="csr")
     closest = nearest(torch.from_numpy(centres), torch.from_numpy(surface.points))
-    evidence = (
-        corners.T @ ballot[votes] / len(votes) + sparse.diags_array(HIDDEN_TRUST * areas) @ ballot[votes[closest]]
-    )
+    hidden = sparse.diags_array(HIDDEN_TRUST * areas * (trust[closest] + HIDDEN_TRUST)) @ ballot[votes[closest]]
+    evidence = corners.T @ ballot[votes] / len(votes) + hidden
 
     conductance = np.minimum(areas[links].mean(1) / (edge_lengths(centres, links) ** 2 + 1e-12) / 2, 1)
     system = sparse.diags_array(evidence.sum(1)) + SPREAD**2 * laplacian(links, conductance, count)
@@ -61,7 +76,9 @@ def node_weights(registration: Registration, template: Template) -> tuple[np.nda
         for at in range(0, len(vertices), 20_000)
     ]
     nodes, weights = (np.concatenate(parts)[twin] for parts in zip(*blocks, strict=True))
-    return nodes, weights
+    pieces = connected_components(adjacency(links, np.ones(len(links)), count), directed=False)[1]
+    piece_weights = sparse.csr_array((evidence.sum(1), (pieces, np.arange(count)))) @ kept
+    return Binding(nodes, weights, pieces[cluster[twin]], piece_weights)
 
 
 def _welded(vertices: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

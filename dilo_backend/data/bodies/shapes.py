@@ -81,7 +81,9 @@ def random_figure(anny: Any, rng: np.random.Generator) -> Figure:
         ("LeftShoulder",): limb(size(), bulk)[::-1],
         ("LeftArm",): limb(arm, arm_girth)[::-1],
         ("LeftForeArm",): limb(arm, arm_girth)[::-1],
-        ("LeftHand", "LThumb", "LeftFingerBase", "LeftHandFinger1"): np.multiply(block(hand), (1, 1.2**toy, size(1.9, 0.7))),
+        ("LeftHand", "LThumb", "LeftFingerBase", "LeftHandFinger1"): np.multiply(
+            block(hand), (1, 1.2**toy, size(1.9, 0.7))
+        ),
         ("LeftUpLeg",): limb(leg, leg_girth),
         ("LeftLeg",): limb(leg, leg_girth),
         ("LeftFoot", "LeftToeBase"): np.multiply(block(foot), (size(1.3, 0.5), 1, size(1.3))),

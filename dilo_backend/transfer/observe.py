@@ -1,0 +1,49 @@
+"""Step 3, first half: read each source frame as a rigid motion and local frames."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from torch import Tensor
+
+from dilo_backend.geometry.rotations import best_rotation
+from dilo_backend.geometry.surface import corner_matrix
+from dilo_backend.transfer.frames import Body, Frames
+from dilo_backend.transfer.match import nearest, oriented_samples, oriented_vertices
+from dilo_backend.transfer.registration import Registration
+
+
+@dataclass(frozen=True)
+class Observed:
+    """Source frames in the template's space, less the core's `turn` (T, 3, 3) and then its `travel` (T, 3)."""
+
+    frames: Frames
+    turn: Tensor
+    travel: Tensor
+
+
+class Observer:
+    def __init__(self, source: Body) -> None:
+        self.body, self.reader = source, _reader(source.registration)
+        self.anchors = self._read(source.registration.surface.mesh.vertices[None])[0]
+
+    def __call__(self, vertices: np.ndarray) -> Observed:
+        """Read frames (T, V, 3). Each depends on no other, so clips may be cut anywhere."""
+        moved = self.body.follow(self.anchors, self._read(vertices))
+        turn = best_rotation(self.body.nodes, moved.positions, self.body.core)
+        travel = self.body.core @ moved.positions
+        frames = Frames((moved.positions - travel[:, None]) @ turn, turn.mT[:, None] @ moved.rotations)
+        return Observed(frames, turn, travel)
+
+    def _read(self, vertices: np.ndarray) -> Tensor:
+        return self.body.registration.from_world(np.stack([self.reader @ frame for frame in vertices]))
+
+
+def _reader(source: Registration) -> sparse.csr_array:
+    """The matrix that picks, from a frame's vertices, the spot under each template vertex."""
+    surface, template = source.surface, source.template
+    count = len(surface.mesh.vertices)
+    if source.ordered:
+        return sparse.eye_array(count, format="csr", dtype=np.float32)[template.indices]
+    spots = nearest(oriented_vertices(source.points, template), oriented_samples(surface))
+    return corner_matrix(surface.mesh.faces[surface.triangles[spots]], surface.barycentric[spots], count)
