@@ -15,14 +15,17 @@ FOOT_HEIGHT = 0.1
 CONTACT_DEPTH = 0.015
 LIFTED = 0.15
 # In leg lengths. Beyond this a leg would visibly stretch, and a little sliding is the lesser evil.
-MAX_SHIFT = 0.08
+MAX_SHIFT = 0.15
+# Where the legs join the trunk, and how widely, as a share of the way down them.
+HIP_LEVEL = 0.12
+HIP_BAND = 0.06
 
 
 class Feet:
     """A foot near the floor goes where the source's is, scaled like the travel, at its own stance's offset.
 
-    So it rests whenever the source's rests, with no frame depending on another. The body follows the feet's
-    mean, which `anchor` (N,) weighs, and the legs give way by the remainder.
+    So it rests whenever the source's rests, with no frame depending on another. The body travels by its
+    hips, which `anchor` (N,) weighs, and the legs give way.
     """
 
     def __init__(self, source: Body, target: Body) -> None:
@@ -31,8 +34,9 @@ class Feet:
         heights = giver.standing[: len(source.nodes), 2] - giver.standing[:, 2].min()
         members = _feet(giver.template, (heights < FOOT_HEIGHT * self.source_leg).cpu().numpy())
         self.members = giver.tensor(members)
-        self.anchor = (self.members / self.members.sum(1, keepdim=True)).mean(0) if len(members) else source.core
         self.legs = giver.tensor(_legs(giver.template, members))
+        hips = (-((self.legs.sum(1) - HIP_LEVEL) / HIP_BAND).square()).exp()
+        self.anchor = hips / hips.sum() if len(members) else source.core
         source_stands, stands = (
             body.follow(body.vertices, body.registration.standing[None]) for body in (source, target)
         )
