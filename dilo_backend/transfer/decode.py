@@ -23,7 +23,7 @@ class FrameDecoder:
 
     def __init__(self, model: Model | None, source: Body, target: Body) -> None:
         self.source, self.target = source, target
-        self.encoder = model and PoseEncoder(model, source)
+        self.encoder = PoseEncoder(model, source) if model else None
         links, count = source.registration.template.links, len(source.nodes)
         self.first, self.second = torch.as_tensor(links.T, device=source.nodes.device)
         stiffness = laplacian(links, np.ones(len(links)), count).toarray() + ANCHORING * np.eye(count)

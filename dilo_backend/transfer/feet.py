@@ -24,8 +24,9 @@ HIP_BAND = 0.06
 class Feet:
     """A foot near the floor goes where the source's is, scaled like the travel, at its own stance's offset.
 
-    So it rests whenever the source's rests, with no frame depending on another. The body travels by its
-    hips, which `anchor` (N,) weighs, and the legs give way.
+    So it rests whenever the source's rests, with no frame depending on another. The legs give way for
+    that, and half of what they would share goes to the body, which travels by a point between hips and feet:
+    the nodes that `anchor` (N,) weighs.
     """
 
     def __init__(self, source: Body, target: Body) -> None:
@@ -36,7 +37,8 @@ class Feet:
         self.members = giver.tensor(members)
         self.legs = giver.tensor(_legs(giver.template, members))
         hips = (-((self.legs.sum(1) - HIP_LEVEL) / HIP_BAND).square()).exp()
-        self.anchor = hips / hips.sum() if len(members) else source.core
+        feet = normalize(self.members, 1).mean(0)
+        self.anchor = (hips / hips.sum() + feet) / 2 if len(members) else source.core
         source_stands, stands = (
             body.follow(body.vertices, body.registration.standing[None]) for body in (source, target)
         )

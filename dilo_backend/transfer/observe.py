@@ -3,14 +3,21 @@
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from scipy import sparse
 from torch import Tensor
 
 from dilo_backend.geometry.rotations import best_rotation
 from dilo_backend.geometry.surface import corner_matrix
+from dilo_backend.transfer.clusters import Clusters
 from dilo_backend.transfer.frames import Body, Frames
 from dilo_backend.transfer.match import nearest, oriented_samples, oriented_vertices
 from dilo_backend.transfer.registration import Registration
+from dilo_backend.transfer.votes import count_votes
+
+# What distance along the template counts for in choosing a spot: a hand hidden against a thigh is then read
+# from the rest of the hand, and not from the thigh.
+LIMB_WEIGHT = 0.15
 
 
 @dataclass(frozen=True)
@@ -45,5 +52,9 @@ def _reader(source: Registration) -> sparse.csr_array:
     count = len(surface.mesh.vertices)
     if source.ordered:
         return sparse.eye_array(count, format="csr", dtype=np.float32)[template.indices]
-    spots = nearest(oriented_vertices(source.points, template), oriented_samples(surface))
+    votes = count_votes(source, Clusters(surface))
+    spots = nearest(
+        torch.cat([oriented_vertices(source.points, template).cpu(), LIMB_WEIGHT * torch.from_numpy(votes.places)], 1),
+        torch.cat([oriented_samples(surface), LIMB_WEIGHT * torch.from_numpy(votes.consensus)], 1),
+    )
     return corner_matrix(surface.mesh.faces[surface.triangles[spots]], surface.barycentric[spots], count)

@@ -33,7 +33,7 @@ class Transfer:
         paired = pair(routes, survey.poses(), target, registered)  # Steps 1 and 2.
         giver, taker = Body(paired.source), Body(paired.target)
         self.source_name, self._source_count = survey.name, survey.vertices.shape[1]
-        self.report = Report(paired.model and paired.model.name, paired.source.misfit, paired.target.misfit)
+        self.report = Report(paired.model.name if paired.model else None, paired.source.misfit, paired.target.misfit)
         self.observe = Observer(giver)
         self.decode = FrameDecoder(paired.model, giver, taker)
         self.plant = Feet(giver, taker)

@@ -18,7 +18,9 @@ VERTICES = 1536
 NORMAL_LENGTH = 0.012
 # The share of the height that touches the floor, and how much likelier each of UP_AXES is to be up.
 SOLE_HEIGHT = 0.05
-UP_ODDS = (1.0, 0.3, 0.03, 0.03, 0.03, 0.03)
+UP_ODDS = (1.0, 0.4, 0.05, 0.05, 0.05, 0.05)
+# Most characters are modelled standing on the plane through the origin.
+FLOOR_ODDS = 4
 
 
 def stand_in(surface: Surface) -> Registration:
@@ -27,7 +29,7 @@ def stand_in(surface: Surface) -> Registration:
     chosen = _spread(torch.from_numpy(samples), min(VERTICES, len(samples)))
     points = surface.points[chosen]
     # Each sample joins the three vertices nearest to it, wound to face its way.
-    faces = KDTree(samples[chosen]).query(samples, 3)[1]
+    faces = np.asarray(KDTree(samples[chosen]).query(samples, 3)[1])
     first, second, third = points[faces.T]
     backwards = (np.cross(second - first, third - first) * surface.normals).sum(1) < 0
     faces[backwards] = faces[backwards, ::-1]
@@ -49,9 +51,12 @@ def upright(surface: Surface) -> Tensor:
 
     def footing(rotation: Tensor) -> float:
         points = surface.points @ rotation.numpy()
-        lowest = points[points[:, 2] <= points[:, 2].min() + SOLE_HEIGHT * np.ptp(points[:, 2]), :2]
-        # Gives a single point a hull too.
-        return ConvexHull(np.concatenate([lowest, lowest[0] + 0.03 * np.array([(1, 0), (0, 1), (-1, -1)])])).volume
+        low, sole = points[:, 2].min(), SOLE_HEIGHT * np.ptp(points[:, 2])
+        lowest = points[points[:, 2] <= low + sole, :2]
+        # The small triangle gives a single point a hull too.
+        hull = ConvexHull(np.concatenate([lowest, lowest[0] + 0.03 * np.array([(1, 0), (0, 1), (-1, -1)])]))
+        on_floor = abs(low + surface.centre @ rotation[:, 2].numpy() / surface.size) < sole
+        return hull.volume**0.5 * (FLOOR_ODDS if on_floor else 1)
 
     return UP_AXES[np.argmax([odds * footing(rotation) for odds, rotation in zip(UP_ODDS, UP_AXES, strict=True)])]
 

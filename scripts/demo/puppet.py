@@ -7,7 +7,8 @@ from dilo_backend.data.bodies.figure import Figure
 
 Point = tuple[float, float, float]
 # Each bone's parent and joint, then its pieces as (centre, radii). The right side mirrors the left.
-BONES: dict[str, tuple[str, Point, list[tuple[Point, Point]]]] = {
+Bones = dict[str, tuple[str, Point, list[tuple[Point, Point]]]]
+BONES: Bones = {
     "Hips": ("", (0, 0, 0.8), [((0, 0.01, 0.81), (0.165, 0.115, 0.12))]),
     "LowerBack": ("Hips", (0, 0.01, 0.88), [((0, 0, 0.96), (0.13, 0.105, 0.12))]),
     "Spine1": ("LowerBack", (0, 0.01, 1.05), [((0, 0, 1.15), (0.18, 0.125, 0.16))]),
@@ -27,11 +28,15 @@ BLUNTNESS = 0.75
 
 
 def puppet(subdivisions: int = 3) -> Figure:
+    return assembled(BONES, subdivisions)
+
+
+def assembled(table: Bones, subdivisions: int) -> Figure:
     ball = trimesh.creation.icosphere(subdivisions)
     blunt = np.sign(ball.vertices) * np.abs(ball.vertices) ** BLUNTNESS
     bones: list[str] = []
     parents, joints, pieces, owners = [], [], [], []
-    for name, (parent, joint, shapes) in BONES.items():
+    for name, (parent, joint, shapes) in table.items():
         for side, mirror in [("Left", (1, 1, 1)), ("Right", (-1, 1, 1))][: 2 if "Left" in name else 1]:
             parents.append(bones.index(parent.replace("Left", side)) if parent else -1)
             joints.append(np.multiply(joint, mirror))

@@ -48,11 +48,14 @@ def test_a_model_from_train_transfers_a_folder_of_meshes_to_a_folder(tmp_path):
         (["transfer", CLIP, CLIP, "-o", "{out}.npz"], "has 28 frames, where one still mesh is needed"),
         (["transfer", "{out}.npz", CLIP, "-o", "{out}.npz"], "is one of the inputs"),
         (["transfer", CLIP, CLIP, "-o", "{out}.obj"], "an .npz or as a folder"),
+        (["transfer", CLIP, "{mesh}", "-o", "{out}.npz", "--landmark", "3"], "two vertex numbers"),
+        (["transfer", CLIP, "{mesh}", "-o", "{out}.npz", "--landmark", "3:8"], "landmarks outside its vertices 0 to 7"),
         (["train", "nowhere", "-o", "{out}.safetensors"], "nowhere is not a folder"),
     ],
 )
 def test_bad_input_is_one_line_and_writes_nothing(tmp_path, words, cause):
-    done = dilo(*(str(word).replace("{out}", str(tmp_path / "out")) for word in words))
+    trimesh.creation.box().export(mesh := tmp_path / "box.ply")
+    done = dilo(*(word.format(out=tmp_path / "out", mesh=mesh) if isinstance(word, str) else word for word in words))
     assert (done.returncode, done.stderr.count("\n")) == (1, 1)
     assert cause in done.stderr
-    assert not list(tmp_path.iterdir())
+    assert list(tmp_path.iterdir()) == [mesh]

@@ -54,6 +54,12 @@ def test_chunks_report_progress_and_match_the_python_function(client, meshes, wa
     np.testing.assert_allclose(moved, walked.vertices, atol=1e-3)
 
 
+def test_a_request_may_choose_the_route_and_give_landmarks(client, meshes):
+    with pytest.raises(TransferError, match="Walker has 1 and Puppet has 0"):
+        client.call("bind", **meshes, source_landmarks=np.array([5]))
+    assert client.call("bind", **meshes, model="none")["model"] is None
+
+
 def test_cancel_is_answered_during_a_fit_and_ends_the_job(client, meshes, walker):
     job = client.send("bind", **meshes | {"rest": 1.5 * walker.rest})  # A mesh that is not cached.
     client.call("cancel", job=job)

@@ -6,19 +6,21 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-import trimesh
 from scipy.spatial.transform import Rotation
 
 from blender_addon.link.schedule import survey_frames
 from dilo_backend.data.mesh import Clip, Mesh
-from dilo_backend.errors import FitError, InputError
+from dilo_backend.errors import InputError
 from dilo_backend.transfer.pipeline import Transfer, transfer
+from dilo_backend.transfer.route import routes_for
 from scripts.demo.puppet import puppet
 from scripts.demo.walk import walk
 from tests.measures import pose_error
 
 # The puppet's own skeleton is the truth. Standing still misses it by over ten percent.
 CLOSE = 0.02
+# Another order or placement draws other surface samples, so the fit differs by this much at most.
+SAME = 0.004
 
 
 def test_the_target_moves_as_its_own_skeleton_would(walked, truth, still):
@@ -75,18 +77,43 @@ def test_seams_stay_shut_in_a_triangle_soup_with_flipped_faces_and_a_stray_verte
 def test_a_frame_comes_out_the_same_in_any_chunk_and_any_run(walker, still, walked, body_model):
     survey = replace(walker, vertices=walker.vertices[survey_frames(len(walker.vertices))])
     frames = [20, 3, 20]
-    again = Transfer(body_model, survey, still)(walker.vertices[frames])
+    again = Transfer(routes_for(body_model), survey, still)(walker.vertices[frames])
     np.testing.assert_allclose(again.vertices, walked.vertices[frames], atol=1e-4)
 
 
-@pytest.mark.parametrize(
-    "shape",
-    [trimesh.creation.box(), trimesh.creation.icosphere(), trimesh.creation.torus(1, 0.2), trimesh.creation.cone(1, 4)],
-    ids=["cube", "ball", "ring", "cone"],
-)
-def test_what_is_no_body_is_an_error_and_not_a_mangled_mesh(walker, body_model, shape):
-    with pytest.raises(FitError, match=r"prop does not fit the 'body' model.*train a model"):
-        transfer(walker, Mesh(shape.vertices, shape.faces, "prop"), body_model)
+def test_equal_source_frames_give_equal_results_so_loops_close(walker, still, body_model):
+    looped = replace(walker, vertices=np.concatenate([walker.vertices, walker.vertices]))
+    first, second = np.split(transfer(looped, still, body_model).vertices, 2)
+    np.testing.assert_allclose(first, second, atol=1e-4)
+
+
+def shuffled(vertices, faces):
+    rng = np.random.default_rng(0)
+    order = rng.permutation(vertices.shape[-2])
+    return order, rng.permutation(np.argsort(order)[faces])
+
+
+def test_shuffling_vertices_and_faces_only_shuffles_the_result(walker, still, walked, body_model):
+    source_order, source_faces = shuffled(walker.vertices, walker.faces)
+    order, faces = shuffled(still.vertices, still.faces)
+    source = Clip(walker.vertices[:, source_order], source_faces, walker.rest[source_order])
+    result = transfer(source, Mesh(still.vertices[order], faces), body_model)
+    assert pose_error(result.vertices, walked.vertices[:, order]) < SAME
+
+
+def test_moving_turning_and_scaling_both_inputs_does_the_same_to_the_result(walker, still, walked, body_model):
+    def placed(points):
+        return 0.01 * points @ Rotation.from_euler("zy", (40, 90), degrees=True).as_matrix().T + (0.5, -0.2, 0.1)
+
+    source = Clip(placed(walker.vertices), walker.faces, placed(walker.rest))
+    result = transfer(source, Mesh(placed(still.vertices), still.faces), body_model).vertices
+    assert np.linalg.norm(result - placed(walked.vertices), axis=-1).mean() < SAME * 0.01 * np.ptp(still.vertices[:, 2])
+
+
+def test_a_source_at_rest_gives_the_target_in_that_pose_with_its_own_detail(walker, still, body_model):
+    figure = puppet(2)
+    result = transfer(Clip(figure.vertices[None], figure.faces, figure.vertices), still, body_model)
+    assert np.linalg.norm(result.vertices[0] - still.vertices, axis=1).max() < 0.02
 
 
 def test_a_mesh_without_area_is_named(still, body_model):
