@@ -16,7 +16,8 @@ SHAPE_SLACK = 0.002
 # Enough examples to see where poses crowd, and the share of them that counts as usual.
 SURVEYED_POSES = 1024
 USUAL_SHARE = 0.15
-SHAPE_DEVIATIONS = (-3.0, 0.0, 3.0)
+# Two standard deviations are past the most extreme training shapes.
+SHAPE_DEVIATIONS = (-1.8, -0.9, 0.0, 0.9, 1.8)
 
 
 @dataclass(frozen=True)

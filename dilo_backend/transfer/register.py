@@ -14,14 +14,13 @@ from dilo_backend.transfer.match import SAMPLES_PER_VERTEX, match, oriented_samp
 from dilo_backend.transfer.prepare import Surface
 from dilo_backend.transfer.registration import Registration
 from dilo_backend.transfer.snap import snap
-from dilo_backend.transfer.starts import favour, starts, varied_best
+from dilo_backend.transfer.starts import about_face, encoded_starts, favour, standing_starts, varied_best
 
 
 @dataclass(frozen=True)
 class Round:
-    """One round of the search: how many starts go on, and how closely they are fitted."""
+    """One round of the search: how closely its starts are fitted and judged."""
 
-    starts: int
     steps: int
     points: int
     reach: float
@@ -29,16 +28,16 @@ class Round:
     caution: Caution
 
 
-# Many starts are fitted coarsely and stiffly, the best few finely.
-ROUNDS = (
-    Round(starts=10, steps=4, points=256, reach=0.08, grip=0.3, caution=Caution(4e-6, 4e-6)),
-    Round(starts=4, steps=6, points=512, reach=0.05, grip=0.1, caution=Caution(1e-6, 1e-6)),
-    Round(starts=1, steps=10, points=1536, reach=0.03, grip=0.05, caution=Caution(6e-8, 1e-6)),
-)
-# Either of these alone rules a fit out. People reach half the first and a fortieth of the second; a model
-# can wrap a ball or a rod about as closely as a toy in a robe, but only with a freak of a shape.
+# Hundreds of starts get a glance, a dozen are fitted coarsely and stiffly, and one finely.
+GLANCE = Round(steps=0, points=128, reach=0.08, grip=0.3, caution=Caution(2e-6, 2e-6))
+COARSE = Round(steps=4, points=256, reach=0.08, grip=0.3, caution=Caution(4e-6, 4e-6))
+CLOSER = Round(steps=6, points=512, reach=0.05, grip=0.1, caution=Caution(1e-6, 1e-6))
+FINE = Round(steps=10, points=1536, reach=0.03, grip=0.05, caution=Caution(6e-8, 1e-6))
+ENCODED_STARTS, STANDING_STARTS, FINALISTS = 9, 4, 3
+# A person is off by half of this misfit. A model can wrap a rod as closely as a toy in a robe, but only with
+# freakish codes, so their surprise counts towards the doubt too.
 MAX_MISFIT = 0.03
-MAX_SHAPE_SURPRISE = 300.0
+DOUBTFUL_CODES = Caution(pose=1 / 2000, shape=1 / 300)
 
 
 def register(model: Model, surfaces: list[Surface], reference: Registration | None = None) -> Registration:
@@ -46,7 +45,7 @@ def register(model: Model, surfaces: list[Surface], reference: Registration | No
     template = model.template
     if surfaces[0].mesh.topology == template.topology:
         poses = model.tensor(np.stack([s.normalised(s.mesh.vertices[template.indices]) for s in surfaces]))
-        best = int(surprise(model, fit_ordered(model, poses, steps=2), ROUNDS[0].caution).argmin())
+        best = int(surprise(model, fit_ordered(model, poses, steps=2), COARSE.caution).argmin())
         fit, points = fit_ordered(model, poses[best : best + 1]), poses[best]
         misfit = float((fit.vertices(model)[0] - points).norm(dim=1).mean())
     else:
@@ -57,31 +56,43 @@ def register(model: Model, surfaces: list[Surface], reference: Registration | No
         points, misfit = snap(fit.vertices(model)[0], samples[best], template, guide[best : best + 1])
     usual = model.example_deformations.median(0, keepdim=True).values
     vertices, standing = model.generator(torch.cat([fit.deformation, usual]), fit.shape)
-    doubt = misfit / MAX_MISFIT + float(surprise(model, fit, Caution(0, 1))) / MAX_SHAPE_SURPRISE
+    doubt = misfit / MAX_MISFIT + float(surprise(model, fit, DOUBTFUL_CODES))
     return Registration(surfaces[best], template, fit, vertices, standing, points, misfit, doubt)
 
 
 def _search(model: Model, samples: Tensor, guide: Guide) -> tuple[Fits, int]:
     """The best fit to any of a mesh's poses (K, S, 6), and which pose that is."""
-    proposals = [starts(model, cloud) for cloud in samples[..., :3]]
-    fits = Fits.joined(proposals)
-    poses = torch.arange(len(samples)).repeat_interleave(len(proposals[0].scale))
 
-    def paired(batch: Tensor | slice, count: int) -> tuple[Tensor, Tensor]:
-        vertices = oriented_vertices(fits[batch].vertices(model), model.template)[:, :count]
-        return vertices, samples[:, : SAMPLES_PER_VERTEX * count][poses[batch]]
+    def paired(fits: Fits, poses: Tensor, count: int) -> tuple[Tensor, Tensor]:
+        vertices = oriented_vertices(fits.vertices(model), model.template)[:, :count]
+        return vertices, samples[:, : SAMPLES_PER_VERTEX * count][poses]
 
-    def cost(batch: Tensor, judge: Round) -> Tensor:
-        vertices, near = paired(batch, judge.points)
-        misfit = match(vertices, near).misfit(judge.reach) + guide[poses[batch]].miss(vertices[..., :3])
-        return (misfit + surprise(model, fits[batch], judge.caution)) / favour(fits.rotation[batch])
+    def cost(fits: Fits, poses: Tensor, judge: Round) -> Tensor:
+        vertices, near = paired(fits, poses, judge.points)
+        misfit = match(vertices, near).misfit(judge.reach) + guide[poses].miss(vertices[..., :3])
+        return (misfit + surprise(model, fits, judge.caution)) / favour(fits.rotation)
 
-    judge = ROUNDS[0]
-    for stage in ROUNDS:
-        costs = torch.cat([cost(batch, judge) for batch in torch.arange(len(poses)).split(32)])
-        kept = varied_best(costs, fits.rotation, poses, stage.starts)
-        fits, poses, judge = fits[kept], poses[kept], stage
+    def best(fits: Fits, poses: Tensor, judge: Round, count: int) -> tuple[Fits, Tensor]:
+        costs = torch.cat([cost(fits[batch], poses[batch], judge) for batch in torch.arange(len(poses)).split(32)])
+        kept = varied_best(costs, fits.rotation, poses, count)
+        return fits[kept], poses[kept]
+
+    def refined(groups: list[tuple[Fits, Tensor]], stage: Round) -> tuple[Fits, Tensor]:
+        fits, poses = Fits.joined([fits for fits, _ in groups]), torch.cat([poses for _, poses in groups])
         for _ in range(stage.steps):
-            pull = match(*paired(slice(None), stage.points)).pull(stage.reach, stage.grip)
+            pull = match(*paired(fits, poses, stage.points)).pull(stage.reach, stage.grip)
             fits = improve(model, fits, guide[poses].added_to(pull), stage.caution)
+        return fits, poses
+
+    proposals = [encoded_starts(model, cloud) for cloud in samples[..., :3]]
+    each_pose = torch.arange(len(samples)).repeat_interleave(len(proposals[0].scale))
+    encoded = best(Fits.joined(proposals), each_pose, GLANCE, ENCODED_STARTS)
+    # These fit worse at first, so they compete among themselves, on the pose that the encoders liked most.
+    plainest = encoded[1][0]
+    plain = standing_starts(model, samples[plainest, :, :3])
+    standing = best(plain, plainest.expand(len(plain.scale)), GLANCE, STANDING_STARTS)
+
+    fits, poses = best(*refined([encoded, standing], COARSE), COARSE, FINALISTS)
+    winner = best(*refined([(fits, poses), (about_face(fits[:1]), poses[:1])], CLOSER), CLOSER, 1)
+    fits, poses = refined([winner], FINE)
     return fits, int(poses[0])

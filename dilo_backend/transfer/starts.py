@@ -1,5 +1,7 @@
 """Where registration starts from, and which starts go on."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -23,21 +25,28 @@ ALIKE_TRACE = 2.53
 REPEAT_PENALTY = 1.3
 
 
-def starts(model: Model, points: Tensor) -> Fits:
-    """The encoders' proposals for points (P, 3) in many orientations, and plain standing bodies in a few.
-
-    The standing ones serve where a hat or a robe misleads the encoders.
-    """
-    points = points[: model.size.encoder_points]
-    own_axes = principal_axes(points) @ QUARTER_TURNS.to(points)
+def encoded_starts(model: Model, points: Tensor) -> Fits:
+    """The encoders' proposals for points (P, 3), stood upright in many ways: by the world's axes and their own."""
     world_axes = (UP_AXES[:, None] @ yaw(torch.arange(FACINGS) * 2 * np.pi / FACINGS)).flatten(0, 1)
-    rotations = torch.cat([world_axes.to(points), own_axes])
-    encoded = propose(model, points.expand(len(rotations), -1, -1), rotations)
+    rotations = torch.cat([world_axes.to(points), _own_axes(points)])
+    return propose(model, points[: model.size.encoder_points].expand(len(rotations), -1, -1), rotations)
 
-    choices = usual_poses(model), contrasting_shapes(model), torch.cat([CONVENTIONS.to(points), own_axes])
+
+def standing_starts(model: Model, points: Tensor) -> Fits:
+    """Plain standing bodies of several builds, for where a hat or a robe misleads the encoders."""
+    choices = usual_poses(model), contrasting_shapes(model), torch.cat([CONVENTIONS.to(points), _own_axes(points)])
     picks = torch.cartesian_prod(*(torch.arange(len(each)) for each in choices)).T
     poses, shapes, rotations = (each[pick] for each, pick in zip(choices, picks, strict=True))
-    return Fits.joined([encoded, place(model, poses, shapes, points.expand(len(poses), -1, -1), rotations)])
+    return place(model, poses, shapes, points[: model.size.encoder_points].expand(len(poses), -1, -1), rotations)
+
+
+def about_face(fits: Fits) -> Fits:
+    """The same bodies facing the other way, which small steps would never find."""
+    return replace(fits, rotation=fits.rotation * fits.scale.new_tensor([-1, -1, 1]))
+
+
+def _own_axes(points: Tensor) -> Tensor:
+    return principal_axes(points) @ QUARTER_TURNS.to(points)
 
 
 def favour(rotations: Tensor) -> Tensor:
