@@ -16,6 +16,8 @@ SHAPE_SLACK = 0.002
 # Enough examples to see where poses crowd, and the share of them that counts as usual.
 SURVEYED_POSES = 1024
 USUAL_SHARE = 0.15
+# A quarter of the body model's examples stand, and artists' standing poses stray a little beyond those.
+NEAR_USUAL = 0.33
 # Two standard deviations are past the most extreme training shapes.
 SHAPE_DEVIATIONS = (-1.8, -0.9, 0.0, 0.9, 1.8)
 
@@ -48,6 +50,12 @@ def usual_poses(model: Model) -> Tensor:
     along = crowded @ torch.linalg.svd(crowded - crowded.mean(0), full_matrices=False).Vh[0]
     order = along.argsort()
     return crowded[order[[0, len(order) // 2, -1]]]
+
+
+def is_usual(model: Model, deformation: Tensor) -> bool:
+    """Whether a code (1, Z) is nearer to one of the `usual_poses` than most examples are."""
+    distances = torch.cdist(torch.cat([deformation, model.example_deformations]), usual_poses(model)).amin(1)
+    return bool(distances[0] < distances.quantile(NEAR_USUAL))
 
 
 def contrasting_shapes(model: Model) -> Tensor:

@@ -9,8 +9,8 @@ from dilo_backend.model.architecture import Architecture
 class TrainingConfig:
     size: Architecture = field(default_factory=Architecture)
     seed: int = 0
-    epochs: int = 60
-    encoder_epochs: int = 60
+    epochs: int = 50
+    encoder_epochs: int = 50
     batch_size: int = 64
     # Vertices drawn for each step's loss: a third gives nearly the same gradient at a third of the cost.
     loss_points: int = 512

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from dilo_backend.model.dilo import Model
-from dilo_backend.model.prior import Caution
-from dilo_backend.transfer.fit import Fits, fit_ordered, improve, surprise
+from dilo_backend.model.prior import Caution, is_usual
+from dilo_backend.transfer.fit import Fits, fit_ordered, improve, propose, surprise
 from dilo_backend.transfer.landmarks import Guide, guide_from
 from dilo_backend.transfer.match import SAMPLES_PER_VERTEX, match, oriented_samples, oriented_vertices
 from dilo_backend.transfer.prepare import Surface
@@ -33,11 +33,13 @@ GLANCE = Round(steps=0, points=128, reach=0.08, grip=0.3, caution=Caution(2e-6, 
 COARSE = Round(steps=4, points=256, reach=0.08, grip=0.3, caution=Caution(4e-6, 4e-6))
 CLOSER = Round(steps=6, points=512, reach=0.05, grip=0.1, caution=Caution(1e-6, 1e-6))
 FINE = Round(steps=10, points=1536, reach=0.03, grip=0.05, caution=Caution(6e-8, 1e-6))
-ENCODED_STARTS, STANDING_STARTS, FINALISTS = 9, 4, 3
+ENCODED_STARTS, STANDING_STARTS, FINALISTS, SECOND_LOOKS = 9, 4, 3, 8
 # A person is off by half of this misfit. A model can wrap a rod as closely as a toy in a robe, but only with
 # freakish codes, so their surprise counts towards the doubt too.
-MAX_MISFIT = 0.03
-DOUBTFUL_CODES = Caution(pose=1 / 2000, shape=1 / 300)
+MAX_MISFIT = 0.028
+DOUBTFUL_CODES = Caution(pose=1 / 2000, shape=1 / 280)
+# A wrong fit hardly ever ends in a plain standing pose, so one that does may be this much looser.
+STANDING_LENIENCE = 1.32
 
 
 def register(model: Model, surfaces: list[Surface], reference: Registration | None = None) -> Registration:
@@ -57,6 +59,8 @@ def register(model: Model, surfaces: list[Surface], reference: Registration | No
     usual = model.example_deformations.median(0, keepdim=True).values
     vertices, standing = model.generator(torch.cat([fit.deformation, usual]), fit.shape)
     doubt = misfit / MAX_MISFIT + float(surprise(model, fit, DOUBTFUL_CODES))
+    if is_usual(model, fit.deformation):
+        doubt /= STANDING_LENIENCE
     return Registration(surfaces[best], template, fit, vertices, standing, points, misfit, doubt)
 
 
@@ -93,6 +97,10 @@ def _search(model: Model, samples: Tensor, guide: Guide) -> tuple[Fits, int]:
     standing = best(plain, plainest.expand(len(plain.scale)), GLANCE, STANDING_STARTS)
 
     fits, poses = best(*refined([encoded, standing], COARSE), COARSE, FINALISTS)
-    winner = best(*refined([(fits, poses), (about_face(fits[:1]), poses[:1])], CLOSER), CLOSER, 1)
+    # Once the leader has shown which way is up, the encoders read a hidden arm far better.
+    clouds = samples[poses[0], : SECOND_LOOKS * model.size.encoder_points, :3].unflatten(0, (SECOND_LOOKS, -1))
+    again = propose(model, clouds, fits.rotation[:1].expand(SECOND_LOOKS, 3, 3))
+    second_look = best(again, poses[0].expand(SECOND_LOOKS), COARSE, 1)
+    winner = best(*refined([(fits, poses), (about_face(fits[:1]), poses[:1]), second_look], CLOSER), CLOSER, 1)
     fits, poses = refined([winner], FINE)
     return fits, int(poses[0])

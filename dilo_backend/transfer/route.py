@@ -1,23 +1,31 @@
 """Choose how two meshes are matched: by a model, or by the source's own shape."""
 
+import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dilo_backend.data.mesh import Mesh
 from dilo_backend.errors import FitError, InputError
 from dilo_backend.model.dilo import Model
 from dilo_backend.model.storage import load_model, shipped_models
+from dilo_backend.transfer.clusters import Clusters
 from dilo_backend.transfer.prepare import prepare
 from dilo_backend.transfer.register import register
 from dilo_backend.transfer.registration import Registration
+from dilo_backend.transfer.sheets import without_sheets
 from dilo_backend.transfer.stand_in import stand_in
+from dilo_backend.transfer.votes import count_votes
 from dilo_backend.transfer.warp import likeness, warp
 
 AUTO, NO_MODEL = "auto", "none"
 # Whoever places a few landmarks vouches for the match, so a looser fit is taken.
 VOUCHING_LANDMARKS = 4
 VOUCHED_DOUBT = 1.3
+# No second attempt improves on a fit with less doubt than this.
+SURE = 0.65
+# People's votes are trusted to 0.95 on average, a toy's under a hat to 0.73, and a rod's to 0.33.
+MIN_TRUST = 0.65
 
 Registrar = Callable[[Model, list[Mesh]], Registration]
 
@@ -58,7 +66,16 @@ def loaded_model(name: str, loaded: Mapping[str, Model]) -> Model:
 
 
 def register_poses(model: Model, poses: list[Mesh]) -> Registration:
-    return register(model, [prepare(pose) for pose in poses])
+    """Register a mesh as it is, and if that goes badly, without its cape and the brim of its hat."""
+    whole = register(model, [prepare(pose) for pose in poses])
+    if whole.doubt < SURE or not (bare := without_sheets(whole.surface)):
+        return whole
+    return min(whole, register(model, [bare]), key=lambda each: each.doubt)
+
+
+def _keeps_limbs_apart(fit: Registration) -> bool:
+    """False where limbs that are far apart on the template adjoin all over the mesh, as on a rod or a ball."""
+    return fit.doubt < SURE or count_votes(fit, Clusters(fit.surface)).trust.mean() > MIN_TRUST
 
 
 def pair(routes: Routes, poses: list[Mesh], target: Mesh, registered: Registrar) -> Pairing:
@@ -73,11 +90,10 @@ def pair(routes: Routes, poses: list[Mesh], target: Mesh, registered: Registrar)
     fitting, refusals = [], []
     for model in routes.models:
         fits = _by_model(model, poses, target, registered)
-        worst = max(fits, key=lambda each: each.doubt)
-        if worst.doubt < limit:
-            fitting.append((worst.doubt, Pairing(model, *fits)))
+        if unfit := next((fit for fit in fits if not (fit.doubt < limit and _keeps_limbs_apart(fit))), None):
+            refusals.append(f"{unfit.surface.mesh.name} does not fit the '{model.name}' model")
         else:
-            refusals.append(f"{worst.surface.mesh.name} does not fit the '{model.name}' model")
+            fitting.append((max(fit.doubt for fit in fits), Pairing(model, *fits)))
     if fitting:
         return min(fitting, key=lambda each: each[0])[1]
     if routes.stand_in:
@@ -93,13 +109,15 @@ def pair(routes: Routes, poses: list[Mesh], target: Mesh, registered: Registrar)
     )
 
 
-def _by_model(model: Model, poses: list[Mesh], target: Mesh, registered: Registrar) -> tuple[Registration, ...]:
-    """The source's and the target's registration, or the source's alone where nothing could save the pair."""
+def _by_model(model: Model, poses: list[Mesh], target: Mesh, registered: Registrar) -> list[Registration]:
+    """The source's and the target's registration; the source's alone if it fails and no landmarks could save it."""
     giver = registered(model, poses)
     if not len(target.landmarks):
-        return (giver, registered(model, [target])) if giver.doubt < 1 else (giver,)
-    # Landmarks say how the meshes match each other, not the model: the surer fit leads the other.
+        return [giver, registered(model, [target])] if giver.doubt < 1 else [giver]
+    # Landmarks say how the meshes match each other, not the model, so the surer fit leads the other.
     taker = registered(model, [target])
+    if min(giver.doubt, taker.doubt) >= 1:
+        return [replace(giver, doubt=math.inf)]
     if giver.doubt > taker.doubt:
-        return (register(model, [giver.surface], taker), taker) if taker.doubt < 1 else (giver,)
-    return (giver, register(model, [taker.surface], giver)) if giver.doubt < 1 else (taker,)
+        return [register(model, [giver.surface], taker), taker]
+    return [giver, register(model, [taker.surface], giver)]

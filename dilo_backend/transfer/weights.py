@@ -48,7 +48,8 @@ def bind(registration: Registration) -> Binding:
     kept = sparse.csr_array((weights.ravel(), nodes.ravel(), starts), shape=(clusters.count, template.node_count))
     blend = clusters.interpolation()
     blocks = [
-        _strongest((blend[at : at + BLOCK] @ kept).toarray(), NODES_PER_VERTEX) for at in range(0, blend.shape[0], BLOCK)
+        _strongest((blend[at : at + BLOCK] @ kept).toarray(), NODES_PER_VERTEX)
+        for at in range(0, blend.shape[0], BLOCK)
     ]
     nodes, weights = (np.concatenate(parts)[clusters.twin] for parts in zip(*blocks, strict=True))
     pieces = connected_components(clusters.neighbours, directed=False)[1]
