@@ -29,6 +29,9 @@ class Caution:
     pose: float
     shape: float
 
+    def times(self, factor: float) -> "Caution":
+        return Caution(factor * self.pose, factor * self.shape)
+
 
 def code_prior(model: Model, deformations: Tensor, caution: Caution) -> tuple[Tensor, Tensor]:
     """Mean (B, C) and weighted precision (B, C, C) of a Gaussian on joined codes, near each deformation (B, Z)."""
@@ -42,11 +45,16 @@ def code_prior(model: Model, deformations: Tensor, caution: Caution) -> tuple[Te
     return torch.cat([mean, model.shape_mean.expand(len(mean), -1)], 1), precision
 
 
-def usual_poses(model: Model) -> Tensor:
-    """Three codes (3, Z) from across the most crowded poses: for bodies, a T-pose to hanging arms."""
+def crowded_poses(model: Model) -> Tensor:
+    """The example codes (K, Z) that have the closest neighbours: for bodies, standing poses."""
     examples = model.example_deformations[:SURVEYED_POSES]
-    crowding = torch.cdist(examples, examples).quantile(0.02, 1)
-    crowded = examples[crowding <= crowding.quantile(USUAL_SHARE)]
+    crowding = torch.cdist(examples, examples).kthvalue(len(examples) // 50 + 2).values
+    return examples[crowding <= crowding.quantile(USUAL_SHARE)]
+
+
+def usual_poses(model: Model) -> Tensor:
+    """Three codes (3, Z) from across the crowded poses: for bodies, a T-pose to hanging arms."""
+    crowded = crowded_poses(model)
     along = crowded @ torch.linalg.svd(crowded - crowded.mean(0), full_matrices=False).Vh[0]
     order = along.argsort()
     return crowded[order[[0, len(order) // 2, -1]]]

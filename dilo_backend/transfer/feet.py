@@ -15,7 +15,7 @@ FOOT_HEIGHT = 0.1
 CONTACT_DEPTH = 0.015
 LIFTED = 0.15
 # In leg lengths. Beyond this a leg would visibly stretch, and a little sliding is the lesser evil.
-MAX_SHIFT = 0.15
+MAX_SHIFT = 0.06
 # Where the legs join the trunk, and how widely, as a share of the way down them.
 HIP_LEVEL = 0.12
 HIP_BAND = 0.06

@@ -29,6 +29,10 @@ class Matches:
     share: Tensor
     count: int
 
+    @property
+    def mean_gap(self) -> Tensor:
+        return self.gap @ self.share
+
     def misfit(self, reach: float) -> Tensor:
         """Mean squared gap (B,). Gaps beyond `reach` count ever less, so that a prop cannot dominate."""
         return reach**2 * (self.gap / reach).square().log1p() @ self.share

@@ -16,6 +16,7 @@ from dilo_backend.transfer.feet import Feet
 from dilo_backend.transfer.frames import Body
 from dilo_backend.transfer.observe import Observer
 from dilo_backend.transfer.pieces import kinship
+from dilo_backend.transfer.posture import keeping_postures
 from dilo_backend.transfer.restore import Restorer
 from dilo_backend.transfer.result import Motion, Report, Result
 from dilo_backend.transfer.route import AUTO, Registrar, Routes, pair, register_poses, routes_for
@@ -31,7 +32,10 @@ class Transfer:
     @torch.no_grad()
     def __init__(self, routes: Routes, survey: Clip, target: Mesh, registered: Registrar = register_poses) -> None:
         paired = pair(routes, survey.poses(), target, registered)  # Steps 1 and 2.
-        giver, taker = Body(paired.source), Body(paired.target)
+        fits = paired.source, paired.target
+        if paired.model and survey.rest is not None:
+            fits = keeping_postures(paired.model, *fits)
+        giver, taker = map(Body, fits)
         self.source_name, self._source_count = survey.name, survey.vertices.shape[1]
         self.report = Report(paired.model.name if paired.model else None, paired.source.misfit, paired.target.misfit)
         self.observe = Observer(giver)

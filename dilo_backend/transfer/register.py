@@ -1,6 +1,6 @@
 """Step 2: find the codes and the placement that lay a model's template on a mesh."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -32,8 +32,11 @@ class Round:
 GLANCE = Round(steps=0, points=128, reach=0.08, grip=0.3, caution=Caution(2e-6, 2e-6))
 COARSE = Round(steps=4, points=256, reach=0.08, grip=0.3, caution=Caution(4e-6, 4e-6))
 CLOSER = Round(steps=6, points=512, reach=0.05, grip=0.1, caution=Caution(1e-6, 1e-6))
-FINE = Round(steps=10, points=1536, reach=0.03, grip=0.05, caution=Caution(6e-8, 1e-6))
+FINE = Round(steps=10, points=1536, reach=0.03, grip=0.05, caution=Caution(1e-7, 7e-7))
 ENCODED_STARTS, STANDING_STARTS, FINALISTS, SECOND_LOOKS = 9, 4, 3, 8
+# A perfect fit still leaves the first gap, and FINE's caution suits the second, an artist's bare figure.
+# What a model cannot shape acts as noise, so beyond that the caution grows with its variance.
+SAMPLING_GAP, CLEAN_GAP = 0.012, 0.016
 # A person is off by half of this misfit. A model can wrap a rod as closely as a toy in a robe, but only with
 # freakish codes, so their surprise counts towards the doubt too.
 MAX_MISFIT = 0.028
@@ -102,5 +105,7 @@ def _search(model: Model, samples: Tensor, guide: Guide) -> tuple[Fits, int]:
     again = propose(model, clouds, fits.rotation[:1].expand(SECOND_LOOKS, 3, 3))
     second_look = best(again, poses[0].expand(SECOND_LOOKS), COARSE, 1)
     winner = best(*refined([(fits, poses), (about_face(fits[:1]), poses[:1]), second_look], CLOSER), CLOSER, 1)
-    fits, poses = refined([winner], FINE)
+    gap = float(match(*paired(*winner, FINE.points)).mean_gap[0])
+    noise = max((gap**2 - SAMPLING_GAP**2) / (CLEAN_GAP**2 - SAMPLING_GAP**2), 1)
+    fits, poses = refined([winner], replace(FINE, caution=FINE.caution.times(noise)))
     return fits, int(poses[0])

@@ -26,7 +26,7 @@ def snap(vertices: Tensor, samples: Tensor, template: Template, guide: Guide) ->
     moved, gaps = vertices, []
     for stiffness in STIFFNESS:
         matches = match(oriented_vertices(moved, template)[None], samples[None, : SAMPLES_PER_VERTEX * count])
-        gaps.append(float(matches.gap[0] @ matches.share))
+        gaps.append(float(matches.mean_gap[0]))
         pull = guide.added_to(matches.pull(REACH, GRIP))
         force = pull.force[0] - (pull.stiffness[0] @ vertices[..., None])[..., 0]
         blocks = sparse.bsr_array((pull.stiffness[0].cpu().numpy(), np.arange(count), np.arange(count + 1)))

@@ -1,0 +1,48 @@
+"""Two characters that both stand at rest differ in pose only where standing poses vary, as in the arms' height.
+
+The rest, such as a slouch or turned-out toes, is each one's own, and a rig would keep it.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from scipy.spatial import KDTree
+from torch import Tensor
+
+from dilo_backend.geometry.axes import principal_axes, stance
+from dilo_backend.model.dilo import Model
+from dilo_backend.model.prior import crowded_poses, is_usual
+from dilo_backend.transfer.registration import Registration
+
+# In code units. Along a direction in which standing poses vary this much, half of a difference is posture.
+POSTURE_SPREAD = 0.13
+# A body is symmetric when this share of it, which allows for a pouch, lies within this of its mirror image.
+MIRRORED_SHARE, MIRROR_GAP = 0.9, 0.01
+MIRROR_PROBES = 1000
+
+
+def keeping_postures(model: Model, source: Registration, target: Registration) -> tuple[Registration, Registration]:
+    """Both registrations, their deformation codes meeting halfway in all that is posture."""
+    if not (_at_rest(model, source) and _at_rest(model, target)):
+        return source, target
+    variances, directions = torch.linalg.eigh(crowded_poses(model).T.cov(correction=0))
+    share = POSTURE_SPREAD**2 / (variances + POSTURE_SPREAD**2)
+    half = (target.fit.deformation - source.fit.deformation) @ directions * share @ directions.T / 2
+
+    def shifted(registration: Registration, step: Tensor) -> Registration:
+        fit = replace(registration.fit, deformation=registration.fit.deformation + step)
+        return replace(registration, fit=fit, vertices=model.generator(fit.deformation, fit.shape)[0])
+
+    return shifted(source, half), shifted(target, -half)
+
+
+def _at_rest(model: Model, body: Registration) -> bool:
+    """A small step is a usual pose too, but not a symmetric one."""
+    points = body.surface.points
+    # A mirror lies across a principal axis. Those are unsure when two spreads are equal, hence the stance's too.
+    normals = [*principal_axes(torch.from_numpy(points)).T.numpy(), stance(body.fit.rotation[0])[:, 0].cpu().numpy()]
+    probes = points[:MIRROR_PROBES]
+    images = np.stack([probes - 2 * np.outer(probes @ normal, normal) for normal in normals])
+    near = KDTree(points).query(images, distance_upper_bound=MIRROR_GAP)[0] < MIRROR_GAP
+    return bool(near.mean(1).max() > MIRRORED_SHARE) and is_usual(model, body.fit.deformation)
