@@ -10,8 +10,8 @@ from dilo_backend.geometry.graph import adjacency, edge_lengths, unique_edges
 
 # The most central fifth of a body is its trunk, whose motion is the rigid motion of the whole.
 CORE_SHARE = 0.2
-# One local frame for this many vertices: enough points to fix a rotation, few enough to follow a wrist.
-VERTICES_PER_NODE = 4
+# One local frame for this many vertices: with fewer, whole fingers go without one.
+VERTICES_PER_NODE = 2
 # A node's patch fades out over this many mean edge lengths.
 PATCH_RADIUS = 0.9
 
@@ -42,6 +42,11 @@ class Template:
         return len(self.vertices) // VERTICES_PER_NODE
 
     @cached_property
+    def coarse_nodes(self) -> slice:
+        """Half the nodes, which is enough to find a body's parts and its core."""
+        return slice(self.node_count // 2)
+
+    @cached_property
     def node_distances(self) -> np.ndarray:
         """Distances (N, V) along the surface; infinite between loose pieces."""
         graph = adjacency(self.edges, edge_lengths(self.vertices, self.edges), len(self.vertices))
@@ -62,8 +67,8 @@ class Template:
     @cached_property
     def core(self) -> np.ndarray:
         """Weights (V,) on the most central vertices, summing to one."""
-        farthest = self.node_distances[np.isfinite(self.node_distances)].max()
-        remoteness = np.minimum(self.node_distances, farthest).mean(0)
+        distances = self.node_distances[self.coarse_nodes]
+        remoteness = np.minimum(distances, distances[np.isfinite(distances)].max()).mean(0)
         weights = np.maximum(np.quantile(remoteness, CORE_SHARE) - remoteness, 1e-9)
         return (weights / weights.sum()).astype(np.float32)
 

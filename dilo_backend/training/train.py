@@ -19,12 +19,13 @@ MIN_NODES = 8
 def train(groups: Groups, config: TrainingConfig) -> Model:
     torch.manual_seed(config.seed)
     data = reduce_groups(groups, config.size.vertices)
-    if data.template.node_count < MIN_NODES:
+    nodes = data.template.coarse_nodes.stop
+    if nodes < MIN_NODES:
         raise InputError(f"The meshes in {groups.folder} are too coarse to train on; subdivide them")
     size = replace(
         config.size,
         vertices=len(data.template.vertices),
-        parts=min(config.size.parts, data.template.node_count),
+        parts=min(config.size.parts, nodes),
         examples=min(config.size.examples, len(data.meshes)),
     )
     model = Model(size, data.template)

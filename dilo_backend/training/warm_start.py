@@ -54,7 +54,7 @@ def warm_start(model: Model, data: TrainingSet) -> tuple[Tensor, Tensor]:
 def _part_weights(data: TrainingSet, count: int) -> Tensor:
     """Smooth weights (V, count) from clustering the patches that turn together."""
     template = data.template
-    patches = torch.from_numpy(template.patches)
+    patches = torch.from_numpy(template.patches[template.coarse_nodes])
     meshes = data.meshes[torch.randperm(len(data.meshes))[:CLUSTERED_MESHES]]
     rotations = patch_rotations(torch.from_numpy(template.vertices), meshes, patches)
     labels = cut_tree(ward(rotations.transpose(0, 1).flatten(1).numpy()), [count])[:, 0]

@@ -27,7 +27,7 @@ class PoseEncoder:
 
     def posed(self, body: Body, codes: Tensor) -> Frames:
         """The generator's frames for deformation codes (T, Z) and a body's own shape code."""
-        return body.follow(body.vertices, self.model.generator(codes, body.registration.fit.shape))
+        return body.moved_to(self.model.generator(codes, body.registration.fit.shape))
 
     def _calibrate(self) -> Tensor:
         """The matrix that turns a miss in the patches' rotations, which are near linear in a code, into a step."""

@@ -39,9 +39,7 @@ class Feet:
         hips = (-((self.legs.sum(1) - HIP_LEVEL) / HIP_BAND).square()).exp()
         feet = normalize(self.members, 1).mean(0)
         self.anchor = (hips / hips.sum() + feet) / 2 if len(members) else source.core
-        source_stands, stands = (
-            body.follow(body.vertices, body.registration.standing[None]) for body in (source, target)
-        )
+        source_stands, stands = (body.moved_to(body.registration.standing[None]) for body in (source, target))
         self.offsets = (self._about_anchor(stands) - self._scaled(source_stands))[0]
         self.upright = stands.rotations[0].mT
 

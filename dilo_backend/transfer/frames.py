@@ -17,6 +17,12 @@ class Frames:
     rotations: Tensor
 
 
+def follow(nodes: Tensor, patches: Tensor, before: Tensor, after: Tensor) -> Frames:
+    """Move nodes (N, 3) rigidly with their patches (N, P) of points, which go from (P, 3) to (T, P, 3)."""
+    rotations = patch_rotations(before, after, patches)
+    return Frames(patches @ after + rotate(rotations, nodes - patches @ before), rotations)
+
+
 class Body:
     """The template as fitted to one mesh, in the template's space, seen as local frames."""
 
@@ -28,10 +34,9 @@ class Body:
         self.core = core / core.sum()
         self.still = Frames(self.nodes[None], torch.eye(3).to(core).expand(1, len(core), 3, 3))
 
-    def follow(self, before: Tensor, after: Tensor) -> Frames:
-        """Move the nodes rigidly with their patches, as points in template order go from (V, 3) to (T, V, 3)."""
-        rotations = patch_rotations(before, after, self.patches)
-        return Frames(self.patches @ after + rotate(rotations, self.nodes - self.patches @ before), rotations)
+    def moved_to(self, vertices: Tensor) -> Frames:
+        """The frames for the template's vertices in other poses (T, V, 3)."""
+        return follow(self.nodes, self.patches, self.vertices, vertices)
 
     def patch_sizes(self) -> Tensor:
         return (self.patches * torch.cdist(self.patches @ self.vertices, self.vertices)).sum(1)

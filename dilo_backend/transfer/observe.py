@@ -3,21 +3,18 @@
 from dataclasses import dataclass
 
 import numpy as np
-import torch
-from scipy import sparse
 from torch import Tensor
 
 from dilo_backend.geometry.rotations import best_rotation
 from dilo_backend.geometry.surface import corner_matrix
 from dilo_backend.transfer.clusters import Clusters
-from dilo_backend.transfer.frames import Body, Frames
-from dilo_backend.transfer.match import nearest, oriented_samples, oriented_vertices
-from dilo_backend.transfer.registration import Registration
+from dilo_backend.transfer.frames import Body, Frames, follow
 from dilo_backend.transfer.votes import count_votes
 
-# What distance along the template counts for in choosing a spot: a hand hidden against a thigh is then read
-# from the rest of the hand, and not from the thigh.
-LIMB_WEIGHT = 0.15
+# About twenty samples on each joint of a finger, where the template has one vertex.
+SAMPLES = 12_000
+# A node's samples fade out over this many of the template's edge lengths.
+RADIUS = 0.6
 
 
 @dataclass(frozen=True)
@@ -30,13 +27,22 @@ class Observed:
 
 
 class Observer:
+    """Each node follows samples of the source's own surface around it, which show more than the template could."""
+
     def __init__(self, source: Body) -> None:
-        self.body, self.reader = source, _reader(source.registration)
-        self.anchors = self._read(source.registration.surface.mesh.vertices[None])[0]
+        self.body, registration = source, source.registration
+        surface, template = registration.surface, registration.template
+        corners = surface.mesh.faces[surface.triangles[:SAMPLES]]
+        self.reader = corner_matrix(corners, surface.barycentric[:SAMPLES], len(surface.mesh.vertices))
+        self.anchors = self._read(surface.mesh.vertices[None])[0]
+        votes = count_votes(registration, Clusters(surface))
+        reach = np.minimum(template.node_distances[:, votes.vertices[:SAMPLES]] / (RADIUS * template.spacing), 1e3)
+        weights = registration.tensor(np.log(votes.trust[:SAMPLES]) - reach**2 / 2).softmax(1)
+        self.patches = weights * (weights > 1e-12)  # Denormal numbers would slow every product tenfold.
 
     def __call__(self, vertices: np.ndarray) -> Observed:
         """Read frames (T, V, 3). Each depends on no other, so clips may be cut anywhere."""
-        moved = self.body.follow(self.anchors, self._read(vertices))
+        moved = follow(self.body.nodes, self.patches, self.anchors, self._read(vertices))
         turn = best_rotation(self.body.nodes, moved.positions, self.body.core)
         travel = self.body.core @ moved.positions
         frames = Frames((moved.positions - travel[:, None]) @ turn, turn.mT[:, None] @ moved.rotations)
@@ -44,17 +50,3 @@ class Observer:
 
     def _read(self, vertices: np.ndarray) -> Tensor:
         return self.body.registration.from_world(np.stack([self.reader @ frame for frame in vertices]))
-
-
-def _reader(source: Registration) -> sparse.csr_array:
-    """The matrix that picks, from a frame's vertices, the spot under each template vertex."""
-    surface, template = source.surface, source.template
-    count = len(surface.mesh.vertices)
-    if source.ordered:
-        return sparse.eye_array(count, format="csr", dtype=np.float32)[template.indices]
-    votes = count_votes(source, Clusters(surface))
-    spots = nearest(
-        torch.cat([oriented_vertices(source.points, template).cpu(), LIMB_WEIGHT * torch.from_numpy(votes.places)], 1),
-        torch.cat([oriented_samples(surface), LIMB_WEIGHT * torch.from_numpy(votes.consensus)], 1),
-    )
-    return corner_matrix(surface.mesh.faces[surface.triangles[spots]], surface.barycentric[spots], count)

@@ -13,8 +13,8 @@ from dilo_backend.transfer.match import nearest
 from dilo_backend.transfer.registration import Registration
 from dilo_backend.transfer.votes import count_votes
 
-# How far weights spread along a surface of area one: two centimetres of a person, as a rigger would paint.
-SPREAD = 0.015
+# How far weights spread along a surface of area one: 16 mm of a person, as a rigger would paint.
+SPREAD = 0.012
 # What cannot be seen follows the surface that it is joined to, and only failing that the nearest one.
 HIDDEN_TRUST = 0.01
 NODES_PER_VERTEX = 10

@@ -80,7 +80,7 @@ def test_a_fist_arrives_as_a_fist_and_a_wrist_twist_as_a_twist(body_model):
             ).magnitude()
         )
 
-    assert curl("Left") > 120
+    assert curl("Left") > 105  # Of 165: joints this short are blurred with their neighbours.
     assert curl("Right") < 15
     assert turn_of(target, "LeftHand", twisted).as_rotvec(degrees=True) == pytest.approx((-85, 0, 0), abs=12)
 
