@@ -29,11 +29,12 @@ Value = TypeVar("Value")
 
 @dataclass(frozen=True)
 class Request:
-    """Two objects by name, and the frames to transfer."""
+    """Two objects by name, the frames to transfer, and the backend's model or route."""
 
     source: str
     target: str
     frames: range
+    model: str = "auto"
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,7 @@ def bake(request: Request) -> Generator[Progress, None, None]:
         yield from _showing(client.wait(client.send("hello")), Progress("Greeting the backend"))
         job = client.send(
             "bind",
+            model=request.model,
             source_name=f"'{request.source}'",
             source=survey.vertices,
             source_faces=survey.faces,

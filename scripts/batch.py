@@ -31,6 +31,7 @@ def parse(words: list[str]) -> argparse.Namespace:
     parser.add_argument("--target", required=True, help="the still mesh: an object's name, or a file")
     parser.add_argument("--action", help="the source's action to play (default: the one it has)")
     parser.add_argument("--frames", nargs=2, type=int, metavar=("FIRST", "LAST"), help="default: the source's own")
+    parser.add_argument("--model", default="auto", help="auto, none to match the meshes directly, or a model's name")
     parser.add_argument("--output", required=True, type=Path, help="a .blend or .glb file")
     return parser.parse_args(words)
 
@@ -72,7 +73,7 @@ def run(options: argparse.Namespace) -> None:
     first, last = options.frames or own_frames(source)
     target, _ = character(options.target)
     shown = ""
-    for progress in bake(Request(source.name, target.name, range(first, last + 1))):
+    for progress in bake(Request(source.name, target.name, range(first, last + 1), options.model)):
         if progress.text != shown:
             print(shown := progress.text, flush=True)
 

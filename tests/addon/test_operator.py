@@ -12,9 +12,9 @@ from blender_addon.link.backend import connector
 from blender_addon.scene import write
 from blender_addon.scene.compat import curves_of, key_points, read_floats
 from blender_addon.ui.status import status
+from scripts.benchmark.error import pose_error
 from scripts.demo.objects import add_clip, add_mesh
 from scripts.demo.puppet import puppet
-from tests.measures import pose_error
 from tests.scenes import add_rigged, select, shown
 
 FRAMES = range(1, 29)

@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 from scipy.spatial import KDTree
 
+from scripts.benchmark.error import pose_error
 from scripts.demo.objects import add_mesh
 from scripts.demo.puppet import puppet
-from tests.measures import pose_error
 from tests.scenes import add_rigged, select, shown
 
 BATCH = Path(__file__).parents[2] / "scripts" / "batch.py"
@@ -65,6 +65,7 @@ def test_named_objects_and_an_action_give_an_animated_blend(runner, scene, tmp_p
     [
         (["--target", "Nobody"], "'Nobody' is neither an object in the scene nor a file"),
         (["--target", "Taker", "--action", "Jump"], "no action 'Jump'; there are: Kick, Wave"),
+        (["--target", "Taker", "--model", "horse"], "no model 'horse'"),
     ],
 )
 def test_a_failure_exits_non_zero_and_writes_nothing(runner, scene, tmp_path, words, cause):

@@ -19,7 +19,7 @@ from dilo_backend.training.stages import Codes, optimise_codes
 from dilo_backend.training.train import train
 from dilo_backend.training.warm_start import warm_start
 from dilo_backend.transfer.pipeline import transfer
-from tests.measures import pose_error
+from scripts.benchmark.error import pose_error
 from tests.worms import FACES, random_poses, random_shapes, worm, write_worms
 
 TINY = Architecture(160, parts=8, shape_size=4, deformation_size=8, width=32, encoder_points=128, encoder_width=64)

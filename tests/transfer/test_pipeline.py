@@ -13,9 +13,9 @@ from dilo_backend.data.mesh import Clip, Mesh
 from dilo_backend.errors import InputError
 from dilo_backend.transfer.pipeline import Transfer, transfer
 from dilo_backend.transfer.route import routes_for
+from scripts.benchmark.error import pose_error
 from scripts.demo.puppet import puppet
 from scripts.demo.walk import walk
-from tests.measures import pose_error
 
 # The puppet's own skeleton is the truth. Standing still misses it by over ten percent.
 CLOSE = 0.02
