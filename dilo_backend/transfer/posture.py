@@ -15,8 +15,8 @@ from dilo_backend.model.dilo import Model
 from dilo_backend.model.prior import crowded_poses, is_usual
 from dilo_backend.transfer.registration import Registration
 
-# In code units. Along a direction in which standing poses vary this much, half of a difference is posture.
-POSTURE_SPREAD = 0.13
+# Where a part's turn varies by this many radians among standing poses, half of a difference is posture.
+POSTURE_SPREAD = 0.055
 # A body is symmetric when this share of it, which allows for a pouch, lies within this of its mirror image.
 MIRRORED_SHARE, MIRROR_GAP = 0.9, 0.01
 MIRROR_PROBES = 1000
@@ -26,9 +26,11 @@ def keeping_postures(model: Model, source: Registration, target: Registration) -
     """Both registrations, their deformation codes meeting halfway in all that is posture."""
     if not (_at_rest(model, source) and _at_rest(model, target)):
         return source, target
-    variances, directions = torch.linalg.eigh(crowded_poses(model).T.cov(correction=0))
-    share = POSTURE_SPREAD**2 / (variances + POSTURE_SPREAD**2)
-    half = (target.fit.deformation - source.fit.deformation) @ directions * share @ directions.T / 2
+    # The generator's first guess at each part's rotation matrix is linear in the code.
+    to_turns = model.generator.axes.weight
+    spread = (crowded_poses(model) @ to_turns.T).std(0, correction=0)
+    posture = (target.fit.deformation - source.fit.deformation) @ to_turns.T / (1 + (spread / POSTURE_SPREAD) ** 4)
+    half = posture @ torch.linalg.pinv(to_turns).T / 2
 
     def shifted(registration: Registration, step: Tensor) -> Registration:
         fit = replace(registration.fit, deformation=registration.fit.deformation + step)

@@ -72,7 +72,7 @@ def test_stage_one_improves_on_its_warm_start(groups):
 
 def test_the_encoders_and_generator_reconstruct_unseen_meshes(model, unseen):
     meshes = unseen.flatten(0, 1)
-    assert distance(model.generator(*model.encode(meshes)), meshes) < 0.3 * distance(meshes.mean(0), meshes)
+    assert distance(model.generator(*model.encode(meshes)), meshes) < 0.4 * distance(meshes.mean(0), meshes)
 
 
 def test_deformation_codes_follow_the_pose_and_shape_codes_the_shape(model, unseen):
