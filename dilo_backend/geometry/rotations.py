@@ -48,9 +48,15 @@ def best_rotation(before: Tensor, after: Tensor, weights: Tensor) -> Tensor:
 
 def patch_rotations(before: Tensor, after: Tensor, patches: Tensor) -> Tensor:
     """`best_rotation` for each row of patch weights (N, V), as (..., N, 3, 3)."""
-    moments = patches @ (after[..., :, None] * before[..., None, :]).flatten(-2)
-    centres = (patches @ after)[..., :, None] * (patches @ before)[..., None, :]
+    moments = patch_means(patches, (after[..., :, None] * before[..., None, :]).flatten(-2))
+    centres = patch_means(patches, after)[..., :, None] * patch_means(patches, before)[..., None, :]
     return nearest_rotation(moments.unflatten(-1, (3, 3)) - centres)
+
+
+def patch_means(patches: Tensor, values: Tensor) -> Tensor:
+    """`patches @ values` for values (..., V, C) as one product, which is faster and suits sparse patches too."""
+    by_point = values.movedim(-2, 0)
+    return (patches @ by_point.flatten(1)).unflatten(1, by_point.shape[1:]).movedim(0, -2)
 
 
 def rotate(rotations: Tensor, vectors: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from dilo_backend.geometry.rotations import patch_rotations, rotate
+from dilo_backend.geometry.rotations import patch_means, patch_rotations, rotate
 from dilo_backend.transfer.registration import Registration
 
 
@@ -20,7 +20,7 @@ class Frames:
 def follow(nodes: Tensor, patches: Tensor, before: Tensor, after: Tensor) -> Frames:
     """Move nodes (N, 3) rigidly with their patches (N, P) of points, which go from (P, 3) to (T, P, 3)."""
     rotations = patch_rotations(before, after, patches)
-    return Frames(patches @ after + rotate(rotations, nodes - patches @ before), rotations)
+    return Frames(patch_means(patches, after) + rotate(rotations, nodes - patches @ before), rotations)
 
 
 class Body:
@@ -28,7 +28,7 @@ class Body:
 
     def __init__(self, registration: Registration) -> None:
         self.registration, self.vertices = registration, registration.vertices
-        self.patches = registration.tensor(registration.template.patches)
+        self.patches = registration.tensor(registration.template.patches).to_sparse()
         self.nodes = self.vertices[: len(self.patches)]
         core = registration.tensor(registration.template.core[: len(self.patches)])
         self.core = core / core.sum()
@@ -39,4 +39,4 @@ class Body:
         return follow(self.nodes, self.patches, self.vertices, vertices)
 
     def patch_sizes(self) -> Tensor:
-        return (self.patches * torch.cdist(self.patches @ self.vertices, self.vertices)).sum(1)
+        return (self.patches.to_dense() * torch.cdist(self.patches @ self.vertices, self.vertices)).sum(1)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from dilo_backend.geometry.rotations import best_rotation
@@ -15,6 +16,8 @@ from dilo_backend.transfer.votes import count_votes
 SAMPLES = 12_000
 # A node's samples fade out over this many of the template's edge lengths.
 RADIUS = 0.6
+# Weights this many powers of e below a patch's largest are dropped.
+NEGLIGIBLE = 7
 
 
 @dataclass(frozen=True)
@@ -36,9 +39,11 @@ class Observer:
         self.reader = corner_matrix(corners, surface.barycentric[:SAMPLES], len(surface.mesh.vertices))
         self.anchors = self._read(surface.mesh.vertices[None])[0]
         votes = count_votes(registration, Clusters(surface))
-        reach = np.minimum(template.node_distances[:, votes.vertices[:SAMPLES]] / (RADIUS * template.spacing), 1e3)
-        weights = registration.tensor(np.log(votes.trust[:SAMPLES]) - reach**2 / 2).softmax(1)
-        self.patches = weights * (weights > 1e-12)  # Denormal numbers would slow every product tenfold.
+        reach = registration.tensor(template.node_distances / (RADIUS * template.spacing)).clamp_max(1e3)
+        trust = registration.tensor(votes.trust[:SAMPLES]).log()
+        scores = (-reach.square() / 2)[:, votes.vertices[:SAMPLES]] + trust
+        scores.masked_fill_(scores < scores.amax(1, keepdim=True) - NEGLIGIBLE, -torch.inf)
+        self.patches = scores.softmax(1).to_sparse()
 
     def __call__(self, vertices: np.ndarray) -> Observed:
         """Read frames (T, V, 3). Each depends on no other, so clips may be cut anywhere."""

@@ -45,8 +45,13 @@ DOUBTFUL_CODES = Caution(pose=1 / 2000, shape=1 / 280)
 STANDING_LENIENCE = 1.32
 
 
-def register(model: Model, surfaces: list[Surface], reference: Registration | None = None) -> Registration:
-    """Register one mesh in whichever of its poses fits best, led by the landmarks that it shares with `reference`."""
+def register(
+    model: Model, surfaces: list[Surface], reference: Registration | None = None, effort: int = 1
+) -> Registration:
+    """Register one mesh in whichever of its poses fits best.
+
+    It is led by any landmarks that it shares with `reference`, and `effort` multiplies the starts.
+    """
     template = model.template
     if surfaces[0].mesh.topology == template.topology:
         poses = model.tensor(np.stack([s.normalised(s.mesh.vertices[template.indices]) for s in surfaces]))
@@ -57,7 +62,7 @@ def register(model: Model, surfaces: list[Surface], reference: Registration | No
         guide = guide_from(reference, surfaces, model.tensor(template.vertices))
         fewest = min(len(surface.points) for surface in surfaces)
         samples = torch.stack([oriented_samples(surface)[:fewest] for surface in surfaces]).to(model.device)
-        fit, best = _search(model, samples, guide)
+        fit, best = _search(model, samples, guide, effort)
         points, misfit = snap(fit.vertices(model)[0], samples[best], template, guide[best : best + 1])
     usual = model.example_deformations.median(0, keepdim=True).values
     vertices, standing = model.generator(torch.cat([fit.deformation, usual]), fit.shape)
@@ -67,7 +72,7 @@ def register(model: Model, surfaces: list[Surface], reference: Registration | No
     return Registration(surfaces[best], template, fit, vertices, standing, points, misfit, doubt)
 
 
-def _search(model: Model, samples: Tensor, guide: Guide) -> tuple[Fits, int]:
+def _search(model: Model, samples: Tensor, guide: Guide, effort: int) -> tuple[Fits, int]:
     """The best fit to any of a mesh's poses (K, S, 6), and which pose that is."""
 
     def paired(fits: Fits, poses: Tensor, count: int) -> tuple[Tensor, Tensor]:
@@ -93,13 +98,13 @@ def _search(model: Model, samples: Tensor, guide: Guide) -> tuple[Fits, int]:
 
     proposals = [encoded_starts(model, cloud) for cloud in samples[..., :3]]
     each_pose = torch.arange(len(samples)).repeat_interleave(len(proposals[0].scale))
-    encoded = best(Fits.joined(proposals), each_pose, GLANCE, ENCODED_STARTS)
+    encoded = best(Fits.joined(proposals), each_pose, GLANCE, effort * ENCODED_STARTS)
     # These fit worse at first, so they compete among themselves, on the pose that the encoders liked most.
     plainest = encoded[1][0]
     plain = standing_starts(model, samples[plainest, :, :3])
-    standing = best(plain, plainest.expand(len(plain.scale)), GLANCE, STANDING_STARTS)
+    standing = best(plain, plainest.expand(len(plain.scale)), GLANCE, effort * STANDING_STARTS)
 
-    fits, poses = best(*refined([encoded, standing], COARSE), COARSE, FINALISTS)
+    fits, poses = best(*refined([encoded, standing], COARSE), COARSE, effort * FINALISTS)
     # Once the leader has shown which way is up, the encoders read a hidden arm far better.
     clouds = samples[poses[0], : SECOND_LOOKS * model.size.encoder_points, :3].unflatten(0, (SECOND_LOOKS, -1))
     again = propose(model, clouds, fits.rotation[:1].expand(SECOND_LOOKS, 3, 3))

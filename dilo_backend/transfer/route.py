@@ -26,6 +26,8 @@ VOUCHED_DOUBT = 1.3
 SURE = 0.65
 # People's votes are trusted to 0.95 on average, a toy's under a hat to 0.73, and a rod's to 0.33.
 MIN_TRUST = 0.65
+# Four times the starts take about three times as long, which only a failed or a guided fit is worth.
+EXTRA_EFFORT = 4
 
 Registrar = Callable[[Model, list[Mesh]], Registration]
 
@@ -87,21 +89,20 @@ def pair(routes: Routes, poses: list[Mesh], target: Mesh, registered: Registrar)
             f"and {target.name} has {len(target.landmarks)}"
         )
     limit = VOUCHED_DOUBT if len(source.landmarks) >= VOUCHING_LANDMARKS else 1
-    fitting, refusals = [], []
+    fitting, refusals, direct = [], [], routes.stand_in
     for model in routes.models:
         fits = _by_model(model, poses, target, registered)
-        if unfit := next((fit for fit in fits if not (fit.doubt < limit and _keeps_limbs_apart(fit))), None):
-            refusals.append(f"{unfit.surface.mesh.name} does not fit the '{model.name}' model")
+        if unfit := [fit for fit in fits if not (fit.doubt < limit and _keeps_limbs_apart(fit))]:
+            refusals.append(f"{unfit[0].surface.mesh.name} does not fit the '{model.name}' model")
+            # A person can be warped onto much that is no match, so only landmarks may vouch for that.
+            direct &= limit > 1 or min(fit.doubt for fit in fits) >= SURE
         else:
-            fitting.append((max(fit.doubt for fit in fits), Pairing(model, *fits)))
+            fitting.append(Pairing(model, *fits))
     if fitting:
-        return min(fitting, key=lambda each: each[0])[1]
-    if routes.stand_in:
-        surface = prepare(target)
-        stand_ins = [stand_in(prepare(pose)) for pose in poses]
-        giver = max(stand_ins, key=lambda each: likeness(each, surface)) if len(poses) > 1 else stand_ins[0]
-        if (taker := warp(giver, surface)).doubt < limit:
-            return Pairing(None, giver, taker)
+        return min(fitting, key=lambda each: max(each.source.doubt, each.target.doubt))
+    if direct:
+        if (paired := _directly(poses, target)).target.doubt < limit:
+            return paired
         refusals.append(f"{source.name} and {target.name} are too unlike to be matched directly")
     raise FitError(
         f"{', and '.join(refusals)}. Use whole characters without props, give landmarks, "
@@ -110,14 +111,22 @@ def pair(routes: Routes, poses: list[Mesh], target: Mesh, registered: Registrar)
 
 
 def _by_model(model: Model, poses: list[Mesh], target: Mesh, registered: Registrar) -> list[Registration]:
-    """The source's and the target's registration; the source's alone if it fails and no landmarks could save it."""
-    giver = registered(model, poses)
-    if not len(target.landmarks):
-        return [giver, registered(model, [target])] if giver.doubt < 1 else [giver]
-    # Landmarks say how the meshes match each other, not the model, so the surer fit leads the other.
-    taker = registered(model, [target])
-    if min(giver.doubt, taker.doubt) >= 1:
-        return [replace(giver, doubt=math.inf)]
-    if giver.doubt > taker.doubt:
-        return [register(model, [giver.surface], taker), taker]
-    return [giver, register(model, [taker.surface], giver)]
+    """The source's and the target's registration. If one fits, the other is tried harder, or led by landmarks."""
+    meshes = poses, [target]
+    fits = [registered(model, each) for each in meshes]
+    worse = int(fits[1].doubt >= fits[0].doubt)
+    surer = fits[1 - worse]
+    if surer.doubt < 1 and len(target.landmarks):
+        fits[worse] = register(model, [fits[worse].surface], surer, EXTRA_EFFORT)
+    elif surer.doubt < 1 <= fits[worse].doubt:
+        fits[worse] = register(model, [prepare(mesh) for mesh in meshes[worse]], effort=EXTRA_EFFORT)
+    elif surer.doubt >= 1:
+        return [replace(fit, doubt=math.inf) for fit in fits]  # Landmarks match meshes, not a mesh and a model.
+    return fits
+
+
+def _directly(poses: list[Mesh], target: Mesh) -> Pairing:
+    surface = prepare(target)
+    stand_ins = [stand_in(prepare(pose)) for pose in poses]
+    giver = max(stand_ins, key=lambda each: likeness(each, surface)) if len(poses) > 1 else stand_ins[0]
+    return Pairing(None, giver, warp(giver, surface))

@@ -1,1 +1,1 @@
-"""Measurements for the docs, on bodies that the project generates. They need Anny."""
+"""Measurements for the docs, on bodies that the project generates."""

@@ -86,8 +86,14 @@ def test_landmarks_decide_which_way_a_body_without_a_front_faces(walker, body_mo
     ids=["cube", "ball", "rod", "horse"],
 )
 def test_what_cannot_match_a_person_is_an_error_and_not_a_mangled_mesh(walker, shape):
-    with pytest.raises(FitError, match=r"prop does not fit the 'body' model.*too unlike.*landmarks.*dilo train"):
+    with pytest.raises(FitError, match=r"prop does not fit the 'body' model.*landmarks.*dilo train"):
         transfer(walker, Mesh(shape.vertices, shape.faces, "prop"))
+
+
+def test_an_animal_and_a_ball_are_too_unlike():
+    ball = trimesh.creation.icosphere()
+    with pytest.raises(FitError, match="clip and ball are too unlike"):
+        transfer(TROT, Mesh(ball.vertices, ball.faces, "ball"), "none")
 
 
 def test_a_named_model_is_the_only_route():
