@@ -46,5 +46,5 @@ def _at_rest(model: Model, body: Registration) -> bool:
     normals = [*principal_axes(torch.from_numpy(points)).T.numpy(), stance(body.fit.rotation[0])[:, 0].cpu().numpy()]
     probes = points[:MIRROR_PROBES]
     images = np.stack([probes - 2 * np.outer(probes @ normal, normal) for normal in normals])
-    near = KDTree(points).query(images, distance_upper_bound=MIRROR_GAP)[0] < MIRROR_GAP
+    near = np.isfinite(KDTree(points).query(images, distance_upper_bound=MIRROR_GAP)[0])
     return bool(near.mean(1).max() > MIRRORED_SHARE) and is_usual(model, body.fit.deformation)

@@ -40,9 +40,9 @@ def main() -> None:
         rotations = angles_to_rotations(giver.bones, random_angles(giver.bones, POSES, rng))
         frames, truth = giver.posed(rotations), taker.posed(rotations)
         # Faces in another order hide from the transfer that these have the model's own topology.
-        source = Clip(frames, giver.faces[::-1], giver.vertices)
+        source = Clip(frames, giver.faces[::-1], giver.vertices, "source")
         try:
-            move = Transfer(routes, source, Mesh(taker.vertices, taker.faces[::-1]))
+            move = Transfer(routes, source, Mesh(taker.vertices, taker.faces[::-1], "target"))
         except FitError as problem:
             print(f"Pair {index} left out: {problem}")
             continue

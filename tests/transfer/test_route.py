@@ -10,10 +10,10 @@ from scipy.spatial.transform import Rotation
 from dilo_backend.data.mesh import Clip, Mesh
 from dilo_backend.errors import FitError, InputError
 from dilo_backend.transfer.pipeline import transfer
+from scripts.benchmark.creatures import beast, trot
 from scripts.benchmark.error import pose_error
 from scripts.demo.puppet import BONES, assembled
 from scripts.demo.walk import walk
-from tests.creatures import beast, trot
 from tests.worms import FACES, random_poses, worm
 
 DOG, HORSE = beast(legs=0.4, length=0.9, neck=0.15), beast(legs=0.75, length=1.0, neck=0.4)

@@ -3,13 +3,14 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from scripts.demo.puppet import assembled
+from dilo_backend.data.bodies.figure import Figure
+from scripts.demo.puppet import Bones, assembled
 
 
-def beast(legs, length, neck):
+def beast(legs: float, length: float, neck: float) -> Figure:
     """It faces -Y, with legs, a back and a neck of the given lengths."""
     half, top = length / 2, legs + 0.1 + neck
-    bones = {
+    bones: Bones = {
         "Back": ("", (0, 0, legs + 0.1), [((0, 0, legs + 0.1), (0.2, half + 0.15, 0.2))]),
         "Neck": ("Back", (0, -half, legs + 0.15), [((0, -half - 0.05, top - neck / 2), (0.09, 0.1, neck * 0.7))]),
         "Head": ("Neck", (0, -half, top), [((0, -half - 0.17, top + 0.08), (0.11, 0.24, 0.11))]),
@@ -20,7 +21,7 @@ def beast(legs, length, neck):
     return assembled(bones, 3)
 
 
-def trot(figure, frames=12):
+def trot(figure: Figure, frames: int = 12) -> np.ndarray:
     """Vertices (T, V, 3): diagonal legs swing together, the tail wags and the neck nods."""
     swing = np.sin(2 * np.pi * np.arange(frames) / frames)[:, None, None]
     turns = {"LeftFront": (0.5, 0, 0), "RightHind": (0.5, 0, 0), "RightFront": (-0.5, 0, 0), "LeftHind": (-0.5, 0, 0)}
