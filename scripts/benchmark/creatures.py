@@ -24,7 +24,7 @@ def beast(legs: float, length: float, neck: float) -> Figure:
 def trot(figure: Figure, frames: int = 12) -> np.ndarray:
     """Vertices (T, V, 3): diagonal legs swing together, the tail wags and the neck nods."""
     swing = np.sin(2 * np.pi * np.arange(frames) / frames)[:, None, None]
-    turns = {"LeftFront": (0.5, 0, 0), "RightHind": (0.5, 0, 0), "RightFront": (-0.5, 0, 0), "LeftHind": (-0.5, 0, 0)}
-    turns |= {"Tail": (0, 0, 0.7), "Neck": (0.4, 0, 0)}
+    turns: dict[str, tuple[float, ...]] = {"Tail": (0, 0, 0.7), "Neck": (0.4, 0, 0)}
+    turns |= {"LeftFront": (0.5, 0, 0), "RightHind": (0.5, 0, 0), "RightFront": (-0.5, 0, 0), "LeftHind": (-0.5, 0, 0)}
     vectors = swing * np.array([turns.get(bone, (0, 0, 0)) for bone in figure.bones])
     return figure.posed(Rotation.from_rotvec(vectors.reshape(-1, 3)).as_matrix().reshape(frames, -1, 3, 3))
