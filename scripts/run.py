@@ -34,11 +34,13 @@ def install_packages() -> None:
             sys.exit("error: Blender 4.5's Python module needs Python 3.11; run this with python3.11")
         venv.create(ENVIRONMENT, with_pip=True, symlinks=os.name != "nt")
     print(f"Installing into {ENVIRONMENT} ...", flush=True)
-    pip = [str(PYTHON), "-m", "pip", "install", "--quiet", "--constraint", str(PINS)]
-    subprocess.run([*pip, "--editable", ".[dev]"], cwd=ROOT, check=True)
+    pip, pinned = [str(PYTHON), "-m", "pip", "install", "--quiet"], ["--constraint", str(PINS)]
+    subprocess.run([*pip, *pinned, "--editable", ".[dev]"], cwd=ROOT, check=True)
     for version in BLENDER_PYTHONS:
-        place = ["--target", str(blender_libraries(version)), "--python-version", version]
-        subprocess.run([*pip, *place, "--upgrade", "--only-binary", ":all:", "pyzmq", "msgpack"], check=True)
+        place = ["--target", str(blender_libraries(version)), "--python-version", version, "--upgrade"]
+        # A Linux distribution's Blender may lack NumPy too, and the pinned one is too old for Python 3.13.
+        for packages in ([*pinned, "pyzmq", "msgpack"], ["numpy"]):
+            subprocess.run([*pip, *place, "--only-binary", ":all:", *packages], check=True)
     stamp.write_bytes(wanted)
 
 

@@ -5,9 +5,13 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import bpy
-import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parents[2]))
+
+import scripts.blender_libraries  # noqa: F401
+
+# isort: split
+import numpy as np
 
 from scripts.demo.objects import add_mesh
 from tests.scenes import add_rigged
