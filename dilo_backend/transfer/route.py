@@ -75,9 +75,11 @@ def register_poses(model: Model, poses: list[Mesh]) -> Registration:
     return min(whole, register(model, [bare]), key=lambda each: each.doubt)
 
 
-def _keeps_limbs_apart(fit: Registration) -> bool:
-    """False where limbs that are far apart on the template adjoin all over the mesh, as on a rod or a ball."""
-    return fit.doubt < SURE or count_votes(fit, Clusters(fit.surface)).trust.mean() > MIN_TRUST
+def _usable(fit: Registration, limit: float) -> bool:
+    """A middling fit must also keep limbs apart, which on a rod or a cone adjoin all over the mesh."""
+    if fit.doubt < SURE:
+        return True
+    return fit.doubt < limit and count_votes(fit, Clusters(fit.surface)).trust.mean() > MIN_TRUST
 
 
 def pair(routes: Routes, poses: list[Mesh], target: Mesh, registered: Registrar) -> Pairing:
@@ -92,7 +94,7 @@ def pair(routes: Routes, poses: list[Mesh], target: Mesh, registered: Registrar)
     fitting, refusals, direct = [], [], routes.stand_in
     for model in routes.models:
         fits = _by_model(model, poses, target, registered)
-        if unfit := [fit for fit in fits if not (fit.doubt < limit and _keeps_limbs_apart(fit))]:
+        if unfit := [fit for fit in fits if not _usable(fit, limit)]:
             refusals.append(f"{unfit[0].surface.mesh.name} does not fit the '{model.name}' model")
             # A person can be warped onto much that is no match, so only landmarks may vouch for that.
             direct &= limit > 1 or min(fit.doubt for fit in fits) >= SURE
@@ -101,7 +103,7 @@ def pair(routes: Routes, poses: list[Mesh], target: Mesh, registered: Registrar)
     if fitting:
         return min(fitting, key=lambda each: max(each.source.doubt, each.target.doubt))
     if direct:
-        if (paired := _directly(poses, target)).target.doubt < limit:
+        if _usable((paired := _directly(poses, target)).target, limit):
             return paired
         refusals.append(f"{source.name} and {target.name} are too unlike to be matched directly")
     raise FitError(

@@ -43,9 +43,9 @@ STRETCH_COST = 0.01
 # Meshes from one scene mostly stand and face alike; another way must fit this much better.
 SAME_WAY_FAVOUR = 1.3
 # Either alone rules a fit out. Strain is the spread of the logarithm of the edges' growth. A dog on a horse
-# comes to 0.9 of the two together, and a person on a horse to 1.1.
+# comes to 0.9 of the two together, and on a ball to just over one.
 MAX_MISFIT = 0.03
-MAX_STRAIN = 1.1
+MAX_STRAIN = 1.0
 
 
 def warp(source: Registration, surface: Surface) -> Registration:

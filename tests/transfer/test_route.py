@@ -90,10 +90,10 @@ def test_what_cannot_match_a_person_is_an_error_and_not_a_mangled_mesh(walker, s
         transfer(walker, Mesh(shape.vertices, shape.faces, "prop"))
 
 
-def test_an_animal_and_a_ball_are_too_unlike():
-    ball = trimesh.creation.icosphere()
-    with pytest.raises(FitError, match="clip and ball are too unlike"):
-        transfer(TROT, Mesh(ball.vertices, ball.faces, "ball"), "none")
+@pytest.mark.parametrize("shape", [trimesh.creation.icosphere(), trimesh.creation.cone(1, 4)], ids=["ball", "cone"])
+def test_an_animal_and_a_limbless_shape_are_too_unlike(shape):
+    with pytest.raises(FitError, match="clip and prop are too unlike"):
+        transfer(TROT, Mesh(shape.vertices, shape.faces, "prop"), "none")
 
 
 def test_a_named_model_is_the_only_route():
