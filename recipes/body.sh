@@ -1,5 +1,5 @@
 #!/bin/sh
-# Makes the shipped body model. Usage: recipes/body.sh NEW_DATA_FOLDER (it takes 3.4 GB)
+# Makes the shipped body model. Usage: recipes/body.sh NEW_DATA_FOLDER (it takes 3.5 GB)
 set -eu
 data=${1:?name a new folder for the training set}
 dilo dataset --output "$data" --identities 800 --poses 48 --seed 0
