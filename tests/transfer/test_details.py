@@ -31,17 +31,22 @@ def moved(source, frames, target, model):
     return transfer(Clip(frames, source.faces, source.vertices), Mesh(target.vertices, target.faces), model).vertices
 
 
+def lunge(forward, height):
+    """The puppet's joint angles for hips at that place over flat feet, which stand half a metre apart."""
+    pose = {}
+    for side, foot in (("Left", -0.25), ("Right", 0.25)):
+        lean, bend = np.degrees([np.arctan2(foot + forward, height), np.arccos(np.hypot(foot + forward, height) / 0.7)])
+        turns = {"UpLeg": lean - bend, "Leg": 2 * bend, "Foot": -lean - bend}
+        pose |= {side + bone: (turn, 0, 0) for bone, turn in turns.items()}
+    return pose
+
+
 def test_planted_feet_neither_slide_nor_lift_on_legs_of_other_proportions(body_model):
     source = puppet()
-    target = restyled(source, {"LeftUpLeg": (1, 1, 1.3), "LeftLeg": (1, 1, 0.7)})
-    leg = (("UpLeg", -1), ("Leg", 2), ("Foot", -1))  # A squat on flat feet.
-    bends = np.linspace(10, 45, 6)
-    frames = posed(
-        source,
-        *({f"{side}{bone}": (turn * bend, 0, 0) for side in ("Left", "Right") for bone, turn in leg} for bend in bends),
-    )
+    target = restyled(source, {"LeftUpLeg": (1.2, 1.2, 0.7), "LeftLeg": (1.2, 1.2, 0.7), "LeftFoot": (1.2, 1.2, 1.6)})
+    frames = posed(source, *map(lunge, np.linspace(-0.08, 0.15, 6), np.linspace(0.6, 0.35, 6)))
     foot = part(source, "LeftFoot")
-    frames -= (frames[:, foot].mean(1) - source.vertices[foot].mean(0))[:, None]
+    frames -= (frames[:, foot].mean(1) - frames[0, foot].mean(0))[:, None]
     result = moved(source, frames, target, body_model)
     for side in ("Left", "Right"):
         path = result[:, part(target, f"{side}Foot")].mean(1)
