@@ -31,11 +31,6 @@ class Registration:
     doubt: float
 
     @property
-    def ordered(self) -> bool:
-        """Whether the mesh has the topology that the template was taken from."""
-        return self.surface.mesh.topology == self.template.topology
-
-    @property
     def unit(self) -> Tensor:
         """The template's unit of length, in the mesh's units."""
         return self.fit.scale[0] * self.surface.size

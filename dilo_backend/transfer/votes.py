@@ -21,15 +21,10 @@ BEACONS = 12
 
 @dataclass(frozen=True)
 class Votes:
-    """Each sample's template vertex (S,) and a trust (S,) of up to one.
-
-    `places` (V, BEACONS) locate the template's vertices along it, and `consensus` (S, BEACONS) the samples.
-    """
+    """Each sample's template vertex (S,) and a trust (S,) of up to one."""
 
     vertices: np.ndarray
     trust: np.ndarray
-    places: np.ndarray
-    consensus: np.ndarray
 
 
 def count_votes(registration: Registration, clusters: Clusters) -> Votes:
@@ -37,11 +32,11 @@ def count_votes(registration: Registration, clusters: Clusters) -> Votes:
     surface, template = registration.surface, registration.template
     chosen = nearest(oriented_samples(surface), oriented_vertices(registration.points, template))
     gaps = np.linalg.norm(surface.points - registration.points.cpu().numpy()[chosen], axis=1)
-    places = np.minimum(template.node_distances[:BEACONS].T, 2) / BEACONS**0.5
+    places = np.minimum(template.node_distances[:BEACONS].T, 2)[chosen] / BEACONS**0.5
     trust = close = 1 / (1 + (gaps / TRUSTED_GAP) ** 4)
     for _ in range(ROUNDS):
         shares = clusters.at_samples.T * (trust / len(trust))
-        field = clusters.spread(shares @ places[chosen], shares.sum(1) + 1e-12, NEIGHBOURHOOD)
+        field = clusters.spread(shares @ places, shares.sum(1) + 1e-12, NEIGHBOURHOOD)
         consensus = clusters.at_samples @ field
-        trust = close / (1 + np.square((consensus - places[chosen]) / DISSENT).sum(1)) ** 2
-    return Votes(chosen, trust, places, consensus)
+        trust = close / (1 + np.square((consensus - places) / DISSENT).sum(1)) ** 2
+    return Votes(chosen, trust)

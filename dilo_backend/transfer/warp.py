@@ -72,10 +72,11 @@ def _search(source: Registration, surface: Surface, guide: Guide, rounds: tuple[
     """The template's vertices (V, 3) near the surface, from the best of many orientations, and their cost."""
     template, samples = source.template, oriented_samples(surface)
     modes, energies = _modes(template)
+    up = upright(surface)
     rotations = torch.cat(
         [
             source.fit.rotation,
-            upright(surface) @ _level_axes(samples[:, :3] @ upright(surface)) @ _level_axes(source.vertices)[0].T,
+            up @ _level_axes(samples[:, :3] @ up) @ _level_axes(source.vertices)[0].T,
             principal_axes(samples[:, :3]) @ QUARTER_TURNS @ principal_axes(source.vertices).T,
         ]
     )
