@@ -33,7 +33,7 @@ class Transfer:
     def __init__(self, routes: Routes, survey: Clip, target: Mesh, registered: Registrar = register_poses) -> None:
         paired = pair(routes, survey.poses(), target, registered)  # Steps 1 and 2.
         fits = paired.source, paired.target
-        if paired.model and survey.rest is not None:
+        if paired.model:
             fits = keeping_postures(paired.model, *fits)
         giver, taker = map(Body, fits)
         self.source_name, self._source_count = survey.name, survey.vertices.shape[1]

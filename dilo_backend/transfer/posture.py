@@ -1,4 +1,4 @@
-"""Two characters that both stand at rest differ in pose only where standing poses vary, as in the arms' height.
+"""Characters that stand at rest differ in pose only where standing poses vary, as in the arms' height.
 
 The rest, such as a slouch or turned-out toes, is each one's own, and a rig would keep it.
 """
@@ -8,10 +8,10 @@ from dataclasses import replace
 import numpy as np
 import torch
 from scipy.spatial import KDTree
-from torch import Tensor
 
 from dilo_backend.geometry.axes import principal_axes, stance
 from dilo_backend.model.dilo import Model
+from dilo_backend.model.generator import SkinnedGenerator
 from dilo_backend.model.prior import crowded_poses, is_usual
 from dilo_backend.transfer.registration import Registration
 
@@ -23,20 +23,24 @@ MIRROR_PROBES = 1000
 
 
 def keeping_postures(model: Model, source: Registration, target: Registration) -> tuple[Registration, Registration]:
-    """Both registrations, their deformation codes meeting halfway in all that is posture."""
-    if not (_at_rest(model, source) and _at_rest(model, target)):
+    """Both registrations, with the posture of each that stands at rest taken out of its deformation code.
+
+    Two at rest meet halfway. One alone is held against the usual stance, as the other's posture cannot be known.
+    """
+    resting = [body for body in (source, target) if _at_rest(model, body)]
+    if not resting or not isinstance(model.generator, SkinnedGenerator):
         return source, target
     # The generator's first guess at each part's rotation matrix is linear in the code.
-    to_turns = model.generator.axes.weight
-    spread = (crowded_poses(model) @ to_turns.T).std(0, correction=0)
-    posture = (target.fit.deformation - source.fit.deformation) @ to_turns.T / (1 + (spread / POSTURE_SPREAD) ** 4)
-    half = posture @ torch.linalg.pinv(to_turns).T / 2
+    to_turns, standing = model.generator.axes.weight, crowded_poses(model)
+    spread = (standing @ to_turns.T).std(0, correction=0)
+    to_posture = to_turns.T / (1 + (spread / POSTURE_SPREAD) ** 4) @ torch.linalg.pinv(to_turns).T
+    common = (torch.cat([body.fit.deformation for body in resting]) if len(resting) == 2 else standing).mean(0)
 
-    def shifted(registration: Registration, step: Tensor) -> Registration:
-        fit = replace(registration.fit, deformation=registration.fit.deformation + step)
-        return replace(registration, fit=fit, vertices=model.generator(fit.deformation, fit.shape)[0])
+    def straightened(body: Registration) -> Registration:
+        fit = replace(body.fit, deformation=body.fit.deformation + (common - body.fit.deformation) @ to_posture)
+        return replace(body, fit=fit, vertices=model.generator(fit.deformation, fit.shape)[0])
 
-    return shifted(source, half), shifted(target, -half)
+    return straightened(source) if source in resting else source, straightened(target) if target in resting else target
 
 
 def _at_rest(model: Model, body: Registration) -> bool:
