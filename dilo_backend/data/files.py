@@ -1,6 +1,7 @@
 """Read meshes and clips from files and folders, and write clips. Vertex order and count never change."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -52,7 +53,8 @@ def read_sequence(files: list[Path], name: str) -> Clip:
     first = clips[0].frame(0)
     for clip in clips[1:]:
         clip.check_topology(first)
-    return Clip(np.concatenate([clip.vertices for clip in clips]), first.faces, clips[0].rest, name, first.landmarks)
+    names = tuple(each for clip in clips for each in clip.names or [""] * len(clip.vertices))
+    return replace(clips[0], vertices=np.concatenate([clip.vertices for clip in clips]), name=name, names=names)
 
 
 def read_mesh(path: str | Path) -> Mesh:

@@ -8,6 +8,9 @@ import numpy as np
 
 from dilo_backend.errors import InputError
 
+# The name of the pose that a set of expressions is measured from.
+NEUTRAL = "neutral"
+
 
 def no_landmarks() -> np.ndarray:
     return np.zeros(0, np.int64)
@@ -17,18 +20,21 @@ def no_landmarks() -> np.ndarray:
 class Mesh:
     """Vertices (V, 3) and triangles (F, 3). Errors call the mesh by `name`.
 
-    `landmarks` (L,) are vertices that match, in order, those of the other mesh in a transfer.
+    `landmarks` (L,) are vertices that match, in order, those of the other mesh in a transfer. `mask` (V,)
+    is how much each vertex takes part in one, from 0 to 1.
     """
 
     vertices: np.ndarray
     faces: np.ndarray
     name: str = "mesh"
     landmarks: np.ndarray = field(default_factory=no_landmarks)
+    mask: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "vertices", checked_vertices(self.vertices, 2, self.name))
         object.__setattr__(self, "faces", _checked_faces(self.faces, len(self.vertices), self.name))
         object.__setattr__(self, "landmarks", _checked_landmarks(self.landmarks, len(self.vertices), self.name))
+        object.__setattr__(self, "mask", _checked_mask(self.mask, len(self.vertices), self.name))
 
     @cached_property
     def used(self) -> np.ndarray:
@@ -43,19 +49,27 @@ class Mesh:
 
 @dataclass(frozen=True, eq=False)
 class Clip:
-    """Frames (T, V, 3) of one topology, and its rest vertices (V, 3) where they are known."""
+    """Frames (T, V, 3) of one topology, and its rest vertices (V, 3) where they are known.
+
+    `names` has one text for each frame, or none. Named frames are a set of shape keys.
+    """
 
     vertices: np.ndarray
     faces: np.ndarray
     rest: np.ndarray | None = None
     name: str = "clip"
     landmarks: np.ndarray = field(default_factory=no_landmarks)
+    mask: np.ndarray | None = None
+    names: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "vertices", checked_vertices(self.vertices, 3, self.name))
         count = self.vertices.shape[1]
         object.__setattr__(self, "faces", _checked_faces(self.faces, count, self.name))
         object.__setattr__(self, "landmarks", _checked_landmarks(self.landmarks, count, self.name))
+        object.__setattr__(self, "mask", _checked_mask(self.mask, count, self.name))
+        if len(self.names) not in (0, len(self.vertices)):
+            raise InputError(f"{self.name} has {len(self.vertices)} frames but {len(self.names)} names")
         if self.rest is not None:
             rest = checked_vertices(self.rest, 2, f"{self.name} (rest)")
             if len(rest) != count:
@@ -63,12 +77,12 @@ class Clip:
             object.__setattr__(self, "rest", rest)
 
     def frame(self, index: int) -> Mesh:
-        return Mesh(self.vertices[index], self.faces, self.name, self.landmarks)
+        return Mesh(self.vertices[index], self.faces, self.name, self.landmarks, self.mask)
 
     def poses(self) -> list[Mesh]:
         """What may be registered: the rest mesh, or else any frame."""
         poses = self.vertices if self.rest is None else [self.rest]
-        return [Mesh(vertices, self.faces, self.name, self.landmarks) for vertices in poses]
+        return [Mesh(vertices, self.faces, self.name, self.landmarks, self.mask) for vertices in poses]
 
     def check_topology(self, other: Mesh) -> None:
         if self.vertices.shape[1] != len(other.vertices) or not np.array_equal(self.faces, other.faces):
@@ -110,3 +124,14 @@ def _checked_landmarks(landmarks: np.ndarray, vertex_count: int, name: str) -> n
     if ((array < 0) | (array >= vertex_count)).any():
         raise InputError(f"{name} has landmarks outside its vertices 0 to {vertex_count - 1}")
     return array.astype(np.int64)
+
+
+def _checked_mask(mask: np.ndarray | None, vertex_count: int, name: str) -> np.ndarray | None:
+    if mask is None:
+        return None
+    array = np.asarray(mask)
+    if array.shape != (vertex_count,) or array.dtype.kind not in "fiub" or not ((array >= 0) & (array <= 1)).all():
+        raise InputError(f"{name} needs a mask of one weight from 0 to 1 for each of its {vertex_count} vertices")
+    if not array.any():
+        raise InputError(f"{name} has an empty mask, so nothing would move")
+    return array.astype(np.float32)

@@ -27,7 +27,8 @@ def read_npz(path: Path) -> Clip:
             raise InputError(f"{path} has no '{key}' array")
     vertices = arrays["vertices"]
     frames = vertices[None] if vertices.ndim == 2 else vertices
-    return Clip(frames, arrays["faces"], arrays.get("rest"), str(path), arrays.get("landmarks", no_landmarks()))
+    landmarks, names = arrays.get("landmarks", no_landmarks()), np.ravel(arrays.get("names", [])).astype(str).tolist()
+    return Clip(frames, arrays["faces"], arrays.get("rest"), str(path), landmarks, arrays.get("mask"), tuple(names))
 
 
 def write_npz(path: Path, **arrays: Any) -> None:

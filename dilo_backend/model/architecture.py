@@ -7,6 +7,7 @@ from dataclasses import dataclass
 class Architecture:
     # The most that the template may have; a model records how many it got.
     vertices: int = 1536
+    # With no parts, the generator adds blend shapes instead of turning limbs.
     parts: int = 48
     shape_size: int = 64
     deformation_size: int = 80

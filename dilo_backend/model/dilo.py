@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from dilo_backend.model.architecture import Architecture
 from dilo_backend.model.encoder import Encoder
-from dilo_backend.model.generator import Generator
+from dilo_backend.model.generator import BlendGenerator, SkinnedGenerator
 from dilo_backend.model.template import Template
 
 
@@ -25,7 +25,9 @@ class Model(nn.Module):
         self.size = size
         self.template = template
         self.name = name
-        self.generator = Generator(size)
+        # The deformation codes of the poses that had names in the training set.
+        self.named_poses: dict[str, list[float]] = {}
+        self.generator = SkinnedGenerator(size) if size.parts else BlendGenerator(size)
         self.deformation_encoder = Encoder(size.deformation_size, size.encoder_width)
         # A shape is far easier to read than a pose.
         self.shape_encoder = Encoder(size.shape_size, size.encoder_width // 2)

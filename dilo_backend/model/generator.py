@@ -1,4 +1,4 @@
-"""The generator g(z, s): AdaIN blocks, their modulator, and a skinned output layer."""
+"""The generator g(z, s): AdaIN blocks, their modulator, and a skinned or a blending output layer."""
 
 import torch
 from torch import Tensor, nn
@@ -50,10 +50,8 @@ class Skinning(nn.Module):
         self.register_buffer("placement", torch.zeros(size.parts, size.joints))
 
     def forward(self, shape: Tensor, rotations: Tensor, offsets: Tensor, points: slice | Tensor) -> Tensor:
-        weight, bias = self.rest.weight.unflatten(0, (3, -1)), self.rest.bias.unflatten(0, (3, -1))
-        rest = torch.einsum("bs,cvs->bcv", shape, weight[:, points]) + bias[:, points]
         joints = self.joints(shape).unflatten(-1, (-1, 3))
-        return self.skin(rest.mT, joints, rotations, offsets, points)
+        return self.skin(_at_points(self.rest, shape, points), joints, rotations, offsets, points)
 
     def skin(self, rest: Tensor, joints: Tensor, rotations: Tensor, offsets: Tensor, points: slice | Tensor) -> Tensor:
         """Pose rest points (B, V, 3) by the parts' rotations (B, K, 3, 3) and extra offsets (B, K, 3)."""
@@ -66,6 +64,8 @@ class Skinning(nn.Module):
 
 
 class Generator(nn.Module):
+    """The layers that both kinds of output share."""
+
     def __init__(self, size: Architecture) -> None:
         super().__init__()
         self.modulator = Modulator(size)
@@ -74,11 +74,6 @@ class Generator(nn.Module):
             nn.Sequential(nn.Linear(size.width, size.width), nn.SiLU(), nn.Linear(size.width, size.width))
             for _ in range(size.blocks)
         )
-        # Per part: two axes of its rotation from the code directly, then the blocks' corrections and offset.
-        self.axes = nn.Linear(size.deformation_size, 6 * size.parts)
-        self.exit = nn.Linear(size.width, 9 * size.parts, bias=False)
-        nn.init.zeros_(self.exit.weight)
-        self.skinning = Skinning(size)
 
     def forward(self, deformation: Tensor, shape: Tensor, points: slice | Tensor = slice(None)) -> Tensor:
         """Template vertices (B, V, 3), or the chosen `points` of them, for codes (B, ...) of each kind."""
@@ -87,7 +82,44 @@ class Generator(nn.Module):
         features = self.entry(deformation)
         for index, block in enumerate(self.blocks):
             features = features + block(adain(features, gamma[:, index], beta[:, index]))  # Equation 3.
-        motion = self.exit(silu(features)).unflatten(-1, (-1, 3, 3))
+        return self.output(deformation, shape, silu(features), points)
+
+    def output(self, deformation: Tensor, shape: Tensor, features: Tensor, points: slice | Tensor) -> Tensor:
+        raise NotImplementedError
+
+
+class SkinnedGenerator(Generator):
+    def __init__(self, size: Architecture) -> None:
+        super().__init__(size)
+        # Per part: two axes of its rotation from the code directly, then the blocks' corrections and offset.
+        self.axes = nn.Linear(size.deformation_size, 6 * size.parts)
+        self.exit = nn.Linear(size.width, 9 * size.parts, bias=False)
+        nn.init.zeros_(self.exit.weight)
+        self.skinning = Skinning(size)
+
+    def output(self, deformation: Tensor, shape: Tensor, features: Tensor, points: slice | Tensor) -> Tensor:
+        motion = self.exit(features).unflatten(-1, (-1, 3, 3))
         axes = self.axes(deformation).unflatten(-1, (-1, 2, 3)) + 0.1 * motion[:, :, :2]
         # The small factors keep one learning rate fit for all: offsets are a hundredth of an axis in size.
         return self.skinning(shape, axes_to_rotation(axes), 0.01 * motion[:, :, 2], points)
+
+
+class BlendGenerator(Generator):
+    """For faces, where skin slides and nothing turns far: blend shapes, whose amounts the blocks suit to the shape."""
+
+    def __init__(self, size: Architecture) -> None:
+        super().__init__(size)
+        self.exit = nn.Linear(size.width, size.deformation_size, bias=False)
+        nn.init.zeros_(self.exit.weight)
+        self.rest = nn.Linear(size.shape_size, 3 * size.vertices)
+        self.blends = nn.Linear(size.deformation_size, 3 * size.vertices)
+
+    def output(self, deformation: Tensor, shape: Tensor, features: Tensor, points: slice | Tensor) -> Tensor:
+        amounts = deformation + 0.1 * self.exit(features)
+        return _at_points(self.rest, shape, points) + _at_points(self.blends, amounts, points)
+
+
+def _at_points(layer: nn.Linear, codes: Tensor, points: slice | Tensor) -> Tensor:
+    """Some of the vertices (B, P, 3) of a layer that gives all X, then all Y, then all Z."""
+    weight, bias = layer.weight.unflatten(0, (3, -1)), layer.bias.unflatten(0, (3, -1))
+    return (torch.einsum("bs,cvs->bcv", codes, weight[:, points]) + bias[:, points]).mT

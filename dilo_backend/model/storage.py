@@ -28,6 +28,7 @@ def save_model(model: Model, path: Path) -> None:
     tensors = model.state_dict()
     tensors |= {f"template.{key}": torch.from_numpy(getattr(model.template, key)) for key in TEMPLATE_ARRAYS}
     header = {"format_version": FORMAT_VERSION, "size": asdict(model.size), "topology": model.template.topology}
+    header["named_poses"] = model.named_poses
     with replacing(path) as draft:
         packed = {key: tensor.cpu().contiguous() for key, tensor in tensors.items()}
         draft.write_bytes(save(packed, {"dilo": json.dumps(header)}))
@@ -49,4 +50,5 @@ def load_model(model: str | Path = DEFAULT_MODEL) -> Model:
     arrays = {key: tensors.pop(f"template.{key}").numpy() for key in TEMPLATE_ARRAYS}
     loaded = Model(Architecture(**header["size"]), Template(**arrays, topology=header["topology"]), path.stem)
     loaded.load_state_dict(tensors)
+    loaded.named_poses = header.get("named_poses", {})
     return loaded.to(best_device()).eval().requires_grad_(False)

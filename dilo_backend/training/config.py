@@ -1,4 +1,4 @@
-"""Training settings. The defaults are the ones that the shipped body model was made with."""
+"""Training settings. Each preset is what the shipped model of that name was made with."""
 
 from dataclasses import dataclass, field
 
@@ -22,3 +22,18 @@ class TrainingConfig:
     penalty: float = 1e-5
     # Encoders see meshes turned by about this many radians, as registration only guesses the orientation.
     tilt: float = 0.15
+
+
+PRESETS = {
+    "body": TrainingConfig(),
+    # Lids and lips need every vertex, and a squint is a hundredth of a limb's swing, so noise and steps are smaller.
+    "face": TrainingConfig(
+        Architecture(5000, parts=0, shape_size=96, deformation_size=56, width=128, encoder_width=192, examples=2048),
+        epochs=10,
+        encoder_epochs=20,
+        generator_rate=5e-5,
+        code_rate=5e-4,
+        noise=0.001,
+        penalty=1e-6,
+    ),
+}

@@ -18,6 +18,7 @@ from dilo_backend.training.reduce import TrainingSet
 
 # Rest positions and joints are lengths of about a hundredth; skin logits are whole numbers.
 GEOMETRY_RATE_FACTOR = 0.1
+GEOMETRY = ("skinning", "axes", "rest", "blends")
 LOGIT_RATE_FACTOR = 10
 # Real surfaces have clothes and hair that the template lacks.
 POINT_NOISE = 0.004
@@ -47,7 +48,7 @@ def optimise_codes(model: Model, data: TrainingSet, start: Codes, config: Traini
     def rate(name: str) -> float:
         if name.endswith("logits"):
             return config.generator_rate * LOGIT_RATE_FACTOR
-        return config.generator_rate * (GEOMETRY_RATE_FACTOR if name.startswith(("skinning", "axes")) else 1)
+        return config.generator_rate * (GEOMETRY_RATE_FACTOR if name.startswith(GEOMETRY) else 1)
 
     weights = [{"params": [values], "lr": rate(name)} for name, values in model.generator.named_parameters()]
     optimisers = [

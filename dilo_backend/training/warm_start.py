@@ -5,22 +5,51 @@ import torch
 from scipy.cluster.hierarchy import cut_tree, ward
 from torch import Tensor
 
+from dilo_backend.data.mesh import NEUTRAL
 from dilo_backend.geometry.rotations import patch_rotations
+from dilo_backend.model.architecture import Architecture
 from dilo_backend.model.dilo import Model
-from dilo_backend.model.generator import Skinning
+from dilo_backend.model.generator import BlendGenerator, SkinnedGenerator, Skinning
 from dilo_backend.model.template import Template
 from dilo_backend.training.posture import postures
 from dilo_backend.training.reduce import TrainingSet
 
 # Enough meshes to see every joint move.
 CLUSTERED_MESHES = 512
+# And to see every muscle of a face, a few dozen times.
+BLENDED_MESHES = 2048
 CHUNK = 256
 
 
 @torch.no_grad()
 def warm_start(model: Model, data: TrainingSet) -> tuple[Tensor, Tensor]:
     """Set the generator's linear layers, and return deformation codes per mesh and shape codes per group."""
-    skinning, size = model.generator.skinning, model.size
+    if isinstance(model.generator, BlendGenerator):
+        return _start_blending(model.generator, model.size, data)
+    return _start_skinning(model.generator, model.size, data)
+
+
+def _start_blending(generator: BlendGenerator, size: Architecture, data: TrainingSet) -> tuple[Tensor, Tensor]:
+    """A group's shape is its neutral mesh, or failing that its mean."""
+    meshes = data.meshes.mT.flatten(1)
+    weights = torch.tensor([1.0 if name == NEUTRAL else 1e-6 for name in data.names])[:, None]
+    sums = [
+        each.new_zeros(data.group_count, each.shape[1]).index_add_(0, data.groups, each)
+        for each in (weights * meshes, weights)
+    ]
+    rests = sums[0] / sums[1]
+    shapes, basis, mean = _principal_components(rests, size.shape_size)
+    generator.rest.load_state_dict({"weight": basis, "bias": mean})
+    offsets = meshes - rests[data.groups]
+    _, basis, mean = _principal_components(
+        offsets[torch.randperm(len(offsets))[:BLENDED_MESHES]], size.deformation_size
+    )
+    generator.blends.load_state_dict({"weight": basis, "bias": mean})
+    return (offsets - mean) @ basis, shapes
+
+
+def _start_skinning(generator: SkinnedGenerator, size: Architecture, data: TrainingSet) -> tuple[Tensor, Tensor]:
+    skinning = generator.skinning
     weights = _part_weights(data, size.parts)
     skinning.logits.copy_((weights + 1e-4).log())
     joint_regressor = _join_parts(skinning, weights, data.template)
@@ -42,7 +71,7 @@ def warm_start(model: Model, data: TrainingSet) -> tuple[Tensor, Tensor]:
     rotations = rotations @ postures(rotations, data.groups, rough_shapes)[data.groups].mT
 
     deformations, basis, mean = _principal_components(rotations[:, :, :2].flatten(1), size.deformation_size)
-    model.generator.axes.load_state_dict({"weight": basis, "bias": mean})
+    generator.axes.load_state_dict({"weight": basis, "bias": mean})
     shapes, basis, mean = _principal_components(rest_shapes(rotations), size.shape_size)
     skinning.rest.load_state_dict({"weight": basis, "bias": mean})
     linear = torch.cat([basis, mean[:, None]], 1).unflatten(0, (3, -1))

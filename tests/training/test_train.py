@@ -58,7 +58,7 @@ def encoded(model, unseen):
 
 
 def test_stage_one_improves_on_its_warm_start(groups):
-    data = reduce_groups(groups, TINY.vertices)
+    data = reduce_groups(groups, TINY)
     model = Model(replace(TINY, vertices=len(data.template.vertices)), data.template)
 
     def miss(codes):

@@ -29,12 +29,12 @@ POSTURE = {
 }
 
 
-def load_anny(topology: str = "anny") -> Any:
+def load_anny(topology: str = "anny", **options: str) -> Any:
     try:
         import anny
     except ImportError as problem:
-        raise InputError('Generating bodies needs Anny: run pip install ".[dataset]" in the project') from problem
-    return anny.Anny(rig="cmu_mb", topology=topology, skinning_method="lbs")
+        raise InputError('Generating meshes needs Anny: run pip install ".[dataset]" in the project') from problem
+    return anny.Anny(rig="cmu_mb", topology=topology, skinning_method="lbs", **options)
 
 
 def anny_figure(anny: Any, phenotype: dict[str, float]) -> Figure:

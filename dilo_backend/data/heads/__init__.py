@@ -1,0 +1,1 @@
+"""Generated heads with named expressions."""
