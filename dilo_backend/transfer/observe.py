@@ -8,7 +8,6 @@ from torch import Tensor
 
 from dilo_backend.geometry.rotations import best_rotation
 from dilo_backend.geometry.surface import corner_matrix
-from dilo_backend.transfer.clusters import Clusters
 from dilo_backend.transfer.frames import Body, Frames, follow
 from dilo_backend.transfer.votes import count_votes
 
@@ -38,7 +37,7 @@ class Observer:
         corners = surface.mesh.faces[surface.triangles[:SAMPLES]]
         self.reader = corner_matrix(corners, surface.barycentric[:SAMPLES], len(surface.mesh.vertices))
         self.anchors = self._read(surface.mesh.vertices[None])[0]
-        votes = count_votes(registration, Clusters(surface))
+        votes = count_votes(registration)
         reach = registration.tensor(template.node_distances / (RADIUS * template.spacing)).clamp_max(1e3)
         trust = registration.tensor(votes.trust[:SAMPLES]).log()
         scores = (-reach.square() / 2)[:, votes.vertices[:SAMPLES]] + trust

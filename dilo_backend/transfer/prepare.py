@@ -1,11 +1,14 @@
 """Step 1: a mesh as registration sees it, whatever its tessellation, units, winding and inner shells."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from dilo_backend.data.mesh import Mesh
 from dilo_backend.errors import InputError
+from dilo_backend.geometry.clusters import Clusters
 from dilo_backend.geometry.surface import area_vectors, corner_matrix, exposure, sample_surface, unit
 
 # About 6 mm apart on a person: fine enough to tell a palm from the back of the hand.
@@ -14,6 +17,8 @@ SAMPLES = 40_000
 MIN_EXPOSURE = 0.12
 # A finger is seen about equally from both sides. Only a clear majority overrules the file's winding.
 FLIP_MAJORITY = 2.0
+# 10 mm of a person. With clusters of this size, a million vertices cost little more than 20,000.
+CELL = 0.008
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,14 +40,31 @@ class Surface:
     def normalised(self, vertices: np.ndarray) -> np.ndarray:
         return (vertices - self.centre) / self.size
 
+    @cached_property
+    def outward_votes(self) -> np.ndarray:
+        """How many more of each triangle's samples (F,) found it wound outwards than inwards."""
+        wound = area_vectors(self.normalised(self.mesh.vertices), self.mesh.faces[self.triangles])
+        return np.bincount(self.triangles, np.sign((wound * self.normals).sum(1)), len(self.mesh.faces))
+
+    @cached_property
+    def clusters(self) -> Clusters:
+        return Clusters(self.normalised(self.mesh.vertices), self.mesh.faces, CELL)
+
+    @cached_property
+    def at_samples(self) -> sparse.csr_array:
+        """Reads the clusters' values at the samples."""
+        clusters = self.clusters
+        return corner_matrix(clusters.labels[clusters.faces[self.triangles]], self.barycentric, clusters.count)
+
 
 def prepare(mesh: Mesh) -> Surface:
     vertices = mesh.vertices.astype(np.float64)
     vectors = area_vectors(vertices, mesh.faces)
-    area = float(np.linalg.norm(vectors, axis=1).sum())
+    areas = np.linalg.norm(vectors, axis=1)
+    area = float(areas.sum())
     if area == 0:
         raise InputError(f"{mesh.name} has no surface: all its faces have zero area")
-    triangles, barycentric = sample_surface(vertices, mesh.faces, SAMPLES)
+    triangles, barycentric = sample_surface(areas, SAMPLES)
     points = corner_matrix(mesh.faces[triangles], barycentric, len(vertices)) @ vertices
     normals = unit(vectors[triangles])
     front, back = exposure(points, normals, area)

@@ -9,7 +9,6 @@ from dilo_backend.data.mesh import Mesh
 from dilo_backend.errors import FitError, InputError
 from dilo_backend.model.dilo import Model
 from dilo_backend.model.storage import load_model, shipped_models
-from dilo_backend.transfer.clusters import Clusters
 from dilo_backend.transfer.prepare import prepare
 from dilo_backend.transfer.register import register
 from dilo_backend.transfer.registration import Registration
@@ -79,7 +78,7 @@ def _usable(fit: Registration, limit: float) -> bool:
     """A middling fit must also keep limbs apart, which on a rod or a cone adjoin all over the mesh."""
     if fit.doubt < SURE:
         return True
-    return fit.doubt < limit and count_votes(fit, Clusters(fit.surface)).trust.mean() > MIN_TRUST
+    return fit.doubt < limit and count_votes(fit).trust.mean() > MIN_TRUST
 
 
 def pair(routes: Routes, poses: list[Mesh], target: Mesh, registered: Registrar) -> Pairing:

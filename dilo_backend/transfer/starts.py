@@ -25,10 +25,15 @@ ALIKE_TRACE = 2.53
 REPEAT_PENALTY = 1.3
 
 
-def encoded_starts(model: Model, points: Tensor) -> Fits:
-    """The encoders' proposals for points (P, 3), stood upright in many ways: by the world's axes and their own."""
+def ways_to_stand(points: Tensor) -> Tensor:
+    """Rotations (B, 3, 3) that may stand points (P, 3) upright: by the world's axes and by their own."""
     world_axes = (UP_AXES[:, None] @ yaw(torch.arange(FACINGS) * 2 * np.pi / FACINGS)).flatten(0, 1)
-    rotations = torch.cat([world_axes.to(points), _own_axes(points)])
+    return torch.cat([world_axes.to(points), _own_axes(points)])
+
+
+def encoded_starts(model: Model, points: Tensor) -> Fits:
+    """The encoders' proposals for points (P, 3), stood upright in many ways."""
+    rotations = ways_to_stand(points)
     return propose(model, points[: model.size.encoder_points].expand(len(rotations), -1, -1), rotations)
 
 

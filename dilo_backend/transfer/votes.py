@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dilo_backend.transfer.clusters import Clusters
 from dilo_backend.transfer.match import nearest, oriented_samples, oriented_vertices
 from dilo_backend.transfer.registration import Registration
 
@@ -27,7 +26,7 @@ class Votes:
     trust: np.ndarray
 
 
-def count_votes(registration: Registration, clusters: Clusters) -> Votes:
+def count_votes(registration: Registration) -> Votes:
     """Nearness alone confuses limbs that touch, so each vote is weighed by how its neighbours on the mesh vote."""
     surface, template = registration.surface, registration.template
     chosen = nearest(oriented_samples(surface), oriented_vertices(registration.points, template))
@@ -35,8 +34,8 @@ def count_votes(registration: Registration, clusters: Clusters) -> Votes:
     places = np.minimum(template.node_distances[:BEACONS].T, 2)[chosen] / BEACONS**0.5
     trust = close = 1 / (1 + (gaps / TRUSTED_GAP) ** 4)
     for _ in range(ROUNDS):
-        shares = clusters.at_samples.T * (trust / len(trust))
-        field = clusters.spread(shares @ places, shares.sum(1) + 1e-12, NEIGHBOURHOOD)
-        consensus = clusters.at_samples @ field
+        shares = surface.at_samples.T * (trust / len(trust))
+        field = surface.clusters.spread(shares @ places, shares.sum(1) + 1e-12, NEIGHBOURHOOD)
+        consensus = surface.at_samples @ field
         trust = close / (1 + np.square((consensus - places) / DISSENT).sum(1)) ** 2
     return Votes(chosen, trust)

@@ -5,10 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from dilo_backend.model.template import Template
-from dilo_backend.transfer.clusters import Clusters
 from dilo_backend.transfer.match import nearest
 from dilo_backend.transfer.registration import Registration
 from dilo_backend.transfer.votes import count_votes
@@ -35,24 +33,24 @@ class Binding:
 def bind(registration: Registration) -> Binding:
     """Coincident vertices are bound alike, so seams hold."""
     surface, template = registration.surface, registration.template
-    clusters = Clusters(surface)
-    votes = count_votes(registration, clusters)
+    clusters = surface.clusters
+    votes = count_votes(registration)
     ballots = sparse.eye_array(len(template.vertices), format="csr")[votes.vertices] * votes.trust[:, None]
     closest = nearest(torch.from_numpy(clusters.centres), torch.from_numpy(surface.points))
     hidden = sparse.csr_array(ballots)[closest] * (HIDDEN_TRUST * clusters.areas[:, None])
-    evidence = clusters.at_samples.T @ ballots / len(votes.trust) + hidden
+    evidence = surface.at_samples.T @ ballots / len(votes.trust) + hidden
     coarse = clusters.spread(evidence @ _territories(template), evidence.sum(1) + 1e-16, SPREAD)
 
     nodes, weights = _strongest(coarse, NODES_PER_VERTEX)
     starts = np.arange(0, nodes.size + 1, nodes.shape[1])
     kept = sparse.csr_array((weights.ravel(), nodes.ravel(), starts), shape=(clusters.count, template.node_count))
-    blend = clusters.interpolation()
+    blend = clusters.interpolation
     blocks = [
         _strongest((blend[at : at + BLOCK] @ kept).toarray(), NODES_PER_VERTEX)
         for at in range(0, blend.shape[0], BLOCK)
     ]
     nodes, weights = (np.concatenate(parts)[clusters.twin] for parts in zip(*blocks, strict=True))
-    pieces = connected_components(clusters.neighbours, directed=False)[1]
+    pieces = clusters.pieces
     piece_weights = sparse.csr_array((evidence.sum(1), (pieces, np.arange(clusters.count)))) @ kept
     return Binding(nodes, weights, pieces[clusters.labels[clusters.twin]], piece_weights)
 

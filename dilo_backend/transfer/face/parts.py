@@ -1,0 +1,43 @@
+"""Tell a head's loose pieces apart: skin, eyeballs, teeth and tongue, and what it wears."""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from dilo_backend.geometry.clusters import Clusters
+from dilo_backend.transfer.face.anatomy import EYES, Anatomy, Kind
+
+# A piece is skin when it is the nearest one to this share of the face.
+SKIN_SHARE = 0.08
+# In radii of the model's eyeball: how far a piece of an eye may reach from its centre, and be off its axis.
+EYE_REACH, EYE_OFF_AXIS = 2.2, 0.6
+# An iris is as high as it is wide. Lashes and tear lines, which follow the lids, are flatter than this.
+ROUND = 0.65
+
+
+def kinds_of(
+    anatomy: Anatomy, fitted: np.ndarray, clusters: Clusters, samples: np.ndarray, owners: np.ndarray
+) -> np.ndarray:
+    """Each piece's `Kind`, given the fitted template (V, 3), and samples (S, 3) with the piece (S,) of each."""
+    pieces, count = clusters.pieces, clusters.pieces.max() + 1
+    areas = np.bincount(pieces, clusters.areas)
+
+    def mean(values: np.ndarray) -> np.ndarray:
+        return np.bincount(pieces, clusters.areas * values) / areas
+
+    nearest = KDTree(fitted).query(clusters.centres, workers=-1)[1]
+    in_mouth = ~anatomy.visible & (
+        anatomy.vertices[:, 2] < anatomy.vertices[anatomy.kinds == Kind.LEFT_EYE, 2].min() - 10
+    )
+    kinds = np.where(mean(in_mouth[nearest]) > 0.6, Kind.MOUTH, Kind.WORN)
+
+    for kind in EYES:
+        ball = fitted[anatomy.kinds == kind]
+        x, y, z = ((clusters.centres - (ball.min(0) + ball.max(0)) / 2) / (np.ptp(ball[:, 0]) / 2)).T
+        within = mean(x**2 + y**2 + z**2 > EYE_REACH**2) == 0
+        central = np.hypot(mean(x), mean(z)) < EYE_OFF_AXIS
+        kinds[within & central & (mean(z**2) - mean(z) ** 2 > ROUND**2 * (mean(x**2) - mean(x) ** 2))] = kind
+
+    face = anatomy.importance > 0.5
+    wins = np.bincount(owners[KDTree(samples).query(fitted[face])[1]], anatomy.areas[face], count)
+    kinds[wins >= min(SKIN_SHARE * wins.sum(), wins.max())] = Kind.SKIN
+    return kinds

@@ -1,0 +1,1 @@
+"""Carry small displacements, such as shape keys, from surface to surface at full detail."""
