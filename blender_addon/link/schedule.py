@@ -8,6 +8,8 @@ SURVEY_FRAMES = 8
 CHUNK_FRAMES = 32
 # Bounds a chunk's messages to about 24 MB.
 CHUNK_VERTICES = 2_000_000
+# The longest that Blender reads frames before its interface gets a turn.
+READ_SECONDS = 0.04
 
 
 def survey_frames(frame_count: int) -> list[int]:

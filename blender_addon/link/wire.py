@@ -9,6 +9,9 @@ import numpy as np
 PROTOCOL = 1
 DEFAULT_HOST = "127.0.0.1"
 DEFAULT_PORT = 47615
+FACE_MODEL = "face"
+# A mask fades in over this share of the way from its edge to its middle.
+DEFAULT_SOFTNESS = 0.25
 # A backend prints this and its address once it is ready.
 READY = "DiLO backend listening on "
 FLOAT, INTEGER = "<f4", "<i4"

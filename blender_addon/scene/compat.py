@@ -27,21 +27,45 @@ def key_points(key: Any) -> Any:
 
 
 def curves_of(owner: Any) -> Any:
-    """The F-curves that animate a data-block, which must have an action."""
+    """The F-curves that animate a data-block, which must have an action, for writing."""
     animation = owner.animation_data
-    action = animation.action
     if not HAS_SLOTS:
-        return action.fcurves
+        return animation.action.fcurves
     if animation.action_slot is None:
-        animation.action_slot = action.slots.new(owner.id_type, owner.name)
+        animation.action_slot = animation.action.slots.new(owner.id_type, owner.name)
+    return _channels(animation.action, animation.action_slot)
+
+
+def new_curves(action: Any, owner: Any) -> Any:
+    """The F-curves of an empty action that is meant for a data-block."""
+    return _channels(action, action.slots.new(owner.id_type, owner.name)) if HAS_SLOTS else action.fcurves
+
+
+def curves_in(player: Any) -> list[Any]:
+    """The F-curves that animation data or a strip plays, for reading."""
+    if not player.action:
+        return []
+    if not HAS_SLOTS:
+        return list(player.action.fcurves)
+    strips = [strip for layer in player.action.layers for strip in layer.strips] if player.action_slot else []
+    return [curve for strip in strips if (bag := strip.channelbag(player.action_slot)) for curve in bag.fcurves]
+
+
+def _channels(action: Any, slot: Any) -> Any:
     layer = action.layers[0] if action.layers else action.layers.new("Layer")
     strip = layer.strips[0] if layer.strips else layer.strips.new(type="KEYFRAME")
-    return strip.channelbag(animation.action_slot, ensure=True).fcurves
+    return strip.channelbag(slot, ensure=True).fcurves
 
 
-def slot_name(owner: Any) -> str | None:
-    slot = getattr(owner.animation_data, "action_slot", None)
+def slot_name(player: Any) -> str | None:
+    slot = getattr(player, "action_slot", None)
     return slot and slot.identifier
+
+
+def assign_slot(strip: Any) -> None:
+    """Have a strip play its action's only slot."""
+    if HAS_SLOTS:
+        strip.action_slot = strip.action.slots[0]
 
 
 def assign_action(owner: Any, action: Any, slot: str | None) -> None:
@@ -86,14 +110,17 @@ def import_file(path: str, suffix: str) -> None:
     raise RuntimeError(f"this Blender has no importer for '{suffix}' files")
 
 
-def export_selected_glb(path: str) -> None:
-    """Export the selection with its shape keys and object motion as one animation."""
+def export_selected_glb(path: str, rigged: bool) -> None:
+    """Export the selection with its shape keys and their motion as one animation.
+
+    A `rigged` one keeps its skin, and has the scene's playback baked, drivers included. Otherwise the skin is
+    left out: glTF ignores the transform of a skinned node, which would lose the root motion.
+    """
     export: Any = bpy.ops.export_scene.gltf
-    known = export.get_rna_type().properties
-    one_animation: dict[str, Any] = (
-        {"export_animation_mode": "ACTIVE_ACTIONS"}
-        if "export_animation_mode" in known
-        else {"export_nla_strips": False}
-    )
-    # glTF ignores the transform of a skinned node, which would lose the root motion.
-    export(filepath=path, export_format="GLB", use_selection=True, export_skins=False, **one_animation)
+    one_animation: dict[str, Any] = {"export_nla_strips": False}
+    if "export_animation_mode" in export.get_rna_type().properties:
+        one_animation = {
+            "export_animation_mode": "SCENE" if rigged else "ACTIVE_ACTIONS",
+            "export_anim_scene_split_object": False,
+        }
+    export(filepath=path, export_format="GLB", use_selection=True, export_skins=rigged, **one_animation)

@@ -46,7 +46,8 @@ def use_action(obj: Any, name: str) -> None:
             bone.matrix_basis.identity()
 
 
-def save_glb(obj: Any, path: Path) -> None:
+def save_glb(objects: list[Any], path: Path, rigged: bool) -> None:
+    rigs = [obj.find_armature() for obj in objects] if rigged else []
     for each in current_scene().objects:
-        each.select_set(each == obj)
-    export_selected_glb(str(path))
+        each.select_set(each in objects or each in rigs)
+    export_selected_glb(str(path), rigged)

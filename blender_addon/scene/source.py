@@ -9,6 +9,7 @@ import numpy as np
 
 from ..errors import TransferError
 from .compat import mesh_positions
+from .masks import read_mask
 from .objects import current_scene, evaluated, keeping_frame, mesh_object, stand_in, transformed, triangles
 
 # Modifiers that pose a mesh rather than model it.
@@ -20,11 +21,13 @@ POSING = {
 
 @dataclass(frozen=True)
 class Survey:
-    """A few frames (K, V, 3) from across the clip, the triangles, and the rest vertices if there are any."""
+    """A few frames (K, V, 3) from across the clip, the triangles, and the rest vertices and mask if any."""
 
+    name: str
     vertices: np.ndarray
     faces: np.ndarray
     rest: np.ndarray | None
+    mask: np.ndarray | None
 
 
 def animated_blocks(obj: Any) -> Iterator[Any]:
@@ -60,12 +63,13 @@ def read_vertices(obj: Any, expected_count: int | None = None) -> np.ndarray:
     return transformed(points, shown.matrix_world)
 
 
-def read_survey(name: str, frames: list[int]) -> Survey:
+def read_survey(name: str, frames: list[int], group: str | None) -> Survey:
     obj = mesh_object(name)
     keys = obj.data.shape_keys.key_blocks if obj.data.shape_keys else []
     with keeping_frame() as scene:
         scene.frame_set(frames[0])
         faces, count = triangles(evaluated(obj).data), len(evaluated(obj).data.vertices)
+        mask = read_mask(obj, evaluated(obj).data, group)
         placement = obj.matrix_world.copy()
         vertices, key_values = [], []
         for frame in frames:
@@ -74,7 +78,7 @@ def read_survey(name: str, frames: list[int]) -> Survey:
             key_values.append([key.value for key in keys])
         rest = _rest_vertices(obj, np.ptp(key_values, axis=0) > 0)
     placed_rest = transformed(rest, placement) if rest is not None and len(rest) == count else None
-    return Survey(np.stack(vertices), faces, placed_rest)
+    return Survey(f"'{name}'", np.stack(vertices), faces, placed_rest, mask)
 
 
 def _rest_vertices(obj: Any, moving_keys: np.ndarray) -> np.ndarray | None:

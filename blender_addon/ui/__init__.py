@@ -3,12 +3,16 @@
 import bpy
 
 from ..link.backend import connector
-from .operator import DILO_OT_cancel, DILO_OT_transfer
-from .panel import DILO_PT_transfer
-from .settings import DiloSettings
+from .key_list import DILO_OT_choose_keys, DILO_UL_keys
+from .operator import DILO_OT_add_expressions, DILO_OT_cancel, DILO_OT_copy_keys, DILO_OT_transfer
+from .panel import DILO_PT_options, DILO_PT_transfer
+from .settings import DiloKeyName, DiloSettings
 from .status import status
 
-CLASSES = (DiloSettings, DILO_OT_transfer, DILO_OT_cancel, DILO_PT_transfer)
+CLASSES = (
+    DiloKeyName, DiloSettings, DILO_OT_transfer, DILO_OT_copy_keys, DILO_OT_add_expressions, DILO_OT_cancel,
+    DILO_OT_choose_keys, DILO_UL_keys, DILO_PT_transfer, DILO_PT_options,
+)  # fmt: skip
 
 
 def register() -> None:

@@ -1,4 +1,4 @@
-"""The Transfer Deformation operator: modal from the button, blocking from a script."""
+"""The operators that run a transfer: modal from the button, blocking from a script."""
 
 import time
 import traceback
@@ -7,8 +7,11 @@ from typing import Any
 import bpy
 
 from ..bake import bake
+from ..copy_keys import copy_keys
 from ..errors import TransferError
-from .settings import chosen_request
+from ..job import Steps
+from .choice import chosen_keys, chosen_request
+from .settings import EXPRESSIONS, KEYS
 from .status import status
 
 TICK_SECONDS = 0.01
@@ -16,13 +19,14 @@ TICK_SECONDS = 0.01
 WORK_SECONDS = 0.02
 
 
-class DILO_OT_transfer(bpy.types.Operator):
-    """Make the target move as the source does, with animated shape keys"""
+class Stepping(bpy.types.Operator):
+    """The base of the operators below, which is not registered itself."""
 
-    bl_idname = "dilo.transfer"
-    bl_label = "Transfer Deformation"
     # Without REGISTER there is no redo panel, which would run the whole transfer again, blocking.
     bl_options = {"UNDO"}  # noqa: RUF012
+
+    def steps(self, context: Any) -> Steps[None]:
+        raise NotImplementedError
 
     @classmethod
     def poll(cls, context: Any) -> bool:
@@ -60,7 +64,7 @@ class DILO_OT_transfer(bpy.types.Operator):
 
     def _start(self) -> None:
         def steps() -> Any:
-            yield from bake(chosen_request(bpy.context))
+            yield from self.steps(bpy.context)
 
         status.reset()
         self._steps: Any = steps()
@@ -86,6 +90,36 @@ class DILO_OT_transfer(bpy.types.Operator):
             return {"CANCELLED"}
         status.running = None
         return {"FINISHED"}
+
+
+class DILO_OT_transfer(Stepping):
+    """Make the target move as the source does, with animated shape keys"""
+
+    bl_idname = "dilo.transfer"
+    bl_label = "Transfer Deformation"
+
+    def steps(self, context: Any) -> Steps[None]:
+        return bake(chosen_request(context))
+
+
+class DILO_OT_copy_keys(Stepping):
+    """Give the targets the source's shape keys, with their ranges, drivers and animation"""
+
+    bl_idname = "dilo.copy_keys"
+    bl_label = "Transfer Shape Keys"
+
+    def steps(self, context: Any) -> Steps[None]:
+        return copy_keys(chosen_keys(context, KEYS))
+
+
+class DILO_OT_add_expressions(Stepping):
+    """Give the selected heads the 52 ARKit shape keys"""
+
+    bl_idname = "dilo.add_expressions"
+    bl_label = "Add Expressions"
+
+    def steps(self, context: Any) -> Steps[None]:
+        return copy_keys(chosen_keys(context, EXPRESSIONS))
 
 
 class DILO_OT_cancel(bpy.types.Operator):

@@ -1,30 +1,60 @@
-"""The panel's fields, and what they default to."""
+"""The panel's fields."""
 
 from typing import Any
 
 import bpy
-from bpy.props import BoolProperty, IntProperty, PointerProperty
+from bpy.props import (
+    BoolProperty,
+    CollectionProperty,
+    EnumProperty,
+    FloatProperty,
+    IntProperty,
+    PointerProperty,
+    StringProperty,
+)
 
-from ..bake import Request
-from ..errors import TransferError
-from ..scene.source import own_frames
+from ..link.clash import Clash
+from ..request import Tuning
+
+ANIMATION, KEYS, EXPRESSIONS = "ANIMATION", "KEYS", "EXPRESSIONS"
+MODES = [
+    (ANIMATION, "Animation", "Make the target move as the source does"),
+    (KEYS, "Shape Keys", "Give the targets the source's shape keys, with their drivers and animation"),
+    (EXPRESSIONS, "Expressions", "Give heads the 52 ARKit shape keys, without a source"),
+]
+CLASHES = [
+    (Clash.SKIP.value, "Skip", "Keep the target's key, and leave the new one out"),
+    (Clash.REPLACE.value, "Replace", "Overwrite the target's key"),
+    (Clash.RENAME.value, "Rename", "Keep both, and give the new key a number"),
+]
+WHOLE, GROUP, SELECTION = "WHOLE", "GROUP", "SELECTION"
+MASKS = [
+    (WHOLE, "Whole Mesh", "No mask"),
+    (GROUP, "Vertex Group", "Only a vertex group, by its weights"),
+    (SELECTION, "Selected Vertices", "Only the vertices that were last selected in Edit Mode"),
+]
 
 
 def _is_mesh(_settings: Any, obj: Any) -> bool:
     return obj.type == "MESH"
 
 
+class DiloKeyName(bpy.types.PropertyGroup):
+    """A shape key, by the name that every property group has."""
+
+
 class DiloSettings(bpy.types.PropertyGroup):
     __annotations__ = {
+        "mode": EnumProperty(name="Mode", items=MODES),
         "source": PointerProperty(
             name="Source",
-            description="The animated mesh. If empty, the selected mesh that is not the target",
+            description="The mesh that moves. If empty, the selected mesh that is not the target",
             type=bpy.types.Object,
             poll=_is_mesh,
         ),
         "target": PointerProperty(
             name="Target",
-            description="The mesh to animate. If empty, the active object",
+            description="The mesh to change. If empty, the active object, or for shape keys all other selected meshes",
             type=bpy.types.Object,
             poll=_is_mesh,
         ),
@@ -33,21 +63,27 @@ class DiloSettings(bpy.types.PropertyGroup):
         ),
         "frame_start": IntProperty(name="Start", description="First frame to transfer", default=1),
         "frame_end": IntProperty(name="End", description="Last frame to transfer", default=250),
+        "left_out": CollectionProperty(type=DiloKeyName),
+        "listed_key": IntProperty(name="Shape Key"),
+        "clash": EnumProperty(
+            name="Same Name", description="What to do if a target has a key of that name", items=CLASHES
+        ),
+        "model": StringProperty(
+            name="Model", description="auto, none to match the meshes directly, or a model's name", default=Tuning.model
+        ),
+        "strength": FloatProperty(
+            name="Strength", description="A factor on the deformation", default=Tuning.strength, soft_min=0, soft_max=2
+        ),
+        "softness": FloatProperty(
+            name="Soft Edge",
+            description="How far a mask fades in, as a share of the way from its edge to its middle",
+            default=Tuning.softness,
+            min=0,
+            max=1,
+            subtype="FACTOR",
+        ),
+        "source_mask": EnumProperty(name="From", description="The part of the source that counts", items=MASKS),
+        "target_mask": EnumProperty(name="Onto", description="The part of the target that changes", items=MASKS),
+        "source_group": StringProperty(name="Group"),
+        "target_group": StringProperty(name="Group"),
     }
-
-
-def chosen_objects(context: Any) -> tuple[Any, Any]:
-    """The source and the target; either is None where neither its field nor the selection settles it."""
-    settings, active = context.scene.dilo, context.view_layer.objects.active
-    target = settings.target or (active if active and active.type == "MESH" and active != settings.source else None)
-    others = [obj for obj in context.selected_objects if obj.type == "MESH" and obj != target]
-    return settings.source or (others[0] if len(others) == 1 else None), target
-
-
-def chosen_request(context: Any) -> Request:
-    settings = context.scene.dilo
-    source, target = chosen_objects(context)
-    if not (source and target):
-        raise TransferError("Select the animated mesh, then Shift-select the still one, or fill in both fields")
-    first, last = (settings.frame_start, settings.frame_end) if settings.use_range else own_frames(source)
-    return Request(source.name, target.name, range(first, last + 1))

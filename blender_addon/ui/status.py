@@ -3,7 +3,7 @@
 from collections.abc import Generator
 from dataclasses import dataclass
 
-from ..bake import Progress
+from ..job import Progress
 
 
 @dataclass

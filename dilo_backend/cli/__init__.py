@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from dilo_backend.cli import dataset, serve, train, transfer
+from dilo_backend.cli import dataset, keys, serve, train, transfer
 from dilo_backend.errors import DiloError
 
 app = typer.Typer(
@@ -13,7 +13,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (transfer.transfer, serve.serve, dataset.dataset, train.train):
+for command in (transfer.transfer, keys.keys, keys.expressions, serve.serve, dataset.dataset, train.train):
     app.command()(command)
 
 

@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from blender_addon.link.wire import DEFAULT_SOFTNESS
+from dilo_backend.cli.options import ModelChoice, Softness, Strength, check_not_input
 from dilo_backend.errors import InputError
 
 
@@ -12,21 +14,20 @@ def transfer(
     source: Annotated[Path, Argument(help="The animation: an .npz, a folder of numbered meshes, or a mesh file.")],
     target: Annotated[Path, Argument(help="The mesh to animate: an .npz or a mesh file.")],
     output: Annotated[Path, Option("--output", "-o", help="An .npz, or a new folder for one OBJ per frame.")],
-    model: Annotated[
-        str, Option(help="'auto', 'none' to match the meshes directly, a shipped model's name, or a model file.")
-    ] = "auto",
+    model: ModelChoice = "auto",
     landmark: Annotated[
         list[str] | None,
         Option(metavar="S:T", help="A source and a target vertex that match, numbered from 0. May be repeated."),
     ] = None,
+    strength: Strength = 1.0,
+    softness: Softness = DEFAULT_SOFTNESS,
 ) -> None:
     """Make TARGET move as SOURCE does."""
     import numpy as np
 
     from dilo_backend.data.files import check_destination, read_clip, read_mesh, write_clip
 
-    if output.resolve() in (source.resolve(), target.resolve()):
-        raise InputError(f"{output} is one of the inputs; choose another output")
+    check_not_input(output, [source, target])
     check_destination(output)
     clip, mesh = read_clip(source), read_mesh(target)
     if landmark:
@@ -35,7 +36,7 @@ def transfer(
 
     from dilo_backend.transfer import pipeline
 
-    result = pipeline.transfer(clip, mesh, model)
+    result = pipeline.transfer(clip, mesh, model, pipeline.Options(strength=strength, softness=softness))
     write_clip(output, result.vertices, result.faces)
     print(f"Wrote {len(result.root)} frames to {output} ({result.report})")
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from dilo_backend.data.mesh import Clip, Mesh
 from dilo_backend.data.npz import read_npz, write_npz
-from dilo_backend.data.obj import read_obj, write_obj_sequence
+from dilo_backend.data.obj import read_obj, write_objs
 from dilo_backend.data.output import check_new_folder, new_folder
 from dilo_backend.errors import InputError
 
@@ -81,7 +81,8 @@ def write_clip(path: str | Path, frames: np.ndarray, faces: np.ndarray) -> None:
         write_npz(path, vertices=frames, faces=faces)
     else:
         with new_folder(path) as draft:
-            write_obj_sequence(draft, frames, faces)
+            digits = max(4, len(str(len(frames))))
+            write_objs(draft, (f"frame_{number + 1:0{digits}}" for number in range(len(frames))), frames, faces)
 
 
 def _read_with_trimesh(path: Path) -> tuple[np.ndarray, np.ndarray]:

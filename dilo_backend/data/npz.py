@@ -13,8 +13,8 @@ from dilo_backend.errors import InputError
 FORMAT_VERSION = 1
 
 
-def read_npz(path: Path) -> Clip:
-    """A clip, or a single mesh as a clip of one frame. Archives that users write need no version."""
+def read_arrays(path: Path) -> dict[str, np.ndarray]:
+    """Archives that users write need no version."""
     try:
         with path.open("rb") as file:
             arrays = dict(np.lib.npyio.NpzFile(file))  # type: ignore[arg-type]
@@ -22,6 +22,15 @@ def read_npz(path: Path) -> Clip:
         raise InputError(f"{path} is not a readable .npz archive: {problem}") from problem
     if arrays.get("format_version", FORMAT_VERSION) > FORMAT_VERSION:
         raise InputError(f"{path} was written by a newer release of DiLO; upgrade to read it")
+    return arrays
+
+
+def read_npz(path: Path) -> Clip:
+    """A clip, or a single mesh as a clip of one frame."""
+    return clip_from(read_arrays(path), path)
+
+
+def clip_from(arrays: dict[str, np.ndarray], path: Path) -> Clip:
     for key in ("vertices", "faces"):
         if key not in arrays:
             raise InputError(f"{path} has no '{key}' array")

@@ -1,5 +1,6 @@
 """Wavefront OBJ geometry. trimesh splits these files by material and UV seam, which renumbers vertices."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -20,10 +21,9 @@ def read_obj(path: Path) -> tuple[np.ndarray, np.ndarray]:
     return np.array(vertices, float), np.array(faces, np.int64)
 
 
-def write_obj_sequence(folder: Path, frames: np.ndarray, faces: np.ndarray) -> None:
-    """One file per frame, numbered from 1 and padded so that they sort."""
+def write_objs(folder: Path, stems: Iterable[str], frames: Iterable[np.ndarray], faces: np.ndarray) -> None:
     triangles = "f %d %d %d\n" * len(faces) % tuple((faces + 1).ravel().tolist())
-    digits = max(4, len(str(len(frames))))
-    for number, vertices in enumerate(frames, 1):
+    for stem, vertices in zip(stems, frames, strict=True):
         points = "v %.9g %.9g %.9g\n" * len(vertices) % tuple(vertices.ravel().tolist())
-        (folder / f"frame_{number:0{digits}}.obj").write_text(points + triangles)
+        with (folder / f"{stem}.obj").open("x") as file:  # Where case does not count, two stems may be one name.
+            file.write(points + triangles)

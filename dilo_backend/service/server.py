@@ -92,6 +92,8 @@ class Server:
                 return lambda _: self._operations.encode(request)
             case "decode":
                 return lambda _: self._operations.decode(request)
+            case "expressions":
+                return lambda _: self._operations.expressions(request)
             case "bind":
                 job = self._jobs[client, number] = Job()
                 if len(self._jobs) > MAX_JOBS:
@@ -116,7 +118,7 @@ class Server:
 
         job.transfer = self._operations.bind(request, report_unless_cancelled)
         job.check()
-        return asdict(job.transfer.report) | {"summary": str(job.transfer.report)}
+        return asdict(job.transfer.report) | {"summary": str(job.transfer.report), "whole": job.transfer.whole}
 
     def _frames(self, job: Job, request: Message) -> Message:
         job.check()

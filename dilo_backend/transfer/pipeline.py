@@ -1,25 +1,43 @@
 """The transfer. The panel, the batch script, the CLI and the Python API all come through here."""
 
-from dataclasses import replace
+import math
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from blender_addon.link.schedule import chunks, survey_frames
+from blender_addon.link.wire import DEFAULT_SOFTNESS, FACE_MODEL
 from dilo_backend.data.mesh import Clip, Mesh
-from dilo_backend.errors import InputError
+from dilo_backend.errors import FitError, InputError
 from dilo_backend.model.dilo import Model
-from dilo_backend.transfer.carry import Carrier
-from dilo_backend.transfer.decode import FrameDecoder
-from dilo_backend.transfer.feet import Feet
-from dilo_backend.transfer.frames import Body
-from dilo_backend.transfer.observe import Observer
-from dilo_backend.transfer.pieces import kinship
-from dilo_backend.transfer.posture import keeping_postures
-from dilo_backend.transfer.restore import Restorer
-from dilo_backend.transfer.result import Motion, Report, Result
-from dilo_backend.transfer.route import AUTO, Registrar, Routes, pair, register_poses, routes_for
+from dilo_backend.transfer.body import BodyTransfer
+from dilo_backend.transfer.face.anatomy import anatomy_of
+from dilo_backend.transfer.face.pipeline import FaceTransfer
+from dilo_backend.transfer.face.route import find_pair, is_compact, may_be_facial, moving, neutral
+from dilo_backend.transfer.keys import KeyTransfer
+from dilo_backend.transfer.mask import softened
+from dilo_backend.transfer.result import Motion, Result
+from dilo_backend.transfer.route import AUTO, Recall, Routes, afresh, routes_for
+
+
+@dataclass(frozen=True)
+class Options:
+    """Whether the frames are shape `keys`; a factor on the target's offsets; and how far masks fade inwards."""
+
+    keys: bool = False
+    strength: float = 1.0
+    softness: float = DEFAULT_SOFTNESS
+
+    def __post_init__(self) -> None:
+        if not math.isfinite(self.strength):
+            raise InputError(f"The strength must be a finite number, not {self.strength}")
+        if not 0 <= self.softness <= 1:
+            raise InputError(f"The softness must be from 0 to 1, not {self.softness}")
+
+
+USUAL = Options()
 
 
 class Transfer:
@@ -30,40 +48,82 @@ class Transfer:
     """
 
     @torch.no_grad()
-    def __init__(self, routes: Routes, survey: Clip, target: Mesh, registered: Registrar = register_poses) -> None:
-        paired = pair(routes, survey.poses(), target, registered)  # Steps 1 and 2.
-        fits = paired.source, paired.target
-        if paired.model:
-            fits = keeping_postures(paired.model, *fits)
-        giver, taker = map(Body, fits)
+    def __init__(
+        self, routes: Routes, survey: Clip, target: Mesh, options: Options = USUAL, recall: Recall = afresh
+    ) -> None:
+        if len(survey.landmarks) != len(target.landmarks):
+            raise InputError(
+                f"Landmarks come in pairs, but {survey.name} has {len(survey.landmarks)} "
+                f"and {target.name} has {len(target.landmarks)}"
+            )
+        survey = replace(survey, mask=softened(survey.poses()[0], options.softness).mask)
+        self.target = target = softened(target, options.softness)
         self.source_name, self._source_count = survey.name, survey.vertices.shape[1]
-        self.report = Report(paired.model.name if paired.model else None, paired.source.misfit, paired.target.misfit)
-        self.observe = Observer(giver)
-        self.decode = FrameDecoder(paired.model, giver, taker)
-        self.plant = Feet(giver, taker)
-        self.carry = Carrier(taker, kinship(taker, self.decode.encoder))
-        self.restore = Restorer(survey, self.observe, taker, self.plant.anchor)
+        self.route = (KeyTransfer if options.keys else _animating)(routes, survey, target, recall)
+        self.report, self.strength = self.route.report, options.strength
+        # Whether the frames pose all of the target, rather than a face or a part of it.
+        self.whole = isinstance(self.route, BodyTransfer) and survey.mask is None and target.mask is None
 
     @torch.no_grad()
     def __call__(self, source_frames: np.ndarray) -> Motion:
-        """Steps 3 to 6, for frames (T, V, 3)."""
         if source_frames.shape[1] != self._source_count:
             raise InputError(f"{self.source_name} went from {self._source_count} to {source_frames.shape[1]} vertices")
-        observed = self.observe(source_frames)
-        frames = self.decode(observed.frames)
-        vertices = self.carry(self.plant(frames, observed.frames, self.restore.up_within(observed)))
-        return self.restore(vertices, frames.positions, observed, source_frames)
+        motion = self.route(source_frames)
+        if self.target.mask is not None:
+            motion = motion.within(self.target.vertices, self.target.mask)
+        if self.strength != 1:
+            motion = replace(
+                motion, deformed=self.target.vertices + self.strength * (motion.deformed - self.target.vertices)
+            )
+        return motion
 
 
-def transfer(source: Clip, target: Mesh, model: Model | str | Path = AUTO) -> Result:
+def _animating(routes: Routes, survey: Clip, target: Mesh, recall: Recall) -> BodyTransfer | FaceTransfer:
+    """As faces if either mesh is a head, or nothing but the head moves; else as bodies."""
+    rest, only_faces = neutral(survey), routes.only_faces
+
+    def as_faces(thorough: bool) -> FaceTransfer | None:
+        if not (faces := find_pair(routes, rest, target, recall, thorough)):
+            return None
+        on_head = faces[0].welded_numbers()[moving(survey, rest)] >= 0
+        if only_faces or faces[0].is_head or faces[1].is_head or on_head.all():
+            return FaceTransfer(*faces, survey.mask, held=target.mask is not None)
+        return None
+
+    if (only_faces or may_be_facial(survey, rest)) and (found := as_faces(only_faces or is_compact(target))):
+        return found
+    try:
+        return BodyTransfer(routes, survey, target, recall)
+    except FitError:
+        if any(map(is_compact, (rest, target))) and (found := as_faces(thorough=True)):
+            return found
+        raise
+
+
+def transfer(
+    source: Clip,
+    target: Mesh,
+    model: Model | str | Path | Routes = AUTO,
+    options: Options = USUAL,
+    recall: Recall = afresh,
+) -> Result:
     """Make `target` move as `source` does.
 
     `model` is "auto", "none" to match the meshes directly, a shipped model's name, a file, or a loaded model.
     """
     count = len(source.vertices)
-    move = Transfer(routes_for(model), replace(source, vertices=source.vertices[survey_frames(count)]), target)
+    survey = replace(source, vertices=source.vertices[survey_frames(count)], names=())
+    move = Transfer(routes_for(model), survey, target, options, recall)
     deformed, root = np.empty((count, *target.vertices.shape), np.float32), np.empty((count, 4, 4), np.float32)
     for chunk in chunks(count, source.vertices.shape[1] + len(target.vertices)):
         motion = move(source.vertices[chunk])
         deformed[chunk], root[chunk] = motion.deformed, motion.root
     return Result(deformed, root, target.faces, move.report)
+
+
+def expressions(routes: Routes) -> Clip:
+    """The face model's own head with its named expressions: a source for heads that have none."""
+    if routes.face is None:
+        raise InputError(f"Expressions need a face model, such as '{FACE_MODEL}'")
+    with torch.no_grad():
+        return anatomy_of(routes.face).expressions()

@@ -20,6 +20,11 @@ class Motion:
         """The two combined (T, W, 3)."""
         return self.deformed @ self.root[:, :3, :3].swapaxes(1, 2) + self.root[:, None, :3, 3]
 
+    def within(self, rest: np.ndarray, mask: np.ndarray) -> "Motion":
+        """The motion of the masked vertices (W,) alone. The others stay at `rest` (W, 3), so there is no travel."""
+        still = np.broadcast_to(np.eye(4, dtype=np.float32), self.root.shape)
+        return Motion(rest + mask[:, None] * (self.deformed - rest), still)
+
 
 @dataclass(frozen=True)
 class Report:

@@ -1,17 +1,20 @@
 """Choose how two meshes are matched: by a model, or by the source's own shape."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Protocol, TypeVar
 
 from dilo_backend.data.mesh import Mesh
 from dilo_backend.errors import FitError, InputError
 from dilo_backend.model.dilo import Model
 from dilo_backend.model.storage import load_model, shipped_models
+from dilo_backend.transfer.face.anatomy import is_face_model
 from dilo_backend.transfer.prepare import prepare
 from dilo_backend.transfer.register import register
 from dilo_backend.transfer.registration import Registration
+from dilo_backend.transfer.result import Report
 from dilo_backend.transfer.sheets import without_sheets
 from dilo_backend.transfer.stand_in import stand_in
 from dilo_backend.transfer.votes import count_votes
@@ -28,15 +31,30 @@ MIN_TRUST = 0.65
 # Four times the starts take about three times as long, which only a failed or a guided fit is worth.
 EXTRA_EFFORT = 4
 
-Registrar = Callable[[Model, list[Mesh]], Registration]
+Found = TypeVar("Found")
+
+
+class Recall(Protocol):
+    """Runs a registration, or remembers what it gave."""
+
+    def __call__(self, register: Callable[..., Found], model: Model, poses: list[Mesh], *more: Hashable) -> Found: ...
+
+
+def afresh(register: Callable[..., Found], model: Model, poses: list[Mesh], *more: Hashable) -> Found:
+    return register(model, poses, *more)
 
 
 @dataclass(frozen=True)
 class Routes:
-    """The models to try, and whether the source may stand in when none fits."""
+    """The body models to try, whether the source may stand in when none fits, and the model for faces."""
 
     models: list[Model]
     stand_in: bool
+    face: Model | None
+
+    @property
+    def only_faces(self) -> bool:
+        return not (self.models or self.stand_in)
 
 
 @dataclass(frozen=True)
@@ -47,17 +65,27 @@ class Pairing:
     source: Registration
     target: Registration
 
+    @property
+    def report(self) -> Report:
+        return Report(self.model.name if self.model else None, self.source.misfit, self.target.misfit)
 
-def routes_for(choice: Model | str | Path, loaded: Mapping[str, Model] | None = None) -> Routes:
+
+def routes_for(choice: Model | str | Path | Routes, loaded: Mapping[str, Model] | None = None) -> Routes:
     """Read the user's choice, among the `loaded` models if given, and else among shipped models and files."""
+    if isinstance(choice, Routes):
+        return choice
     if isinstance(choice, Model):
-        return Routes([choice], False)
-    if choice == NO_MODEL:
-        return Routes([], True)
-    if loaded is None:
-        names = shipped_models() if choice == AUTO else [choice]
-        return Routes([load_model(name) for name in names], choice == AUTO)
-    return Routes(list(loaded.values()), True) if choice == AUTO else Routes([loaded_model(str(choice), loaded)], False)
+        models = [choice]
+    elif choice == NO_MODEL:
+        models = []
+    elif choice == AUTO:
+        models = [load_model(name) for name in shipped_models()] if loaded is None else list(loaded.values())
+    else:
+        models = [load_model(choice) if loaded is None else loaded_model(str(choice), loaded)]
+    faces = [model for model in models if is_face_model(model)]
+    return Routes(
+        [model for model in models if model not in faces], choice in (AUTO, NO_MODEL), faces[-1] if faces else None
+    )
 
 
 def loaded_model(name: str, loaded: Mapping[str, Model]) -> Model:
@@ -81,18 +109,13 @@ def _usable(fit: Registration, limit: float) -> bool:
     return fit.doubt < limit and count_votes(fit).trust.mean() > MIN_TRUST
 
 
-def pair(routes: Routes, poses: list[Mesh], target: Mesh, registered: Registrar) -> Pairing:
+def pair(routes: Routes, poses: list[Mesh], target: Mesh, recall: Recall) -> Pairing:
     """Steps 1 and 2, for the source's `poses` and the target."""
     source = poses[0]
-    if len(source.landmarks) != len(target.landmarks):
-        raise InputError(
-            f"Landmarks come in pairs, but {source.name} has {len(source.landmarks)} "
-            f"and {target.name} has {len(target.landmarks)}"
-        )
     limit = VOUCHED_DOUBT if len(source.landmarks) >= VOUCHING_LANDMARKS else 1
     fitting, refusals, direct = [], [], routes.stand_in
     for model in routes.models:
-        fits = _by_model(model, poses, target, registered)
+        fits = _by_model(model, poses, target, recall)
         if unfit := [fit for fit in fits if not _usable(fit, limit)]:
             refusals.append(f"{unfit[0].surface.mesh.name} does not fit the '{model.name}' model")
             # A person can be warped onto much that is no match, so only landmarks may vouch for that.
@@ -111,10 +134,10 @@ def pair(routes: Routes, poses: list[Mesh], target: Mesh, registered: Registrar)
     )
 
 
-def _by_model(model: Model, poses: list[Mesh], target: Mesh, registered: Registrar) -> list[Registration]:
+def _by_model(model: Model, poses: list[Mesh], target: Mesh, recall: Recall) -> list[Registration]:
     """The source's and the target's registration. If one fits, the other is tried harder, or led by landmarks."""
     meshes = poses, [target]
-    fits = [registered(model, each) for each in meshes]
+    fits = [recall(register_poses, model, each) for each in meshes]
     worse = int(fits[1].doubt >= fits[0].doubt)
     surer = fits[1 - worse]
     if surer.doubt < 1 and len(target.landmarks):

@@ -9,9 +9,9 @@ from dilo_backend.data.bodies.poses import angles_to_rotations, random_angles
 from dilo_backend.data.bodies.shapes import load_anny, random_figure
 from dilo_backend.data.mesh import Clip, Mesh
 from dilo_backend.errors import FitError
+from dilo_backend.transfer.body import BodyTransfer
 from dilo_backend.transfer.frames import Frames
-from dilo_backend.transfer.pipeline import Transfer
-from dilo_backend.transfer.route import routes_for
+from dilo_backend.transfer.route import afresh, routes_for
 from scripts.benchmark.error import pose_error
 
 # The shipped model's training set has seed 0.
@@ -19,7 +19,7 @@ SEED = 1
 PAIRS, POSES = 20, 16
 
 
-def variants(move: Transfer) -> dict[str, Callable[[Frames], Frames]]:
+def variants(move: BodyTransfer) -> dict[str, Callable[[Frames], Frames]]:
     """Ways from the source's local frames to the target's, each with one step more than the last."""
     decode, encoder = move.decode, move.decode.encoder
     assert encoder
@@ -42,7 +42,7 @@ def main() -> None:
         # Faces in another order hide from the transfer that these have the model's own topology.
         source = Clip(frames, giver.faces[::-1], giver.vertices, "source")
         try:
-            move = Transfer(routes, source, Mesh(taker.vertices, taker.faces[::-1], "target"))
+            move = BodyTransfer(routes, source, Mesh(taker.vertices, taker.faces[::-1], "target"), afresh)
         except FitError as problem:
             print(f"Pair {index} left out: {problem}")
             continue

@@ -2,8 +2,9 @@ from pathlib import Path
 
 import bpy
 
-from blender_addon.bake import Request, bake
+from blender_addon.bake import bake
 from blender_addon.link.backend import connector
+from blender_addon.request import Request
 from blender_addon.scene.objects import current_scene
 from dilo_backend.data.files import read_clip
 from scripts.demo.objects import add_clip, add_mesh

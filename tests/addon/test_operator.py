@@ -6,9 +6,10 @@ import pytest
 from mathutils import Euler
 
 import blender_addon
-from blender_addon.bake import Request, bake
+from blender_addon.bake import bake
 from blender_addon.errors import TransferError
 from blender_addon.link.backend import connector
+from blender_addon.request import Request
 from blender_addon.scene import write
 from blender_addon.scene.compat import curves_of, key_points, read_floats
 from blender_addon.ui.status import status

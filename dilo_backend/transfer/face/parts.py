@@ -1,15 +1,18 @@
 """Tell a head's loose pieces apart: skin, eyeballs, teeth and tongue, and what it wears."""
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from dilo_backend.geometry.clusters import Clusters
+from dilo_backend.geometry.fields import closest
+from dilo_backend.geometry.surface import point_normals
 from dilo_backend.transfer.face.anatomy import EYES, Anatomy, Kind
 
 # A piece is skin when it is the nearest one to this share of the face.
 SKIN_SHARE = 0.08
 # In radii of the model's eyeball: how far a piece of an eye may reach from its centre, and be off its axis.
 EYE_REACH, EYE_OFF_AXIS = 2.2, 0.6
+# The roots of teeth lie under the skin, within this of the model's mouth.
+MOUTH_REACH = 15.0
 # An iris is as high as it is wide. Lashes and tear lines, which follow the lids, are flatter than this.
 ROUND = 0.65
 
@@ -24,11 +27,13 @@ def kinds_of(
     def mean(values: np.ndarray) -> np.ndarray:
         return np.bincount(pieces, clusters.areas * values) / areas
 
-    nearest = KDTree(fitted).query(clusters.centres, workers=-1)[1]
-    in_mouth = ~anatomy.visible & (
-        anatomy.vertices[:, 2] < anatomy.vertices[anatomy.kinds == Kind.LEFT_EYE, 2].min() - 10
+    nearest = closest(clusters.centres, fitted)[1]
+    normals = point_normals(fitted, anatomy.faces)[nearest]
+    under_skin = ((clusters.centres - fitted[nearest]) * normals).sum(1) < 0
+    in_mouth = anatomy.mouth[nearest] | (
+        under_skin & (closest(clusters.centres, fitted[anatomy.mouth])[0] < MOUTH_REACH)
     )
-    kinds = np.where(mean(in_mouth[nearest]) > 0.6, Kind.MOUTH, Kind.WORN)
+    kinds = np.where(mean(in_mouth) > 0.6, Kind.MOUTH, Kind.WORN)
 
     for kind in EYES:
         ball = fitted[anatomy.kinds == kind]
@@ -38,6 +43,6 @@ def kinds_of(
         kinds[within & central & (mean(z**2) - mean(z) ** 2 > ROUND**2 * (mean(x**2) - mean(x) ** 2))] = kind
 
     face = anatomy.importance > 0.5
-    wins = np.bincount(owners[KDTree(samples).query(fitted[face])[1]], anatomy.areas[face], count)
+    wins = np.bincount(owners[closest(fitted[face], samples)[1]], anatomy.areas[face], count)
     kinds[wins >= min(SKIN_SHARE * wins.sum(), wins.max())] = Kind.SKIN
     return kinds

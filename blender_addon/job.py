@@ -1,0 +1,104 @@
+"""Talking to the backend in short steps. The panel takes them on a timer, the batch script in a loop."""
+
+from collections import deque
+from collections.abc import Callable, Generator
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .link.backend import connector
+from .link.client import Client
+from .link.schedule import chunks
+from .link.wire import Message
+from .request import Tuning
+from .scene.source import Survey
+from .scene.target import Target
+
+# Blender reads the next chunk while the backend works on the last.
+CHUNKS_IN_FLIGHT = 2
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class Progress:
+    """A share of one means that the scene has been changed, and the text is then a summary."""
+
+    text: str
+    share: float = 0.0
+
+
+Steps = Generator[Progress, None, Value]
+
+
+def connected() -> Steps[Client]:
+    return (yield from showing(connector.connect(), Progress("Starting the backend")))
+
+
+def ask(client: Client, op: str, text: str) -> Steps[Message]:
+    return (yield from showing(client.wait(client.send(op)), Progress(text)))
+
+
+class Job:
+    """A source bound to a target on the backend, until it is closed."""
+
+    def __init__(self, client: Client, survey: Survey, target: Target, tuning: Tuning, keys: bool) -> None:
+        self.client, self.vertex_count = client, survey.vertices.shape[1] + len(target.local)
+        self.number = client.send(
+            "bind",
+            model=tuning.model,
+            keys=keys,
+            strength=tuning.strength,
+            softness=tuning.softness,
+            source_name=survey.name,
+            source=survey.vertices,
+            source_faces=survey.faces,
+            source_mask=survey.mask,
+            rest=survey.rest,
+            target_name=f"'{target.name}'",
+            target=target.vertices,
+            target_faces=target.faces,
+            target_mask=target.mask,
+        )
+
+    def close(self) -> None:
+        self.client.send("cancel", job=self.number)
+
+    def bound(self) -> Steps[Message]:
+        return (yield from showing(self.client.wait(self.number), Progress("Fitting the meshes")))
+
+    def move(
+        self,
+        count: int,
+        noun: str,
+        read: Callable[[slice], Generator[None, None, np.ndarray]],
+        take: Callable[[int, np.ndarray, np.ndarray], None],
+    ) -> Steps[None]:
+        """`read` gives a run of the `count` frames, and `take` gets each one's index, vertices and root motion."""
+        waiting, done = deque(chunks(count, self.vertex_count)), 0
+        sent: deque[int] = deque()
+        while waiting or sent:
+            progress = Progress(f"{noun} {done} of {count}", done / count)
+            if waiting and len(sent) < CHUNKS_IN_FLIGHT:
+                vertices = yield from showing(read(waiting.popleft()), progress)
+                sent.append(self.client.send("frames", job=self.number, vertices=vertices))
+            else:
+                reply = yield from showing(self.client.wait(sent.popleft()), progress)
+                for deformed, root in zip(reply["deformed"], reply["root"], strict=True):
+                    take(done, deformed, root)
+                    done += 1
+
+
+def showing(steps: Generator[Any, None, Value], progress: Progress) -> Steps[Value]:
+    """Run `steps`, showing `progress` or the last text that they gave."""
+    with closing(steps):
+        while True:
+            try:
+                text = next(steps)
+            except StopIteration as end:
+                return end.value
+            connector.check()
+            progress = Progress(text, progress.share) if text else progress
+            yield progress

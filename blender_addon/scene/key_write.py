@@ -1,0 +1,76 @@
+"""Write named shape keys onto targets, with the source's settings, drivers and animation: all of it, or nothing."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..errors import TransferError
+from .changes import BASIS, add_key, assign, ready_for_keys, refresh
+from .compat import key_points, read_floats
+from .key_motion import KeyMotion
+from .objects import mesh_object
+
+# Blender holds a slider's ends apart and its value between them, so the range is opened wide first.
+WIDEST = 10.0
+
+
+@dataclass(frozen=True)
+class NewKeys:
+    """For each source key in `places`, its name on the target, and the offsets (W, 3) within that object."""
+
+    target: str
+    places: dict[str, str]
+    offsets: list[np.ndarray]
+
+
+def basis_name(obj: Any) -> str:
+    return obj.data.shape_keys.reference_key.name if obj.data.shape_keys else BASIS
+
+
+def write_keys(source_name: str | None, targets: Sequence[NewKeys]) -> None:
+    source = mesh_object(source_name) if source_name else None
+    removals = ExitStack()
+    with ExitStack() as undo:
+        for new in targets:
+            obj, basis = ready_for_keys(new.target, len(new.offsets[0]), undo)
+            keys = {
+                name: _shaped(obj, place, basis + offsets, undo)
+                for (name, place), offsets in zip(new.places.items(), new.offsets, strict=True)
+            }
+            if source:
+                for name, key in keys.items():
+                    _set_like(_original(source, name), key, undo)
+                KeyMotion(source, obj, keys, undo, removals).copy()
+        undo.pop_all()
+    removals.close()
+    refresh()
+
+
+def _shaped(obj: Any, name: str, vertices: np.ndarray, undo: ExitStack) -> Any:
+    """A key that is replaced keeps its place in the list, and whatever refers to it still does."""
+    key = obj.data.shape_keys.key_blocks.get(name)
+    if key is None:
+        key = add_key(obj, name, vertices, undo)
+        key.value = 0
+        return key
+    undo.callback(key_points(key).foreach_set, "co", read_floats(key_points(key), "co").ravel())
+    key_points(key).foreach_set("co", vertices.ravel())
+    assign(key, "relative_key", obj.data.shape_keys.reference_key, undo)
+    assign(key, "vertex_group", "", undo)
+    return key
+
+
+def _original(source: Any, name: str) -> Any:
+    if not source.data.shape_keys or name not in source.data.shape_keys.key_blocks:
+        raise TransferError(f"The shape key '{name}' of '{source.name}' went during the transfer; run it again")
+    return source.data.shape_keys.key_blocks[name]
+
+
+def _set_like(original: Any, key: Any, undo: ExitStack) -> None:
+    undo.callback(setattr, key, "value", key.value)
+    assign(key, "slider_min", -WIDEST, undo)
+    for attribute in ("slider_max", "slider_min", "value", "mute"):
+        assign(key, attribute, getattr(original, attribute), undo)

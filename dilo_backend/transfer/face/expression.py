@@ -1,0 +1,102 @@
+"""Carry an expression from one head to another, each held by its skull."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import sparse
+
+from dilo_backend.geometry.fields import mixed, ramp
+from dilo_backend.transfer.correspond import Correspondence, Lookup
+from dilo_backend.transfer.face.anatomy import EYES, JAW, LID, TONGUE, Kind
+from dilo_backend.transfer.face.chart import Chart
+from dilo_backend.transfer.face.contact import Contact
+from dilo_backend.transfer.face.eyes import Eyeball
+from dilo_backend.transfer.face.jaw import Jaw
+from dilo_backend.transfer.face.lids import Lid
+
+# What has no counterpart within the first distance follows it less, and from the second only the jaw.
+MATCHED, UNMATCHED = 10.0, 30.0
+# A blink stretches a lid threefold, and with it any unevenness of the match.
+LID_BLUR = 1.5
+# Lashes and hair are held by what lies within about this of their closest approach to the skin.
+ROOT = 0.7
+
+
+class Expression:
+    """Takes moves (T, V, 3) of the source's welded vertices to the target's."""
+
+    def __init__(self, source: Chart, target: Chart) -> None:
+        self.source, self.target = source, target
+        skin = target.having(Kind.SKIN)
+        self.to_skin, gaps = _counterparts(source, target, Kind.SKIN, skin)
+        self.matched = ramp(gaps, UNMATCHED, MATCHED).astype(np.float32)
+
+        self.jaw = Jaw(source)
+        self.on_jaw = target.traits[:, JAW] * np.where(skin, 1 - self.matched, target.having(Kind.MOUTH))
+        self.jawed = np.flatnonzero(self.on_jaw > 1e-3)
+        self.to_tongue = None
+        if source.tongue.any() and target.tongue.any():
+            self.to_tongue = _counterparts(source, target, Kind.MOUTH, target.tongue)[0]
+
+        # A head's own expressions fit it as they are.
+        self.foreign = source.vertices.shape != target.vertices.shape or not np.allclose(
+            source.vertices, target.vertices, atol=0.1
+        )
+        openings = (target.face.anatomy.lips, *target.face.anatomy.lids) if self.foreign else ()
+        self.contacts = [Contact(opening, source, target) for opening in openings]
+        self.lids = [Lid(contact, target) for contact in self.contacts[1:] if len(contact.columns) > 1]
+        self.eyes = [
+            (Eyeball(source, kind) if source.having(kind).any() else None, Eyeball(target, kind))
+            for kind in EYES
+            if target.having(kind).any()
+        ]
+        self.worn = np.flatnonzero(target.having(Kind.WORN))
+        if len(self.worn):
+            self.to_worn = _roots(target)
+
+    def __call__(self, source_moves: np.ndarray) -> np.ndarray:
+        source, target = self.source, self.target
+        moves, jaw = self.to_skin(source_moves) * self.matched[:, None], self.jaw(source_moves)
+        moves[:, self.jawed] += self.on_jaw[self.jawed, None] * jaw.moves(target.vertices[self.jawed])
+        if self.to_tongue:
+            beyond_jaw = np.zeros_like(source_moves)
+            beyond_jaw[:, source.tongue] = source_moves[:, source.tongue] - jaw.moves(source.vertices[source.tongue])
+            moves += ramp(target.traits[:, TONGUE, None], 0.5, 1) * self.to_tongue(beyond_jaw)
+        for contact in self.contacts:
+            contact.correct(source_moves, moves)
+        for lid in self.lids:
+            lid.iron(moves)
+        for giver, eye in self.eyes:
+            motion = giver.motion(source_moves).moved_to(giver.centre, eye.centre) if giver else jaw.still(len(moves))
+            moves[:, eye.own] = motion.moves(eye.points)
+            if self.foreign:
+                moves[:, eye.lids] += eye.depths(moves, motion)
+        if len(self.worn):
+            moves[:, self.worn] = mixed(self.to_worn, moves)
+        return moves
+
+
+def _counterparts(
+    source: Chart, target: Chart, kind: Kind, chosen: np.ndarray
+) -> tuple[Callable[[np.ndarray], np.ndarray], np.ndarray]:
+    """What reads moves of the source's pieces of one kind at the target's chosen vertices, and the gaps (W,)."""
+    giver, taker = source.face, target.face
+    if giver.mesh.topology == taker.mesh.topology:
+        own = giver.welded_numbers()[taker.kept[taker.clusters.first]]
+        return lambda moves: moves[:, own] * (chosen & (own >= 0))[:, None], np.zeros(len(own))
+    pins = np.stack([each.welded_numbers()[each.mesh.landmarks] for each in (giver, taker)], 1)
+    lookup, blur = Lookup(source.keys, source.faces_of(kind)), LID_BLUR * ramp(target.traits[:, LID], 0, 0.3)
+    found = Correspondence(lookup, taker.clusters, target.keys, chosen, pins[(pins >= 0).all(1)], blur)
+    return found, found.gaps
+
+
+def _roots(head: Chart) -> sparse.csr_array:
+    """Reads the skin where each vertex of what the head wears grows from it."""
+    clusters, skin = head.face.clusters, Lookup(head.vertices, head.faces_of(Kind.SKIN))
+    worn = clusters.means @ head.having(Kind.WORN) > 0.5
+    gaps, closest = np.zeros(clusters.count), np.full(clusters.pieces.max() + 1, np.inf)
+    gaps[worn] = skin(clusters.centres[worn], candidates=1).gaps
+    np.minimum.at(closest, clusters.pieces, gaps)
+    masses = clusters.areas / (1 + (gaps - closest[clusters.pieces]) / ROOT) ** 6
+    roots = clusters.interpolation @ clusters.spread(masses[:, None] * clusters.centres, masses, clusters.cell / 2)
+    return skin(roots[head.having(Kind.WORN)]).matrix

@@ -1,0 +1,69 @@
+"""Decide whether a transfer is one between faces."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from dilo_backend.data.mesh import Clip, Mesh
+from dilo_backend.errors import FitError
+from dilo_backend.geometry.fields import lengths
+from dilo_backend.geometry.rigid import Rigid
+from dilo_backend.geometry.surface import face_areas
+from dilo_backend.transfer.face.register import Face, register_face
+from dilo_backend.transfer.route import VOUCHING_LANDMARKS, Recall, Routes
+
+# In square roots of the area, heads and busts measure up to 0.85 across, and people from 1.1.
+COMPACT = 1.0
+# A face and its neck span less than this share of a body.
+LOCAL = 0.25
+# Below this share of a mesh's extent, motion is rounding.
+STILL = 1e-5
+
+
+def is_compact(mesh: Mesh) -> bool:
+    area = face_areas(mesh.vertices.astype(np.float64), mesh.faces).sum()
+    return bool(np.ptp(mesh.vertices[mesh.used], axis=0).max() < COMPACT * np.sqrt(area))
+
+
+def neutral(survey: Clip) -> Mesh:
+    """The rest mesh, or else the frame that is most like the others."""
+    poses = survey.poses()
+    if len(poses) == 1:
+        return poses[0]
+    first = survey.vertices[0]
+    rigid = Rigid.fitted(first, survey.vertices - first, poses[0].used.astype(float))
+    aligned = survey.vertices + Rigid.still(len(poses)).undoing(rigid).moves(survey.vertices)
+    return poses[int(lengths(aligned - np.median(aligned, axis=0)).mean(1).argmin())]
+
+
+def moving(survey: Clip, rest: Mesh) -> np.ndarray:
+    """Marks the vertices (V,) that leave their place in any of the frames."""
+    return rest.used & (lengths(survey.vertices - rest.vertices).max(0) > STILL * np.ptp(rest.vertices, axis=0).max())
+
+
+def may_be_facial(survey: Clip, rest: Mesh) -> bool:
+    """A quick test, which spares most bodies the search."""
+    spots = rest.vertices[moving(survey, rest)]
+    local = len(spots) > 0 and np.ptp(spots, axis=0).max() < LOCAL * np.ptp(rest.vertices, axis=0).max()
+    return local or is_compact(rest)
+
+
+def find_pair(
+    routes: Routes, source: Mesh, target: Mesh, recall: Recall, thorough: bool, needed: bool = True
+) -> tuple[Face, Face] | None:
+    """Both meshes' faces. They are `needed` when the source is a head, or no other route is left."""
+    if routes.face is None:
+        return None
+    faces: list[Face] = []
+    for mesh in (source, target):
+        face = recall(register_face, routes.face, [mesh], thorough and is_compact(mesh))
+        if face is None:
+            from_head = faces and faces[0].is_head and len(mesh.landmarks) < VOUCHING_LANDMARKS
+            if needed and (from_head or routes.only_faces):
+                raise FitError(
+                    f"No face was found on {mesh.name}. It needs modelled eyelids, nose and lips, in a neutral "
+                    "expression; for other heads give landmarks, or choose the model 'none'"
+                )
+            return None
+        faces.append(replace(face, mesh=mesh))
+    return faces[0], faces[1]

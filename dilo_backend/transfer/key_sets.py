@@ -1,0 +1,54 @@
+"""Whole sets of shape keys, for the CLI and the Python API."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from blender_addon.link.clash import Clash, placed, summary
+from blender_addon.link.wire import FACE_MODEL
+from dilo_backend.data.keys import KeySet
+from dilo_backend.model.dilo import Model
+from dilo_backend.transfer.memory import Memory
+from dilo_backend.transfer.pipeline import USUAL, Options, expressions, transfer
+from dilo_backend.transfer.route import AUTO, Routes, routes_for
+
+
+@dataclass(frozen=True, eq=False)
+class Keyed(KeySet):
+    """A target with its old keys and its new ones, and a line on what was done."""
+
+    summary: str = ""
+
+
+def transfer_keys(
+    source: KeySet,
+    targets: list[KeySet],
+    model: Model | str | Path | Routes = AUTO,
+    clash: Clash = Clash.SKIP,
+    options: Options = USUAL,
+) -> list[Keyed]:
+    """Give each target the source's shape keys."""
+    names, routes, memory, results = source.clip().names, routes_for(model), Memory(), []
+    for target in targets:
+        places, keys, report = placed(names, target.keys, Clash(clash), basis=""), dict(target.keys), ""
+        if places:
+            moved = transfer(source.only(list(places)).clip(), target.mesh, routes, replace(options, keys=True), memory)
+            for (name, place), vertices in zip(places.items(), moved.deformed, strict=True):
+                keys[place] = replace(source.keys[name], vertices=vertices)
+            report = str(moved.report)
+        results.append(
+            Keyed(target.mesh, keys, summary(len(places), len(names) - len(places), target.mesh.name, report))
+        )
+    return results
+
+
+def add_expressions(
+    targets: list[KeySet],
+    model: Model | str | Path = FACE_MODEL,
+    clash: Clash = Clash.SKIP,
+    options: Options = USUAL,
+    names: list[str] | None = None,
+) -> list[Keyed]:
+    """Give each head the face model's expressions, or only the named ones."""
+    routes = routes_for(model)
+    own = KeySet.of(expressions(routes))
+    return transfer_keys(own.only(names) if names else own, targets, routes, clash, options)

@@ -1,0 +1,56 @@
+"""The transfer of shape keys: offsets from the source's rest mesh become offsets from the target as it stands."""
+
+from functools import cached_property
+
+import numpy as np
+
+from dilo_backend.data.mesh import Clip, Mesh
+from dilo_backend.errors import InputError
+from dilo_backend.geometry.fields import lengths
+from dilo_backend.geometry.rigid import Rigid
+from dilo_backend.transfer.detail import Detail
+from dilo_backend.transfer.face.pipeline import FaceTransfer
+from dilo_backend.transfer.face.route import find_pair
+from dilo_backend.transfer.result import Motion, Report
+from dilo_backend.transfer.route import Pairing, Recall, Routes, pair
+
+# An expression may tug at the collar. A key is the body's too from this share of its largest move.
+BODILY = 0.1
+
+
+class KeyTransfer:
+    """The face model carries what lies on the head. The bodies are only matched when a key reaches beyond it."""
+
+    def __init__(self, routes: Routes, survey: Clip, target: Mesh, recall: Recall) -> None:
+        if survey.rest is None:
+            raise InputError(f"{survey.name} has no rest mesh, which shape keys are measured from")
+        self.routes, self.source, self.target, self.recall = routes, survey.poses()[0], target, recall
+        faces = find_pair(routes, self.source, target, recall, thorough=True)
+        self.face = FaceTransfer(*faces, survey.mask) if faces else None
+
+    @property
+    def report(self) -> Report:
+        return self.face.report if self.face else self._paired.report
+
+    def __call__(self, frames: np.ndarray) -> Motion:
+        moves = frames - self.source.vertices
+        if self.source.mask is not None:
+            moves *= self.source.mask[:, None]
+        offsets = self._with_face(self.face, frames, moves) if self.face else self._detail(moves)
+        return Motion(self.target.vertices + offsets, Rigid.still(len(frames)).matrices.astype(np.float32))
+
+    def _with_face(self, face: FaceTransfer, frames: np.ndarray, moves: np.ndarray) -> np.ndarray:
+        offsets, sizes = face.key_offsets(frames), lengths(moves) * self.source.used
+        bodily = (sizes * (1 - face.source.covered)).max(1) > BODILY * sizes.max(1)
+        heads = face.source.face.is_head or face.target.face.is_head
+        if bodily.any() and not heads and not self.routes.only_faces:
+            offsets[bodily] += (1 - face.target.covered)[:, None] * self._detail(moves[bodily])
+        return offsets
+
+    @cached_property
+    def _paired(self) -> Pairing:
+        return pair(self.routes, [self.source], self.target, self.recall)
+
+    @cached_property
+    def _detail(self) -> Detail:
+        return Detail(self._paired.source, self._paired.target)

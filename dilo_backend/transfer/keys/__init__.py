@@ -1,1 +1,0 @@
-"""Carry small displacements, such as shape keys, from surface to surface at full detail."""
