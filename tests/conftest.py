@@ -10,7 +10,9 @@ from blender_addon.link.client import Client, finished
 from dilo_backend.data.files import read_clip
 from dilo_backend.data.mesh import Mesh
 from dilo_backend.model.storage import load_model
-from dilo_backend.transfer.pipeline import transfer
+from dilo_backend.transfer.memory import Memory
+from dilo_backend.transfer.pipeline import Options, transfer
+from dilo_backend.transfer.route import routes_for
 from scripts.demo.puppet import puppet
 from scripts.demo.walk import CLIP, walk
 
@@ -53,6 +55,13 @@ def truth():
 @pytest.fixture(scope="session")
 def walked(walker, still, body_model):
     return transfer(walker, still, body_model)
+
+
+@pytest.fixture(scope="session")
+def moved():
+    """`transfer` by the shipped models, which registers each mesh once for all tests."""
+    routes, memory = routes_for("auto"), Memory()
+    return lambda source, target, **options: transfer(source, target, routes, Options(**options), memory)
 
 
 @pytest.fixture(scope="session")

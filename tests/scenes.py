@@ -16,6 +16,24 @@ def shown(obj, frames):
     return np.stack(vertices)
 
 
+def snapshot():
+    """All that a transfer may touch."""
+
+    def described(obj):
+        keys = getattr(obj.data, "shape_keys", None)
+        return (
+            np.array(obj.matrix_basis).tolist(),
+            obj.rotation_mode,
+            list(obj.keys()),
+            [obj.animation_data and obj.animation_data.action, keys and keys.animation_data],
+            keys and keys.key_blocks.keys(),
+            [modifier.show_viewport for modifier in obj.modifiers],
+        )
+
+    blocks = [kind.keys() for kind in (bpy.data.meshes, bpy.data.actions, bpy.data.shape_keys)]
+    return {obj.name: described(obj) for obj in bpy.data.objects}, blocks, bpy.context.scene.frame_current
+
+
 def select(source, target):
     for obj in bpy.context.scene.objects:
         obj.select_set(obj in (source, target))

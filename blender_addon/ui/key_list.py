@@ -11,10 +11,12 @@ from .settings import KEYS
 
 
 class DILO_UL_keys(bpy.types.UIList):
-    def draw_item(self, context: Any, layout: Any, data: Any, item: Any, *_: Any) -> None:
-        icon = "CHECKBOX_DEHLT" if item.name in context.scene.dilo.left_out else "CHECKBOX_HLT"
+    def draw_item(
+        self, context: Any, layout: Any, data: Any, item: Any, icon: Any, active_data: Any, active_property: Any
+    ) -> None:
+        tick = "CHECKBOX_DEHLT" if item.name in context.scene.dilo.left_out else "CHECKBOX_HLT"
         row = layout.row(align=True)
-        button = row.operator("dilo.choose_keys", text="", icon=icon, emboss=False)
+        button = row.operator("dilo.choose_keys", text="", icon=tick, emboss=False)
         button.which, button.key = "ONE", item.name
         row.label(text=item.name, translate=False)
 

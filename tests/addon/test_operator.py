@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 from mathutils import Euler
 
-import blender_addon
 from blender_addon.bake import bake
 from blender_addon.errors import TransferError
 from blender_addon.link.backend import connector
@@ -16,16 +15,10 @@ from blender_addon.ui.status import status
 from scripts.benchmark.error import pose_error
 from scripts.demo.objects import add_clip, add_mesh
 from scripts.demo.puppet import puppet
-from tests.scenes import add_rigged, select, shown
+from tests.scenes import add_rigged, select, shown, snapshot
 
+pytestmark = pytest.mark.usefixtures("addon")
 FRAMES = range(1, 29)
-
-
-@pytest.fixture(scope="module", autouse=True)
-def addon():
-    blender_addon.register()
-    yield
-    blender_addon.unregister()
 
 
 @pytest.fixture
@@ -39,24 +32,6 @@ def source(walker, target):
     source = add_clip("Walker", walker)
     select(source, target)
     return source
-
-
-def snapshot():
-    """All that a transfer may touch."""
-
-    def described(obj):
-        keys = getattr(obj.data, "shape_keys", None)
-        return (
-            np.array(obj.matrix_basis).tolist(),
-            obj.rotation_mode,
-            list(obj.keys()),
-            [obj.animation_data and obj.animation_data.action, keys and keys.animation_data],
-            keys and keys.key_blocks.keys(),
-            [modifier.show_viewport for modifier in obj.modifiers],
-        )
-
-    blocks = [kind.keys() for kind in (bpy.data.meshes, bpy.data.actions, bpy.data.shape_keys)]
-    return {obj.name: described(obj) for obj in bpy.data.objects}, blocks, bpy.context.scene.frame_current
 
 
 def test_the_selected_mesh_animates_the_active_one_on_its_own_frames(target, walked):

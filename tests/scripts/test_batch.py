@@ -12,8 +12,10 @@ import pytest
 from scipy.spatial import KDTree
 
 from scripts.benchmark.error import pose_error
+from scripts.benchmark.heads import person
 from scripts.demo.objects import add_mesh
 from scripts.demo.puppet import puppet
+from tests.key_scenes import NAMES, values
 from tests.scenes import add_rigged, select, shown
 
 BATCH = Path(__file__).parents[2] / "scripts" / "batch.py"
@@ -91,3 +93,20 @@ def test_files_give_an_animated_glb(tmp_path, still):
     (imported,) = bpy.data.objects
     for result, truth in zip(shown(imported, KICK), wanted, strict=True):
         assert KDTree(result).query(truth)[0].max() < 0.05
+
+
+@pytest.mark.anny
+def test_shape_keys_go_onto_two_targets_and_play_as_the_source_does(runner, tmp_path):
+    heads, scene, output = tmp_path / "heads.npz", tmp_path / "heads.blend", tmp_path / "keyed.blend"
+    np.savez(heads, vertices=[person(each).vertices for each in range(3)], faces=person(0).faces, **person(0).actions)
+    made = run(runner(Path(__file__).with_name("save_heads.py")), heads, scene)
+    assert scene.exists(), made.stdout + made.stderr
+    done = run(
+        runner(BATCH, scene), "--source", "Actor", "--keys", "--target", "Ann", "--target", "Bo", "--output", output
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    bpy.ops.wm.open_mainfile(filepath=str(output))
+    for name in ("Ann", "Bo"):
+        assert bpy.data.objects[name].data.shape_keys.key_blocks.keys()[1:] == NAMES
+        played = (values(bpy.data.objects[each], range(1, 28)) for each in (name, "Actor"))
+        np.testing.assert_allclose(*played, atol=1e-6)

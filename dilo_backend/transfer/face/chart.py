@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dilo_backend.geometry.fields import closest, lengths, ramp
+from dilo_backend.geometry.fields import lengths
 from dilo_backend.geometry.surface import point_normals, unit
 from dilo_backend.transfer.correspond import Lookup
 from dilo_backend.transfer.face.anatomy import JAW, TONGUE, Kind
+from dilo_backend.transfer.face.mouth import sort_mouth
 from dilo_backend.transfer.face.register import Face
 
 # What opposite normals count half of, and each of the traits, when places are matched.
@@ -18,12 +19,6 @@ TRUSTED_GAP, TRUSTED_IN_MOUTH = 2.5, 8.0
 NEIGHBOURHOODS = (5.0, 3.0, 1.5, 0.8)
 # ...and one that differs by this much counts a quarter.
 DISSENT = 0.2
-# Only what lines the whole mouth is taller than this. Anything else belongs to one jaw.
-JAW_HEIGHT = 35.0
-# Teeth and gums touch the tongue, but less than this share of them does.
-TONGUE_SHARE = 0.3
-# Gums lie within this of their teeth.
-GUM = 6.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,25 +72,6 @@ def chart(face: Face) -> Chart:
         masses = clusters.areas * trust + 1e-12
         field = clusters.spread(masses[:, None] * votes, masses, distance)
         trust = close / (1 + np.square(lengths((field - votes)[:, 3:]) / DISSENT)) ** 2
-    field[in_mouth, 3 + JAW] = ramp(field[in_mouth, 3 + JAW], 0.3, 0.7)
-
-    pieces = clusters.pieces
-    shares = np.stack([np.bincount(pieces, clusters.areas * field[:, 3 + each]) for each in (JAW, TONGUE)])
-    on_jaw, on_tongue = (shares / np.bincount(pieces, clusters.areas))[:, pieces]
-    top, bottom = np.full(pieces.max() + 1, -np.inf), np.full(pieces.max() + 1, np.inf)
-    np.maximum.at(top, pieces, clusters.centres[:, 2])
-    np.minimum.at(bottom, pieces, clusters.centres[:, 2])
-    one_jaw = in_mouth & (((top - bottom)[pieces] < JAW_HEIGHT) | (np.abs(on_jaw - 0.5) > 0.4))
-    field[one_jaw, 3 + JAW] = on_jaw[one_jaw] > 0.5
-    teeth = one_jaw & ((on_tongue < TONGUE_SHARE) | (on_jaw < 0.5))
-    if teeth.any() and (soft := in_mouth & ~one_jaw).any():
-        # Gums go with the teeth that they hold, which know better than the model's.
-        gaps, nearest = closest(clusters.centres[soft], clusters.centres[teeth])
-        holding = ramp(gaps, GUM, GUM / 2) * ramp(field[soft, 3 + TONGUE], 0.7, 0.3)
-        masses, on_jaw = clusters.areas * 0.02, field[:, 3 + JAW] * clusters.areas * 0.02
-        masses[soft] += clusters.areas[soft] * holding
-        on_jaw[soft] += clusters.areas[soft] * holding * field[teeth, 3 + JAW][nearest]
-        field[soft, 3 + JAW] = ramp(clusters.spread(on_jaw, masses, 1.0), 0.15, 0.85)[soft]
-
+    teeth, field[:, 3 + JAW] = sort_mouth(clusters, in_mouth, field[:, 3 + JAW], field[:, 3 + TONGUE])
     fine = (clusters.interpolation @ field).astype(np.float32)
     return Chart(face, clusters.vertices + fine[:, :3], normals, fine[:, 3:].clip(0, 1), teeth[clusters.labels])

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from dilo_backend.geometry.fields import mixed, ramp
+from dilo_backend.geometry.rigid import Rigid
 from dilo_backend.transfer.correspond import Correspondence, Lookup
 from dilo_backend.transfer.face.anatomy import EYES, JAW, LID, TONGUE, Kind
 from dilo_backend.transfer.face.chart import Chart
@@ -31,18 +32,14 @@ class Expression:
         self.to_skin, gaps = _counterparts(source, target, Kind.SKIN, skin)
         self.matched = ramp(gaps, UNMATCHED, MATCHED).astype(np.float32)
 
-        self.jaw = Jaw(source)
+        self.jaw = Jaw(source, target)
         self.on_jaw = target.traits[:, JAW] * np.where(skin, 1 - self.matched, target.having(Kind.MOUTH))
         self.jawed = np.flatnonzero(self.on_jaw > 1e-3)
         self.to_tongue = None
         if source.tongue.any() and target.tongue.any():
             self.to_tongue = _counterparts(source, target, Kind.MOUTH, target.tongue)[0]
 
-        # A head's own expressions fit it as they are.
-        self.foreign = source.vertices.shape != target.vertices.shape or not np.allclose(
-            source.vertices, target.vertices, atol=0.1
-        )
-        openings = (target.face.anatomy.lips, *target.face.anatomy.lids) if self.foreign else ()
+        openings = target.face.anatomy.lips, *target.face.anatomy.lids
         self.contacts = [Contact(opening, source, target) for opening in openings]
         self.lids = [Lid(contact, target) for contact in self.contacts[1:] if len(contact.columns) > 1]
         self.eyes = [
@@ -56,21 +53,23 @@ class Expression:
 
     def __call__(self, source_moves: np.ndarray) -> np.ndarray:
         source, target = self.source, self.target
-        moves, jaw = self.to_skin(source_moves) * self.matched[:, None], self.jaw(source_moves)
+        moves = self.to_skin(source_moves) * self.matched[:, None]
+        source_jaw, jaw = self.jaw(source_moves)
         moves[:, self.jawed] += self.on_jaw[self.jawed, None] * jaw.moves(target.vertices[self.jawed])
         if self.to_tongue:
             beyond_jaw = np.zeros_like(source_moves)
-            beyond_jaw[:, source.tongue] = source_moves[:, source.tongue] - jaw.moves(source.vertices[source.tongue])
+            beyond_jaw[:, source.tongue] = source_moves[:, source.tongue] - source_jaw.moves(
+                source.vertices[source.tongue]
+            )
             moves += ramp(target.traits[:, TONGUE, None], 0.5, 1) * self.to_tongue(beyond_jaw)
         for contact in self.contacts:
             contact.correct(source_moves, moves)
         for lid in self.lids:
             lid.iron(moves)
         for giver, eye in self.eyes:
-            motion = giver.motion(source_moves).moved_to(giver.centre, eye.centre) if giver else jaw.still(len(moves))
+            motion = giver.motion(source_moves).moved_to(giver.centre, eye.centre) if giver else Rigid.still(len(moves))
             moves[:, eye.own] = motion.moves(eye.points)
-            if self.foreign:
-                moves[:, eye.lids] += eye.depths(moves, motion)
+            moves[:, eye.lids] += eye.depths(moves, motion)
         if len(self.worn):
             moves[:, self.worn] = mixed(self.to_worn, moves)
         return moves

@@ -12,8 +12,11 @@ from dilo_backend.transfer.face.register import Face
 from dilo_backend.transfer.registration import Registration
 from dilo_backend.transfer.result import Motion
 
-# On a body of unit area, the lips lie within this of the crown.
-CROWN_TO_LIPS = 0.17
+# Between these shares of a body's height, the neck is its narrowest slice of this thickness.
+NECK_HEIGHTS, SLICE = np.linspace(0.6, 0.92, 17), 0.04
+# The head lies beyond the neck in this direction, which takes in the chin and leaves out the nape.
+HEAD_AXIS = np.array([0, -0.5, 1])
+SURVEYED = 40_000
 # Fewer vertices make no lids and lips, and more than the second number tell no more.
 MIN_VERTICES, WATCHED = 300, 4000
 # A face that changes by a third of a millimetre is at rest, and from twice that counts fully.
@@ -22,13 +25,11 @@ FLICKER = (0.00025, 0.0005)
 
 class Overlay:
     def __init__(self, source: Registration, faces: Callable[[], tuple[Face, Face] | None]) -> None:
-        template, surface, self._faces = source.template, source.surface, faces
-        standing = source.standing.cpu().numpy()
-        crown = standing[: template.node_count, 2].argmax()
-        in_front = (template.node_distances[crown] < CROWN_TO_LIPS) & (standing[:, 1] < standing[crown, 1])
-        points, vertices = source.points.cpu().numpy(), surface.normalised(surface.mesh.vertices)
-        near = np.flatnonzero((lengths(vertices - points[crown]) < CROWN_TO_LIPS) & surface.mesh.used)
-        watched = near[in_front[closest(vertices[near], points)[1]]]
+        surface, self._faces = source.surface, faces
+        used = np.flatnonzero(surface.mesh.used)
+        used = used[:: len(used) // SURVEYED + 1]
+        under = closest(surface.normalised(surface.mesh.vertices[used]), source.points.cpu().numpy())[1]
+        watched = used[_on_head(source.standing.cpu().numpy())[under]]
         self.watched = watched[:: len(watched) // WATCHED + 1]
         self.rest, self.size = surface.mesh.vertices[self.watched], surface.size
 
@@ -53,3 +54,11 @@ class Overlay:
         return ramp(np.quantile(lengths(moves - rigid.moves(self.rest)), 0.99, axis=1) / self.size, *FLICKER).astype(
             np.float32
         )
+
+
+def _on_head(vertices: np.ndarray) -> np.ndarray:
+    heights = (vertices[:, 2] - vertices[:, 2].min()) / np.ptp(vertices[:, 2])
+    sideways = np.abs(vertices[:, 0] - np.median(vertices[:, 0]))
+    widths = (sideways * (np.abs(heights - NECK_HEIGHTS[:, None]) < SLICE / 2)).max(1)
+    neck = np.abs(heights - NECK_HEIGHTS[widths.argmin()]) < SLICE / 2
+    return (vertices - (vertices[neck].min(0) + vertices[neck].max(0)) / 2) @ HEAD_AXIS > 0

@@ -13,6 +13,8 @@ SKIN_SHARE = 0.08
 EYE_REACH, EYE_OFF_AXIS = 2.2, 0.6
 # The roots of teeth lie under the skin, within this of the model's mouth.
 MOUTH_REACH = 15.0
+# A tooth that juts out of the model's mouth still has this share of it within this of the gums.
+ROOTED_SHARE, ROOTED = 0.4, 3.0
 # An iris is as high as it is wide. Lashes and tear lines, which follow the lids, are flatter than this.
 ROUND = 0.65
 
@@ -34,6 +36,9 @@ def kinds_of(
         under_skin & (closest(clusters.centres, fitted[anatomy.mouth])[0] < MOUTH_REACH)
     )
     kinds = np.where(mean(in_mouth) > 0.6, Kind.MOUTH, Kind.WORN)
+    if (mouth := (kinds == Kind.MOUTH)[pieces]).any():
+        rooted = closest(clusters.centres, clusters.centres[mouth])[0] < ROOTED
+        kinds[mean(rooted) > ROOTED_SHARE] = Kind.MOUTH
 
     for kind in EYES:
         ball = fitted[anatomy.kinds == kind]

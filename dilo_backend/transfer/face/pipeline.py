@@ -1,5 +1,7 @@
 """The transfer between two faces."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from dilo_backend.geometry.rigid import Rigid
@@ -9,13 +11,18 @@ from dilo_backend.transfer.face.register import Face
 from dilo_backend.transfer.face.skull import PIVOT, Skull
 from dilo_backend.transfer.result import Motion, Report
 
+SAME = 0.1
+
 
 class FaceTransfer:
     """`mask` (V,) weighs the source's vertices, and leaves the head's own motion out, as does `held`."""
 
     def __init__(self, source: Face, target: Face, mask: np.ndarray | None = None, held: bool = False) -> None:
         giver, taker = chart(source), chart(target)
-        self.express, self.source, self.target = Expression(giver, taker), Skull(giver), Skull(taker)
+        self.source, self.target = Skull(giver), Skull(taker)
+        # A head's own expressions fit it as they are.
+        same = giver.vertices.shape == taker.vertices.shape and np.allclose(giver.vertices, taker.vertices, atol=SAME)
+        self.express: Callable[[np.ndarray], np.ndarray] = np.asarray if same else Expression(giver, taker)
         self.mask = np.float32(1) if mask is None else source.welded(mask[None, :, None])
         self.held = held or mask is not None
         self.report = Report(source.anatomy.model.name, source.misfit, target.misfit)

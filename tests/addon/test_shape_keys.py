@@ -1,0 +1,176 @@
+"""Sets of shape keys, masks and faces in the bpy module, with a backend that the add-on starts itself."""
+
+import bpy
+import numpy as np
+import pytest
+
+from blender_addon.scene import key_motion
+from blender_addon.scene.compat import curves_in, key_points, read_floats
+from blender_addon.scene.files import save_glb
+from blender_addon.ui.status import status
+from scripts.benchmark.heads import person
+from scripts.demo.objects import add_mesh
+from tests.key_scenes import BLINK, JAW, NAMES, add_keyed_head, add_rig, values
+from tests.scenes import select, shown, snapshot
+
+pytestmark = [pytest.mark.anny, pytest.mark.usefixtures("addon")]
+FRAMES = [1, 3, 4.5, 8, 12, 17, 26]
+
+
+def head(name, index):
+    return add_mesh(name, person(index).vertices, person(index).faces[::-1])
+
+
+@pytest.fixture(autouse=True)
+def source():
+    bpy.ops.wm.read_homefile(use_empty=True)
+    return add_keyed_head("Actor", person(0).vertices, person(0).faces, person(0).actions)
+
+
+@pytest.fixture
+def target(source):
+    select(source, target := head("Ann", 1))
+    return target
+
+
+def keys_of(obj):
+    return obj.data.shape_keys.key_blocks
+
+
+def shape(obj, name):
+    return read_floats(key_points(keys_of(obj)[name]), "co")
+
+
+def test_a_driven_animated_set_plays_on_two_targets_and_survives_gltf(source, target, tmp_path):
+    other = head("Bo", 2)
+    other.location, other.rotation_euler, other.scale = (1, 2, 3), (0, 0, 1), (5, 5, 5)
+    other.select_set(True)
+    assert bpy.ops.dilo.copy_keys() == {"FINISHED"}
+    played = values(source, FRAMES)
+    assert (np.ptp(played[:, :4], axis=0) > 0.3).all()
+    for obj, index in ((target, 1), (other, 2)):
+        assert keys_of(obj).keys()[1:] == NAMES
+        for own, theirs in zip(keys_of(obj), keys_of(source), strict=True):
+            assert (own.slider_min, own.slider_max, own.mute) == (theirs.slider_min, theirs.slider_max, theirs.mute)
+        np.testing.assert_allclose(values(obj, FRAMES), played, atol=1e-6)
+        assert person(index).error(JAW, shape(obj, JAW)) < 0.3
+
+    bpy.context.scene.frame_end = 26
+    save_glb([target, other], tmp_path / "heads.glb", rigged=True)
+    bpy.ops.wm.read_homefile(use_empty=True)
+    bpy.ops.import_scene.gltf(filepath=str(tmp_path / "heads.glb"))
+    for name in ("Ann", "Bo"):
+        # glTF has no muted keys.
+        assert keys_of(bpy.data.objects[name]).keys()[1:] == NAMES[:4]
+        np.testing.assert_allclose(values(bpy.data.objects[name], FRAMES[3:]), played[3:, :4], atol=1e-3)
+
+
+def test_drivers_read_the_target_s_own_keys_and_rig(source, target):
+    add_rig(target).pose.bones["Jaw"].location.x = 0.25
+    bpy.ops.dilo.copy_keys()
+    source.data.shape_keys.animation_data_clear()
+    keys_of(source)[BLINK].value = 0
+    blink, follower, jaw = values(target, [5])[0, :3]
+    assert (blink, follower, jaw) == pytest.approx((1, 0.5, 0.5))
+
+
+@pytest.mark.parametrize("clash", [None, "replace", "rename"])
+def test_a_taken_name_is_skipped_unless_the_user_says_otherwise(source, target, clash):
+    target.shape_key_add(name="Basis")
+    target.shape_key_add(name=BLINK).data[0].co.z += 1
+    keys_of(target)[BLINK].value = 0
+    keys_of(target)[BLINK].keyframe_insert("value", frame=1)
+    own, action = shape(target, BLINK), target.data.shape_keys.animation_data.action
+    if clash:
+        bpy.context.scene.dilo.clash = clash
+    bpy.ops.dilo.copy_keys()
+    assert np.array_equal(shape(target, BLINK), own) == (clash != "replace")
+    assert (f"{BLINK}.001" in keys_of(target)) == (clash == "rename")
+    assert ("1 skipped" in status.progress.text) == (clash is None)
+    assert action.users
+    bpy.context.scene.frame_set(5)
+    assert keys_of(target)[BLINK].value == (clash == "replace")
+    assert keys_of(target)[NAMES[1]].value == (0.5 if clash else 0)
+
+
+def test_replacing_twice_leaves_one_of_each_driver_and_strip(source, target):
+    bpy.context.scene.dilo.clash = "replace"
+    bpy.ops.dilo.copy_keys()
+    actions = len(bpy.data.actions)
+    bpy.ops.dilo.copy_keys()
+    animation = target.data.shape_keys.animation_data
+    assert (len(animation.drivers), len(animation.nla_tracks), len(curves_in(animation))) == (2, 1, 1)
+    assert len(bpy.data.actions) == actions
+    np.testing.assert_allclose(values(target, FRAMES), values(source, FRAMES), atol=1e-6)
+
+
+def test_only_the_ticked_keys_go_within_the_mask_and_at_the_strength(target):
+    settings, rest = bpy.context.scene.dilo, person(1).vertices
+    bpy.ops.dilo.choose_keys(which="NONE")
+    bpy.ops.dilo.choose_keys(which="ONE", key=JAW)
+    target.vertex_groups.new(name="Left").add(np.flatnonzero(rest[:, 0] > 0).tolist(), 1, "REPLACE")
+    settings.target_mask, settings.target_group, settings.strength, settings.softness = "GROUP", "Left", 0.5, 0
+    bpy.ops.dilo.copy_keys()
+    assert keys_of(target).keys() == ["Basis", JAW]
+    moves, left = shape(target, JAW) - rest, rest[:, 0] > 0
+    assert not moves[~left].any()
+    assert moves[left, 2].sum() / person(1).actions[JAW][left, 2].sum() == pytest.approx(0.5, abs=0.1)
+
+
+def test_a_key_s_own_vertex_group_and_the_source_s_selection_limit_it(source, target):
+    x = person(0).vertices[:, 0]
+    source.vertex_groups.new(name="Side").add(np.flatnonzero(x > -0.02).tolist(), 1, "REPLACE")
+    keys_of(source)[JAW].vertex_group = "Side"
+    source.data.vertices.foreach_set("select", x < 0.02)
+    bpy.context.scene.dilo.source_mask = "SELECTION"
+    bpy.ops.dilo.copy_keys()
+    moves = (shape(target, JAW) - person(1).vertices)[person(1).skin]
+    assert moves[:, 2].min() < -0.01
+    assert not moves[np.abs(person(1).vertices[person(1).skin, 0]) > 0.05].any()
+
+
+def test_add_expressions_gives_a_head_52_keys_that_are_off(source, target):
+    source.select_set(False)
+    assert bpy.ops.dilo.add_expressions() == {"FINISHED"}
+    assert [key.value for key in keys_of(target)[1:]] == [0] * 52
+    assert person(1).eye_showing("Left", shape(target, "eyeBlinkLeft")) < 0.005
+
+
+def test_a_face_s_animation_leaves_the_target_s_rig_and_transform_alone(source, target):
+    add_rig(target)
+    bpy.ops.dilo.transfer()
+    assert "model 'face'" in status.progress.text
+    assert target.modifiers[0].show_viewport
+    assert target.animation_data is None
+    assert person(1).eye_showing("Left", shown(target, [5])[0]) < 0.005
+
+
+def test_a_failure_on_the_last_target_leaves_all_as_it_was(source, target, monkeypatch):
+    head("Bo", 2).select_set(True)
+    before, copy, calls = snapshot(), key_motion.KeyMotion.copy, []
+
+    def fail_second(self):
+        copy(self)
+        calls.append(self)
+        if len(calls) == 2:
+            raise MemoryError
+
+    monkeypatch.setattr(key_motion.KeyMotion, "copy", fail_second)
+    with pytest.raises(RuntimeError, match="MemoryError"):
+        bpy.ops.dilo.copy_keys()
+    assert snapshot() == before
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"target_mask": "GROUP", "target_group": "Nose"}, "'Ann' has no vertex group 'Nose'"),
+        ({"target_mask": "GROUP"}, "Choose the mask's vertex group"),
+        ({"model": "cat"}, "no model 'cat'"),
+    ],
+)
+def test_a_wrong_setting_is_named(target, settings, message):
+    for name, value in settings.items():
+        setattr(bpy.context.scene.dilo, name, value)
+    with pytest.raises(RuntimeError, match=message):
+        bpy.ops.dilo.copy_keys()
