@@ -1,46 +1,80 @@
-"""Characters that stand at rest differ in pose only where standing poses vary, as in the arms' height.
+"""Characters that stand at rest differ in pose only by where their limbs point.
 
-The rest, such as a slouch or turned-out toes, is each one's own, and a rig would keep it.
+The rest, such as a lean, a slouch or turned-out toes, is each one's own, and a rig would keep it.
 """
 
 from dataclasses import replace
 
 import numpy as np
 import torch
+from scipy import sparse
+from scipy.sparse.linalg import spsolve
 from scipy.spatial import KDTree
+from scipy.spatial.transform import Rotation
+from torch import Tensor
 
 from dilo_backend.geometry.axes import principal_axes, stance
+from dilo_backend.geometry.fields import lengths, ramp
+from dilo_backend.geometry.graph import laplacian
+from dilo_backend.geometry.rotations import nearest_rotation, patch_rotations
 from dilo_backend.model.dilo import Model
 from dilo_backend.model.generator import SkinnedGenerator
-from dilo_backend.model.prior import crowded_poses, is_usual
+from dilo_backend.model.prior import crowded_poses, is_usual, usual_poses
 from dilo_backend.transfer.registration import Registration
 
-# Where a part's turn varies by this many radians among standing poses, half of a difference is posture.
-POSTURE_SPREAD = 0.055
+# What turns by between these angles, from a T-pose to hanging arms, is more and more an arm.
+ARM_TURN = (0.2, 0.5)
+# As shares of the legs' length, where the pelvis gives way to the thigh.
+HIP = (1.0, 0.8)
 # A body is symmetric when this share of it, which allows for a pouch, lies within this of its mirror image.
 MIRRORED_SHARE, MIRROR_GAP = 0.9, 0.01
 MIRROR_PROBES = 1000
 
 
 def keeping_postures(model: Model, source: Registration, target: Registration) -> tuple[Registration, Registration]:
-    """Both registrations, with the posture of each that stands at rest taken out of its deformation code.
+    """Both registrations, with the posture of each that stands at rest taken out of its template.
 
     Two at rest meet halfway. One alone is held against the usual stance, as the other's posture cannot be known.
     """
     resting = [body for body in (source, target) if _at_rest(model, body)]
     if not resting or not isinstance(model.generator, SkinnedGenerator):
         return source, target
-    # The generator's first guess at each part's rotation matrix is linear in the code.
-    to_turns, standing = model.generator.axes.weight, crowded_poses(model)
-    spread = (standing @ to_turns.T).std(0, correction=0)
-    to_posture = to_turns.T / (1 + (spread / POSTURE_SPREAD) ** 4) @ torch.linalg.pinv(to_turns).T
-    common = (torch.cat([body.fit.deformation for body in resting]) if len(resting) == 2 else standing).mean(0)
+    pose = crowded_poses(model).mean(0, keepdim=True)
+    if len(resting) == 2:
+        pose = (source.fit.deformation + target.fit.deformation) / 2
+    lean = nearest_rotation(torch.stack([_lean(body) for body in resting]).sum(0))
+    source, target = (_straightened(model, body, pose, lean) if body in resting else body for body in (source, target))
+    return source, target
 
-    def straightened(body: Registration) -> Registration:
-        fit = replace(body.fit, deformation=body.fit.deformation + (common - body.fit.deformation) @ to_posture)
-        return replace(body, fit=fit, vertices=model.generator(fit.deformation, fit.shape)[0])
 
-    return straightened(source) if source in resting else source, straightened(target) if target in resting else target
+def _lean(body: Registration) -> Tensor:
+    return stance(body.fit.rotation[0]).T @ body.fit.rotation[0]
+
+
+def _straightened(model: Model, body: Registration, pose: Tensor, lean: Tensor) -> Registration:
+    """The body with the trunk and head of a pose at a lean, and its legs twisted to suit. Limbs point as they did."""
+    template, patches = body.template, model.tensor(body.template.patches)
+    wanted, raised, _, hanging = model.generator(torch.cat([pose, usual_poses(model)]), body.fit.shape)
+
+    def turns(before: Tensor, after: Tensor) -> np.ndarray:
+        return Rotation.from_matrix(patch_rotations(before, after, patches).cpu().numpy()).as_rotvec()
+
+    vectors = turns(body.vertices, wanted @ lean.T @ _lean(body))
+    standing = body.standing[: template.node_count, 2].cpu().numpy()
+    heights = (standing - standing.min()) / float(body.leg_length)
+    arm = ramp(lengths(turns(raised, hanging)), *ARM_TURN)
+    leg = ramp(heights, *HIP)
+    vectors *= (1 - arm)[:, None] * (1 - np.outer(leg, (1, 1, 0)))
+
+    blend = template.patches.T + 1e-20
+    edges, vertices = template.edges, body.vertices.cpu().numpy()
+    links = vertices[edges[:, 0]] - vertices[edges[:, 1]]
+    changes = Rotation.from_rotvec((blend @ vectors / blend.sum(1, keepdims=True))[edges].mean(1)).apply(links) - links
+    pulls = np.zeros(vertices.shape)
+    np.add.at(pulls, edges, changes[:, None] * np.array([1, -1])[:, None])
+    # The core is held, lightly.
+    system = laplacian(edges, np.ones(len(edges)), len(vertices)) + sparse.diags_array(1e-3 * template.core + 1e-9)
+    return replace(body, vertices=body.vertices + model.tensor(spsolve(sparse.csc_array(system), pulls)))
 
 
 def _at_rest(model: Model, body: Registration) -> bool:
