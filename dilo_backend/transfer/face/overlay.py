@@ -16,6 +16,8 @@ from dilo_backend.transfer.result import Motion
 NECK_HEIGHTS, SLICE = np.linspace(0.6, 0.92, 17), 0.04
 # The head lies beyond the neck in this direction, which takes in the chin and leaves out the nape.
 HEAD_AXIS = np.array([0, -0.5, 1])
+# A rig bends the skin up to this share of the height in front of the neck's middle.
+CLEAR_OF_NECK = 0.025
 SURVEYED = 40_000
 # Fewer vertices make no lids and lips, and more than the second number tell no more.
 MIN_VERTICES, WATCHED = 300, 4000
@@ -29,7 +31,7 @@ class Overlay:
         used = np.flatnonzero(surface.mesh.used)
         used = used[:: len(used) // SURVEYED + 1]
         under = closest(surface.normalised(surface.mesh.vertices[used]), source.points.cpu().numpy())[1]
-        watched = used[_on_head(source.standing.cpu().numpy())[under]]
+        watched = used[_on_face(source.standing.cpu().numpy())[under]]
         self.watched = watched[:: len(watched) // WATCHED + 1]
         self.rest, self.size = surface.mesh.vertices[self.watched], surface.size
 
@@ -56,9 +58,10 @@ class Overlay:
         )
 
 
-def _on_head(vertices: np.ndarray) -> np.ndarray:
+def _on_face(vertices: np.ndarray) -> np.ndarray:
     heights = (vertices[:, 2] - vertices[:, 2].min()) / np.ptp(vertices[:, 2])
     sideways = np.abs(vertices[:, 0] - np.median(vertices[:, 0]))
     widths = (sideways * (np.abs(heights - NECK_HEIGHTS[:, None]) < SLICE / 2)).max(1)
     neck = np.abs(heights - NECK_HEIGHTS[widths.argmin()]) < SLICE / 2
-    return (vertices - (vertices[neck].min(0) + vertices[neck].max(0)) / 2) @ HEAD_AXIS > 0
+    arms = (vertices - (vertices[neck].min(0) + vertices[neck].max(0)) / 2) / np.ptp(vertices[:, 2])
+    return (arms @ HEAD_AXIS > 0) & (arms[:, 1] < -CLEAR_OF_NECK)
