@@ -12,7 +12,16 @@ from .settings import KEYS
 
 class DILO_UL_keys(bpy.types.UIList):
     def draw_item(
-        self, context: Any, layout: Any, data: Any, item: Any, icon: Any, active_data: Any, active_property: Any
+        self,
+        context: Any,
+        layout: Any,
+        data: Any,
+        item: Any,
+        icon: Any,
+        active_data: Any,
+        active_property: Any,
+        index: Any = 0,
+        flt_flag: Any = 0,
     ) -> None:
         tick = "CHECKBOX_DEHLT" if item.name in context.scene.dilo.left_out else "CHECKBOX_HLT"
         row = layout.row(align=True)

@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,7 +18,8 @@ from blender_addon.scene.objects import current_scene
 from dilo_backend.data.files import read_clip
 from dilo_backend.data.mesh import Clip, Mesh
 from dilo_backend.data.npz import write_npz
-from dilo_backend.transfer.pipeline import transfer
+from dilo_backend.transfer.pipeline import Options, transfer
+from scripts.benchmark.heads import person
 from scripts.demo.objects import add_clip, add_mesh
 from scripts.demo.puppet import puppet
 from scripts.demo.walk import CLIP
@@ -39,8 +40,10 @@ def python(*words: object) -> None:
 
 
 def timings(clip: Clip, mesh: Mesh, folder: Path) -> dict[str, str]:
+    """Named frames go as shape keys."""
+    keys = bool(clip.names)
     source, target, scene = folder / "source.npz", folder / "target.npz", folder / "scene.blend"
-    write_npz(source, vertices=clip.vertices, faces=clip.faces, rest=clip.rest)
+    write_npz(source, vertices=clip.vertices, faces=clip.faces, rest=clip.rest, names=clip.names)
     write_npz(target, vertices=mesh.vertices, faces=mesh.faces)
     bpy.ops.wm.read_homefile(use_empty=True)
     objects = add_clip("S", clip), add_mesh("T", mesh.vertices, mesh.faces)
@@ -49,26 +52,41 @@ def timings(clip: Clip, mesh: Mesh, folder: Path) -> dict[str, str]:
     settings = current_scene().dilo
     operators: Any = bpy.ops
     settings.source, settings.target = objects
+    settings.clash = "replace"
+    press = operators.dilo.copy_keys if keys else operators.dilo.transfer
+    command, mode = ("keys", ["--keys"]) if keys else ("transfer", [])
     try:
         return {
-            "Python": seconds(transfer, clip, mesh),
-            "CLI": seconds(python, "-m", "dilo_backend", "transfer", source, target, "-o", folder / "out.npz"),
-            "batch": seconds(python, BATCH, scene, "--source", "S", "--target", "T", "--output", folder / "out.blend"),
-            "panel": seconds(operators.dilo.transfer),
-            "panel again": seconds(operators.dilo.transfer),
+            "Python": seconds(transfer, clip, mesh, "auto", Options(keys)),
+            "CLI": seconds(python, "-m", "dilo_backend", command, source, target, "-o", folder / "out.npz"),
+            "batch": seconds(
+                python, BATCH, scene, "--source", "S", "--target", "T", *mode, "--output", folder / "out.blend"
+            ),
+            "panel": seconds(press),
+            "panel again": seconds(press),
         }
     finally:
         blender_addon.unregister()
 
 
+def cases() -> Iterator[tuple[Clip, Mesh]]:
+    walk, actor, head = read_clip(CLIP), person(0), person(1)
+    for repeats, subdivisions in SIZES:
+        figure = puppet(subdivisions)
+        yield replace(walk, vertices=np.tile(walk.vertices, (repeats, 1, 1))), Mesh(figure.vertices, figure.faces)
+    for each in (head.subdivided(), head.subdivided().subdivided().subdivided()):
+        yield actor.clip(list(actor.actions)), each.mesh
+
+
 def main() -> None:
     os.environ["DILO_ADDRESS"] = ""  # Starting the backend is part of what is timed.
-    walk = read_clip(CLIP)
-    for repeats, subdivisions in SIZES:
-        clip, figure = replace(walk, vertices=np.tile(walk.vertices, (repeats, 1, 1))), puppet(subdivisions)
+    for clip, mesh in cases():
         with TemporaryDirectory() as folder:
-            row = timings(clip, Mesh(figure.vertices, figure.faces), Path(folder))
-        print(f"{len(clip.vertices)} frames onto {len(figure.vertices)} vertices: {row}", flush=True)
+            row = timings(clip, mesh, Path(folder))
+        print(
+            f"{len(clip.vertices)} {'keys' if clip.names else 'frames'} onto {len(mesh.vertices)} vertices: {row}",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

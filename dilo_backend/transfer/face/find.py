@@ -37,6 +37,8 @@ RELIEF_FAVOUR = 1.0
 # Gaps beyond this count ever less; opposite normals count as twice the second length.
 REACH, NORMAL_LENGTH = 8.0, 10.0
 GRIP = 0.3
+# Starts that end this close to a better one would only repeat its fit.
+SAME_PLACE = 3.0
 
 
 def find_faces(anatomy: Anatomy, surface: Surface, search: Search) -> Fits:
@@ -63,7 +65,9 @@ def find_faces(anatomy: Anatomy, surface: Surface, search: Search) -> Fits:
         fits = fits[
             varied_best(costs, fits.rotation, torch.zeros(len(costs)), kept) if steps else costs.argsort()[:kept]
         ]
-    return fits
+    placed = fits.placed(probes[: ROUNDS[0][0]]).flatten(1)
+    apart = torch.cdist(placed, placed) / (fits.scale * ROUNDS[0][0] ** 0.5)
+    return fits[~(apart < SAME_PLACE).tril(-1).any(1)]
 
 
 def relief(places: Tensor, normals: Tensor, found: Tensor) -> Tensor:

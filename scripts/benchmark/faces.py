@@ -1,0 +1,103 @@
+"""Score 52 expressions beside Surface Deform, and render docs/images/faces.png: python -m scripts.benchmark.faces"""
+
+from pathlib import Path
+
+import bpy
+import numpy as np
+
+from blender_addon.scene.compat import key_points
+from blender_addon.scene.objects import current_scene
+from blender_addon.scene.source import read_vertices
+from dilo_backend.data.keys import KeySet
+from dilo_backend.transfer.key_sets import add_expressions, transfer_keys
+from scripts.benchmark.heads import Person, person
+from scripts.benchmark.picture import AFTER, SOURCE
+from scripts.demo.objects import add_mesh
+from scripts.demo.stage import add_set
+
+PICTURE = Path(__file__).parents[2] / "docs" / "images" / "faces.png"
+PAIRS, PICTURED = 6, 2
+SHOWN: tuple[list[str], ...] = (
+    [],
+    ["eyeBlinkLeft", "eyeBlinkRight"],
+    ["jawOpen"],
+    ["mouthSmileLeft", "mouthSmileRight"],
+    ["mouthPucker"],
+)
+# Each picture is of a face this wide and high, in metres.
+CELL = 0.2
+
+Shapes = dict[str, np.ndarray]
+
+
+def surface_deform(giver: Person, taker: Person) -> Shapes:
+    """Blender's modifier, with the advantage that generated heads have one size and place."""
+    bpy.ops.wm.read_homefile(use_empty=True)
+    # In millimetres, as binding fails on very short edges.
+    driver, driven = (add_mesh("Head", 1000 * each.vertices, each.faces) for each in (giver, taker))
+    modifier = driven.modifiers.new("Follow", "SURFACE_DEFORM")
+    modifier.target = driver
+    bpy.context.view_layer.objects.active = driven  # type: ignore[union-attr]
+    bpy.ops.object.surfacedeform_bind(modifier=modifier.name)
+    driver.shape_key_add()
+    key, shapes = driver.shape_key_add(), {}
+    read_vertices(driven)
+    if not modifier.is_bound:
+        raise RuntimeError("Surface Deform did not bind")
+    for name, action in giver.actions.items():
+        key_points(key).foreach_set("co", 1000 * (giver.vertices + action).ravel())
+        key.value = 1
+        shapes[name] = read_vertices(driven) / 1000
+    return shapes
+
+
+def shapes_of(found: KeySet) -> Shapes:
+    return {name: key.vertices for name, key in found.keys.items()}
+
+
+def render(rows: list[tuple[Person, Shapes, tuple[float, ...]]]) -> None:
+    bpy.ops.wm.read_homefile(use_empty=True)
+    for row, (head, shapes, colour) in enumerate(rows):
+        nose = head.vertices[head.vertices[:, 1].argmin()]
+        in_frame = np.abs(head.vertices[:, 2] - nose[2]) < CELL / 2
+        for column, names in enumerate(SHOWN):
+            posed = head.vertices + sum(shapes[name] - head.vertices for name in names) - nose
+            obj = add_mesh("Head", posed, head.faces[in_frame[head.faces].all(1)], colour)
+            obj.location = (CELL * column, 0, 2 - CELL * row)
+    add_set(look_at=(CELL * (len(SHOWN) - 1) / 2, 0, 2 - CELL), view=(0, -5, 0))
+    scene = current_scene()
+    scene.camera.data.type, scene.camera.data.ortho_scale = "ORTHO", CELL * len(SHOWN)
+    scene.render.resolution_x, scene.render.resolution_y, scene.render.filepath = 1200, 720, str(PICTURE)
+    scene.cycles.samples = 48
+    bpy.ops.render.render(write_still=True)
+
+
+def main() -> None:
+    scores: dict[str, list[tuple[float, float]]] = {}
+    for index in range(PAIRS):
+        giver, taker = person(2 * index), person(2 * index + 1).subdivided()
+        source, targets = KeySet.of(giver.clip(list(giver.actions))), [KeySet(taker.mesh)]
+        results = {
+            "Surface Deform": surface_deform(giver, taker),
+            "transferred": shapes_of(transfer_keys(source, targets)[0]),
+            "added": shapes_of(add_expressions(targets)[0]),
+        }
+        for label, shapes in results.items():
+            error = float(np.mean([taker.error(name, shapes[name]) for name in shapes]))
+            gap = taker.eye_showing("Left", shapes["eyeBlinkLeft"]) / taker.eye_showing("Left", taker.vertices)
+            scores.setdefault(label, []).append((error, gap))
+        if index == PICTURED:
+            render(
+                [
+                    (giver, shapes_of(source), SOURCE),
+                    (taker, results["transferred"], AFTER),
+                    (taker, results["added"], AFTER),
+                ]
+            )
+    for label, values in scores.items():
+        (error, gap), (worst_error, worst_gap) = np.mean(values, 0), np.max(values, 0)
+        print(f"{label:15} error {error:.0%} (worst {worst_error:.0%})  eye left showing {gap:.1%} ({worst_gap:.1%})")
+
+
+if __name__ == "__main__":
+    main()
