@@ -4,6 +4,7 @@ from pathlib import Path
 
 import bpy
 import numpy as np
+from PIL import Image
 
 from blender_addon.scene.compat import key_points
 from blender_addon.scene.objects import current_scene
@@ -16,7 +17,7 @@ from scripts.demo.objects import add_mesh
 from scripts.demo.stage import add_set
 
 PICTURE = Path(__file__).parents[2] / "docs" / "images" / "faces.png"
-PAIRS, PICTURED = 6, 2
+PAIRS, PICTURED = 6, 3
 SHOWN: tuple[list[str], ...] = (
     [],
     ["eyeBlinkLeft", "eyeBlinkRight"],
@@ -24,8 +25,9 @@ SHOWN: tuple[list[str], ...] = (
     ["mouthSmileLeft", "mouthSmileRight"],
     ["mouthPucker"],
 )
-# Each picture is of a face this wide and high, in metres.
+# Each close-up is this many metres wide.
 CELL = 0.2
+WHITE = (0.9, 0.9, 0.9)
 
 Shapes = dict[str, np.ndarray]
 
@@ -55,21 +57,21 @@ def shapes_of(found: KeySet) -> Shapes:
     return {name: key.vertices for name, key in found.keys.items()}
 
 
-def render(rows: list[tuple[Person, Shapes, tuple[float, ...]]]) -> None:
+def strip(head: Person, shapes: Shapes, colour: tuple[float, ...]) -> np.ndarray:
+    """The pixels of a row of close-ups."""
     bpy.ops.wm.read_homefile(use_empty=True)
-    for row, (head, shapes, colour) in enumerate(rows):
-        nose = head.vertices[head.vertices[:, 1].argmin()]
-        in_frame = np.abs(head.vertices[:, 2] - nose[2]) < CELL / 2
-        for column, names in enumerate(SHOWN):
-            posed = head.vertices + sum(shapes[name] - head.vertices for name in names) - nose
-            obj = add_mesh("Head", posed, head.faces[in_frame[head.faces].all(1)], colour)
-            obj.location = (CELL * column, 0, 2 - CELL * row)
-    add_set(look_at=(CELL * (len(SHOWN) - 1) / 2, 0, 2 - CELL), view=(0, -5, 0))
+    nose = head.vertices[head.vertices[:, 1].argmin()]
+    for column, names in enumerate(SHOWN):
+        posed = head.vertices + sum(shapes[name] - head.vertices for name in names) - nose
+        for part, paint in ((head.skin, colour), (~head.skin, WHITE)):
+            add_mesh("Head", posed, head.faces[part[head.faces[:, 0]]], paint).location = (CELL * column, 0, 2)
+    add_set(look_at=(CELL * (len(SHOWN) - 1) / 2, 0, 2 - CELL / 20), view=(0, -5, 0))
     scene = current_scene()
     scene.camera.data.type, scene.camera.data.ortho_scale = "ORTHO", CELL * len(SHOWN)
-    scene.render.resolution_x, scene.render.resolution_y, scene.render.filepath = 1200, 720, str(PICTURE)
-    scene.cycles.samples = 48
+    scene.render.resolution_x, scene.render.resolution_y, scene.render.filepath = 1200, 200, str(PICTURE)
+    scene.view_settings.exposure = -0.7
     bpy.ops.render.render(write_still=True)
+    return np.array(Image.open(PICTURE).convert("RGB"))
 
 
 def main() -> None:
@@ -87,13 +89,8 @@ def main() -> None:
             gap = taker.eye_showing("Left", shapes["eyeBlinkLeft"]) / taker.eye_showing("Left", taker.vertices)
             scores.setdefault(label, []).append((error, gap))
         if index == PICTURED:
-            render(
-                [
-                    (giver, shapes_of(source), SOURCE),
-                    (taker, results["transferred"], AFTER),
-                    (taker, results["added"], AFTER),
-                ]
-            )
+            rows = [strip(taker, results[label], AFTER) for label in ("transferred", "added")]
+            Image.fromarray(np.vstack([strip(giver, shapes_of(source), SOURCE), *rows])).save(PICTURE)
     for label, values in scores.items():
         (error, gap), (worst_error, worst_gap) = np.mean(values, 0), np.max(values, 0)
         print(f"{label:15} error {error:.0%} (worst {worst_error:.0%})  eye left showing {gap:.1%} ({worst_gap:.1%})")

@@ -12,8 +12,8 @@ from dilo_backend.transfer.face.register import Face
 from dilo_backend.transfer.registration import Registration
 from dilo_backend.transfer.result import Motion
 
-# Between these shares of a body's height, the neck is its narrowest slice of this thickness.
-NECK_HEIGHTS, SLICE = np.linspace(0.6, 0.92, 17), 0.04
+# Between these shares of a body's height, the neck is its narrowest slice with this share of the vertices.
+NECK_HEIGHTS, SLICE = np.linspace(0.6, 0.92, 17), 0.02
 # The head lies beyond the neck in this direction, which takes in the chin and leaves out the nape.
 HEAD_AXIS = np.array([0, -0.5, 1])
 # A rig bends the skin up to this share of the height in front of the neck's middle.
@@ -61,7 +61,7 @@ class Overlay:
 def _on_face(vertices: np.ndarray) -> np.ndarray:
     heights = (vertices[:, 2] - vertices[:, 2].min()) / np.ptp(vertices[:, 2])
     sideways = np.abs(vertices[:, 0] - np.median(vertices[:, 0]))
-    widths = (sideways * (np.abs(heights - NECK_HEIGHTS[:, None]) < SLICE / 2)).max(1)
-    neck = np.abs(heights - NECK_HEIGHTS[widths.argmin()]) < SLICE / 2
+    slices = np.abs(heights - NECK_HEIGHTS[:, None]).argsort(1)[:, : int(SLICE * len(vertices)) + 1]
+    neck = slices[sideways[slices].max(1).argmin()]
     arms = (vertices - (vertices[neck].min(0) + vertices[neck].max(0)) / 2) / np.ptp(vertices[:, 2])
     return (arms @ HEAD_AXIS > 0) & (arms[:, 1] < -CLEAR_OF_NECK)
