@@ -32,7 +32,7 @@ class Round:
 GLANCE = Round(steps=0, points=128, reach=0.08, grip=0.3, caution=Caution(2e-6, 2e-6))
 COARSE = Round(steps=4, points=256, reach=0.08, grip=0.3, caution=Caution(4e-6, 4e-6))
 CLOSER = Round(steps=6, points=512, reach=0.05, grip=0.1, caution=Caution(1e-6, 1e-6))
-FINE = Round(steps=10, points=1536, reach=0.03, grip=0.05, caution=Caution(3e-8, 3e-7))
+FINE = Round(steps=10, points=1536, reach=0.03, grip=0.05, caution=Caution(1e-7, 7e-7))
 ENCODED_STARTS, STANDING_STARTS, FINALISTS, SECOND_LOOKS = 9, 4, 3, 8
 # A perfect fit still leaves the first gap, and FINE's caution suits the second, an artist's bare figure.
 # What a model cannot shape acts as noise, so beyond that the caution grows with its variance.
