@@ -13,6 +13,8 @@ from dilo_backend.model.prior import Caution, code_prior
 DIFFERENCE = 0.02
 # Holds back directions that the points barely constrain.
 DAMPING = 2e-6
+# Outweighs any pull.
+HOLD = 1e3
 # Known correspondences leave one doubt: whether a bent back is pose or build. It is far more often pose.
 ORDERED_CAUTION = Caution(pose=1.5e-8, shape=1.5e-6)
 
@@ -102,7 +104,7 @@ def surprise(model: Model, fits: Fits, caution: Caution) -> Tensor:
     return torch.einsum("bi,bij,bj->b", offset, precision, offset)
 
 
-def improve(model: Model, fits: Fits, pull: Pull, caution: Caution) -> Fits:
+def improve(model: Model, fits: Fits, pull: Pull, caution: Caution, hold_shape: bool = False) -> Fits:
     """One step down `pull` plus `surprise`."""
     mean, precision = code_prior(model, fits.deformation, caution)
     count, code_size = pull.force.shape[1], mean.shape[1]
@@ -121,6 +123,7 @@ def improve(model: Model, fits: Fits, pull: Pull, caution: Caution) -> Fits:
         descent = jacobian.flatten(1) @ descent.flatten()
         hessian[:code_size, :code_size] += precision[index]
         hessian.diagonal().add_(DAMPING)
+        hessian.diagonal()[model.size.deformation_size : code_size] += HOLD * hold_shape
         descent[:code_size] -= precision[index] @ (codes - mean[index])
         steps.append(torch.linalg.solve(hessian, descent))
     deformation, shape, turn, growth, shift = torch.stack(steps).split(

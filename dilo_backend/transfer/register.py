@@ -8,6 +8,7 @@ from torch import Tensor
 
 from dilo_backend.model.dilo import Model
 from dilo_backend.model.prior import Caution, is_usual
+from dilo_backend.transfer.consensus import shaped_by_all
 from dilo_backend.transfer.fit import Fits, fit_ordered, improve, propose, surprise
 from dilo_backend.transfer.landmarks import Guide, guide_from
 from dilo_backend.transfer.match import SAMPLES_PER_VERTEX, match, oriented_samples, oriented_vertices
@@ -64,6 +65,8 @@ def register(
         samples = torch.stack([oriented_samples(surface)[:fewest] for surface in surfaces]).to(model.device)
         fit, best = _search(model, samples, guide, effort)
         points, misfit = snap(fit.vertices(model)[0], samples[best], template, guide[best : best + 1])
+        if len(surfaces) > 1:
+            fit = shaped_by_all(model, fit, points, surfaces[best], surfaces, FINE.caution)
     usual = model.example_deformations.median(0, keepdim=True).values
     vertices, standing = model.generator(torch.cat([fit.deformation, usual]), fit.shape)
     doubt = misfit / MAX_MISFIT + float(surprise(model, fit, DOUBTFUL_CODES))

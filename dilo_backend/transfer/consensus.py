@@ -1,0 +1,28 @@
+"""One pose cannot tell a bent back from a hunched build. A source without a rest pose shows its build in all."""
+
+from dataclasses import replace
+
+import numpy as np
+from torch import Tensor
+
+from dilo_backend.geometry.surface import corner_matrix
+from dilo_backend.model.dilo import Model
+from dilo_backend.model.prior import Caution
+from dilo_backend.transfer.fit import Fits, fit_ordered, improve, pull_to
+from dilo_backend.transfer.match import nearest, oriented_samples, oriented_vertices
+from dilo_backend.transfer.prepare import Surface
+
+STEPS = 3
+
+
+def shaped_by_all(
+    model: Model, fit: Fits, points: Tensor, own: Surface, poses: list[Surface], caution: Caution
+) -> Fits:
+    """Refit the pose of a template that lies at `points` (V, 3) on `own`, with the mean shape of all the poses."""
+    under = nearest(oriented_vertices(points, model.template), oriented_samples(own))
+    reader = corner_matrix(own.mesh.faces[own.triangles[under]], own.barycentric[under], len(own.mesh.vertices))
+    ordered = model.tensor(np.stack([pose.normalised(reader @ pose.mesh.vertices) for pose in poses]))
+    fit = replace(fit, shape=fit_ordered(model, ordered, STEPS).shape.mean(0, keepdim=True))
+    for _ in range(STEPS):
+        fit = improve(model, fit, pull_to(points[None]), caution, hold_shape=True)
+    return fit
