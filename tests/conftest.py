@@ -27,6 +27,11 @@ def pytest_sessionfinish(exitstatus):
     atexit.register(leave)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    os.environ["DILO_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture(scope="session")
 def body_model():
     return load_model("body")
