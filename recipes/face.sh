@@ -3,4 +3,5 @@
 set -eu
 data=${1:?name a new folder for the training set}
 dilo dataset --output "$data" --kind heads --identities 1000 --poses 16 --seed 0
-dilo train "$data" --output "$(dirname "$0")/../dilo_backend/models/face.safetensors" --preset face --seed 0
+dilo train "$data" --output "$(dirname "$0")/../dilo_backend/models/face.safetensors" \
+    --preset face --validation 0 --up z --seed 0

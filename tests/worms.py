@@ -9,6 +9,9 @@ from dilo_backend.data.npz import write_npz
 
 BALL = trimesh.creation.uv_sphere(count=(28, 7))
 FACES = np.asarray(BALL.faces)
+SMALL = {"vertices": 160, "parts": 8, "shape_size": 4, "deformation_size": 8, "width": 32}
+# Settings, as in a TOML file, for a model that suits them.
+SETTINGS = {"up": "z", "batch_size": 32, "size": SMALL | {"encoder_points": 128, "encoder_width": 64}}
 
 
 def random_shapes(count, rng):
@@ -35,9 +38,10 @@ def worm(shape, poses):
     return figure.posed(Rotation.from_rotvec(vectors.reshape(-1, 3)).as_matrix().reshape(-1, 3, 3, 3)).astype("f4")
 
 
-def write_worms(folder, identities, poses):
+def write_worms(folder, identities, poses, shared=False):
+    """Each identity in poses of its own, or all in the same `shared` ones."""
     rng = np.random.default_rng(0)
     for index, shape in enumerate(random_shapes(identities, rng)):
-        frames = worm(shape, random_poses(poses, rng))
+        frames = worm(shape, random_poses(poses, np.random.default_rng(100) if shared else rng))
         write_npz(folder / f"worm_{index}" / "poses.npz", vertices=frames, faces=FACES)
     return folder

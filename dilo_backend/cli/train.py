@@ -1,6 +1,5 @@
-from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -9,33 +8,57 @@ from dilo_backend.training.config import PRESETS
 
 
 def train(
-    data: Annotated[Path, Argument(help="A folder with a sub-folder of meshes per identity, all of one topology.")],
+    data: Annotated[
+        Path, Argument(help="A sub-folder of meshes per identity, all of one topology; or SMPL-NPT, SMAL or COMA.")
+    ],
     output: Annotated[Path, Option("--output", "-o", help="The model file to write (.safetensors).")],
-    preset: Annotated[str, Option(help="'body' for what has limbs, or 'face'. It sets the defaults below.")] = "body",
-    epochs: Annotated[int | None, Option(min=1, help="Epochs of stage 1: codes and generator.")] = None,
-    encoder_epochs: Annotated[int | None, Option(min=1, help="Epochs of stage 2: encoders.")] = None,
-    vertices: Annotated[int | None, Option(min=64, help="Vertices of the model's template.")] = None,
-    seed: Annotated[int, Option(min=0)] = 0,
+    preset: Annotated[
+        str | None, Option(help=f"One of {', '.join(PRESETS)}. If not given: body, or face for COMA.")
+    ] = None,
+    config: Annotated[Path | None, Option(help="A TOML file of settings. Options override it.")] = None,
+    epochs: Annotated[int | None, Option(help="Epochs of each stage.")] = None,
+    encoder_epochs: Annotated[int | None, Option(help="Epochs of stage 2, if they are to differ.")] = None,
+    minutes: Annotated[float | None, Option(help="Train for this long, instead of a number of epochs.")] = None,
+    vertices: Annotated[int | None, Option(help="The most vertices in the model's template.")] = None,
+    seed: Annotated[int | None, Option(help="The same seed gives the same model.")] = None,
+    up: Annotated[str | None, Option(help="The meshes' up axis, such as y or z. If not given, it is found.")] = None,
+    validation: Annotated[float | None, Option(help="The share of identities to hold out; 0.1 if not given.")] = None,
+    hold_out: Annotated[list[str] | None, Option(help="An identity to hold out instead. May be repeated.")] = None,
+    no_latent_optimisation: Annotated[bool, Option("--no-latent-optimisation", help="The paper's ablation.")] = False,
+    no_adain: Annotated[bool, Option("--no-adain", help="The paper's other ablation.")] = False,
+    resume: Annotated[bool, Option("--resume", help="Go on with a run that was stopped.")] = False,
 ) -> None:
-    """Train a DiLO model on the meshes in DATA."""
-    from dilo_backend.data.groups import Groups
-    from dilo_backend.data.output import replacing
-    from dilo_backend.model.storage import save_model
-    from dilo_backend.training import train as training
+    """Train a DiLO model on the meshes in DATA. Start it with torchrun to use several GPUs or machines."""
+    from dilo_backend.training.settings import parse_settings
 
-    if output.is_dir():
-        raise InputError(f"{output} is a folder; name the model's file, such as {output / 'model.safetensors'}")
-    if preset not in PRESETS:
-        raise InputError(f"There is no preset '{preset}'; there are: {', '.join(PRESETS)}")
-    groups, usual = Groups(data), PRESETS[preset]
-    config = replace(
-        usual,
-        size=replace(usual.size, vertices=vertices or usual.size.vertices),
+    counted = epochs is not None or encoder_epochs is not None
+    if counted and minutes:
+        raise InputError("--minutes takes the place of epochs; give one or the other")
+    settings = parse_settings(config.read_bytes(), config) if config else {}
+    settings |= _given(
+        preset=preset,
+        epochs=epochs,
+        encoder_epochs=epochs if encoder_epochs is None else encoder_epochs,
+        minutes=0.0 if counted else minutes,
         seed=seed,
-        epochs=epochs or usual.epochs,
-        encoder_epochs=encoder_epochs or usual.encoder_epochs,
+        up=up and up.lower().removeprefix("+"),
+        validation=validation,
+        hold_out=hold_out or None,
+        latent_optimisation=False if no_latent_optimisation else None,
     )
-    # Entered first, so that a place that cannot be written fails before the training and not after.
-    with replacing(output) as draft:
-        save_model(training.train(groups, config), draft)
-    print(f"Wrote {output}")
+    if size := _given(vertices=vertices, adain=False if no_adain else None):
+        settings["size"] = settings.get("size", {}) | size
+
+    from dilo_backend.training.job import train_to_file
+    from dilo_backend.training.run import Run
+    from dilo_backend.training.team import joined
+
+    with joined() as team:
+        trained = train_to_file(data, output, settings, resume, team)
+    if team.leads:
+        outcome = f"Wrote {output}" if trained else f"Already finished: {output}"
+        print(f"{outcome}; its settings and loss curves are in {Run(output).folder}")
+
+
+def _given(**options: Any) -> dict[str, Any]:
+    return {key: value for key, value in options.items() if value is not None}

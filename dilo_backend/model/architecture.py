@@ -17,6 +17,18 @@ class Architecture:
     encoder_width: int = 256
     # How many of the training set's deformation codes are kept, to tell likely poses from unlikely ones.
     examples: int = 8192
+    # The paper's own networks have fixed layers: `parts`, `width`, `blocks` and `encoder_width` do not apply.
+    paper_networks: bool = False
+    # Without AdaIN, the paper's ablation, the shape code enters beside the deformation code.
+    adain: bool = True
+
+    @property
+    def blends(self) -> bool:
+        return not self.parts and not self.paper_networks
+
+    @property
+    def skins(self) -> bool:
+        return bool(self.parts) and not self.paper_networks
 
     @property
     def joints(self) -> int:

@@ -1,16 +1,31 @@
 """A whole DiLO model."""
 
+from dataclasses import dataclass, field
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
 from dilo_backend.model.architecture import Architecture
+from dilo_backend.model.detail import Detail
 from dilo_backend.model.encoder import Encoder
 from dilo_backend.model.generator import BlendGenerator, SkinnedGenerator
+from dilo_backend.model.paper import PaperEncoder, PaperGenerator
 from dilo_backend.model.template import Template
 
 
 def best_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+@dataclass(frozen=True)
+class Record:
+    """How a model was trained: the settings, a digest of the data set, and the identities that it saw and did not."""
+
+    config: dict[str, Any] = field(default_factory=dict)
+    data: str = ""
+    trained: list[str] = field(default_factory=list)
+    held_out: list[str] = field(default_factory=list)
 
 
 class Model(nn.Module):
@@ -27,10 +42,9 @@ class Model(nn.Module):
         self.name = name
         # The deformation codes of the poses that had names in the training set.
         self.named_poses: dict[str, list[float]] = {}
-        self.generator = SkinnedGenerator(size) if size.parts else BlendGenerator(size)
-        self.deformation_encoder = Encoder(size.deformation_size, size.encoder_width)
-        # A shape is far easier to read than a pose.
-        self.shape_encoder = Encoder(size.shape_size, size.encoder_width // 2)
+        self.detail = Detail.none(template)
+        self.record = Record()
+        self.generator, self.deformation_encoder, self.shape_encoder = _networks(size)
         self.register_buffer("example_deformations", torch.zeros(size.examples, size.deformation_size))
         self.register_buffer("shape_mean", torch.zeros(size.shape_size))
         self.register_buffer("shape_covariance", torch.eye(size.shape_size))
@@ -46,4 +60,16 @@ class Model(nn.Module):
     def encode(self, points: Tensor) -> tuple[Tensor, Tensor]:
         """Deformation and shape codes of upright point sets (B, P, 3), whose first points cover the surface."""
         points = points[:, : self.size.encoder_points]
-        return self.deformation_encoder(points), self.shape_encoder(points)
+        return self.deformation_encoder(points).float(), self.shape_encoder(points).float()
+
+
+def _networks(size: Architecture) -> tuple[SkinnedGenerator | BlendGenerator | PaperGenerator, nn.Module, nn.Module]:
+    """The generator, the deformation encoder and the shape encoder."""
+    if size.paper_networks:
+        return PaperGenerator(size), PaperEncoder(size.deformation_size), PaperEncoder(size.shape_size)
+    return (
+        SkinnedGenerator(size) if size.skins else BlendGenerator(size),
+        Encoder(size.deformation_size, size.encoder_width),
+        # A shape is far easier to read than a pose.
+        Encoder(size.shape_size, size.encoder_width // 2),
+    )

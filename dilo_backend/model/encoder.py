@@ -4,6 +4,12 @@ import torch
 from torch import Tensor, nn
 
 
+def boxed(points: Tensor) -> Tensor:
+    """Centre and scale points (B, P, 3) by their bounding box, which uneven sampling cannot shift as a centroid."""
+    low, high = points.amin(1, keepdim=True), points.amax(1, keepdim=True)
+    return (2 * points - low - high) * 3 / (high - low).norm(dim=-1, keepdim=True)
+
+
 class Encoder(nn.Module):
     """Points (B, P, 3), roughly upright but anywhere and of any size, to codes (B, code_size)."""
 
@@ -25,9 +31,7 @@ class Encoder(nn.Module):
         )
 
     def forward(self, points: Tensor) -> Tensor:
-        # The bounding box does not depend on how densely each part was sampled, as a centroid would.
-        low, high = points.amin(1, keepdim=True), points.amax(1, keepdim=True)
-        features = self.per_point((2 * points - low - high) * 3 / (high - low).norm(dim=-1, keepdim=True))
+        features = self.per_point(boxed(points))
         # Max pooling passes gradients to one point per channel, so only those winners enter the graph.
         with torch.no_grad():
             winners = (features @ self.pooled.weight.T).max(1).indices

@@ -1,33 +1,12 @@
-"""The generator g(z, s): AdaIN blocks, their modulator, and a skinned or a blending output layer."""
+"""The generator g(z, s): AdaIN blocks, and a skinned or a blending output layer."""
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import layer_norm, silu
+from torch.nn.functional import silu
 
 from dilo_backend.geometry.rotations import axes_to_rotation, rotate
+from dilo_backend.model.adain import Modulator, conditioned, entry_size
 from dilo_backend.model.architecture import Architecture
-
-
-def adain(features: Tensor, gamma: Tensor, beta: Tensor) -> Tensor:
-    """Equation 1: normalise each sample's features, then scale and shift them."""
-    return gamma * layer_norm(features, features.shape[-1:]) + beta
-
-
-class Modulator(nn.Module):
-    """Equation 2: every AdaIN layer's gamma and beta (B, blocks, width) from the shape code."""
-
-    def __init__(self, size: Architecture) -> None:
-        super().__init__()
-        self.blocks = size.blocks
-        self.layers = nn.Sequential(
-            nn.Linear(size.shape_size, size.width // 2),
-            nn.SiLU(),
-            nn.Linear(size.width // 2, 2 * size.blocks * size.width),
-        )
-
-    def forward(self, shape: Tensor) -> tuple[Tensor, Tensor]:
-        gamma, beta = self.layers(shape).unflatten(-1, (2, self.blocks, -1)).unbind(-3)
-        return 1 + gamma, beta
 
 
 class Skinning(nn.Module):
@@ -51,7 +30,7 @@ class Skinning(nn.Module):
 
     def forward(self, shape: Tensor, rotations: Tensor, offsets: Tensor, points: slice | Tensor) -> Tensor:
         joints = self.joints(shape).unflatten(-1, (-1, 3))
-        return self.skin(_at_points(self.rest, shape, points), joints, rotations, offsets, points)
+        return self.skin(at_points(self.rest, shape, points), joints, rotations, offsets, points)
 
     def skin(self, rest: Tensor, joints: Tensor, rotations: Tensor, offsets: Tensor, points: slice | Tensor) -> Tensor:
         """Pose rest points (B, V, 3) by the parts' rotations (B, K, 3, 3) and extra offsets (B, K, 3)."""
@@ -68,8 +47,8 @@ class Generator(nn.Module):
 
     def __init__(self, size: Architecture) -> None:
         super().__init__()
-        self.modulator = Modulator(size)
-        self.entry = nn.Linear(size.deformation_size, size.width)
+        self.modulator = Modulator(size.shape_size, size.width // 2, [size.width] * size.blocks) if size.adain else None
+        self.entry = nn.Linear(entry_size(size), size.width)
         self.blocks = nn.ModuleList(
             nn.Sequential(nn.Linear(size.width, size.width), nn.SiLU(), nn.Linear(size.width, size.width))
             for _ in range(size.blocks)
@@ -78,11 +57,12 @@ class Generator(nn.Module):
     def forward(self, deformation: Tensor, shape: Tensor, points: slice | Tensor = slice(None)) -> Tensor:
         """Template vertices (B, V, 3), or the chosen `points` of them, for codes (B, ...) of each kind."""
         shape = shape.expand(len(deformation), -1)
-        gamma, beta = self.modulator(shape)
-        features = self.entry(deformation)
-        for index, block in enumerate(self.blocks):
-            features = features + block(adain(features, gamma[:, index], beta[:, index]))  # Equation 3.
-        return self.output(deformation, shape, silu(features), points)
+        code, styles = conditioned(self.modulator, deformation, shape, len(self.blocks))
+        features = self.entry(code)
+        for block, style in zip(self.blocks, styles, strict=True):
+            features = features + block(style(features))  # Equation 3.
+        with full_precision(features):
+            return self.output(deformation.float(), shape.float(), silu(features).float(), points)
 
     def output(self, deformation: Tensor, shape: Tensor, features: Tensor, points: slice | Tensor) -> Tensor:
         raise NotImplementedError
@@ -116,10 +96,15 @@ class BlendGenerator(Generator):
 
     def output(self, deformation: Tensor, shape: Tensor, features: Tensor, points: slice | Tensor) -> Tensor:
         amounts = deformation + 0.1 * self.exit(features)
-        return _at_points(self.rest, shape, points) + _at_points(self.blends, amounts, points)
+        return at_points(self.rest, shape, points) + at_points(self.blends, amounts, points)
 
 
-def _at_points(layer: nn.Linear, codes: Tensor, points: slice | Tensor) -> Tensor:
+def at_points(layer: nn.Linear, codes: Tensor, points: slice | Tensor) -> Tensor:
     """Some of the vertices (B, P, 3) of a layer that gives all X, then all Y, then all Z."""
     weight, bias = layer.weight.unflatten(0, (3, -1)), layer.bias.unflatten(0, (3, -1))
     return (torch.einsum("bs,cvs->bcv", codes, weight[:, points]) + bias[:, points]).mT
+
+
+def full_precision(features: Tensor) -> torch.autocast:
+    """Coordinates need more than the three digits of mixed precision."""
+    return torch.autocast(features.device.type, enabled=False)

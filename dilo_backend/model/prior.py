@@ -45,6 +45,15 @@ def code_prior(model: Model, deformations: Tensor, caution: Caution) -> tuple[Te
     return torch.cat([mean, model.shape_mean.expand(len(mean), -1)], 1), precision
 
 
+def overall_prior(model: Model, caution: Caution) -> tuple[Tensor, Tensor]:
+    """Mean (C,) and weighted precision (C, C) of one Gaussian on all joined codes."""
+    examples = model.example_deformations
+    # A few identities in a long code leave a covariance whose inverse is not symmetric in single precision.
+    pose = caution.pose * _precision(torch.atleast_2d(examples.T.cov()).double(), POSE_SLACK)
+    shape = caution.shape * _precision(model.shape_covariance.double(), SHAPE_SLACK)
+    return torch.cat([examples.mean(0), model.shape_mean]), torch.block_diag(pose, shape).float()
+
+
 def crowded_poses(model: Model) -> Tensor:
     """The example codes (K, Z) that have the closest neighbours: for bodies, standing poses."""
     examples = model.example_deformations[:SURVEYED_POSES]

@@ -11,7 +11,8 @@ from safetensors.torch import save
 from dilo_backend.data.output import replacing
 from dilo_backend.errors import InputError
 from dilo_backend.model.architecture import Architecture
-from dilo_backend.model.dilo import Model, best_device
+from dilo_backend.model.detail import Detail
+from dilo_backend.model.dilo import Model, Record, best_device
 from dilo_backend.model.template import Template
 
 FORMAT_VERSION = 1
@@ -28,7 +29,8 @@ def save_model(model: Model, path: Path) -> None:
     tensors = model.state_dict()
     tensors |= {f"template.{key}": torch.from_numpy(getattr(model.template, key)) for key in TEMPLATE_ARRAYS}
     header = {"format_version": FORMAT_VERSION, "size": asdict(model.size), "topology": model.template.topology}
-    header["named_poses"] = model.named_poses
+    tensors |= {f"detail.{key}": torch.from_numpy(array) for key, array in vars(model.detail).items()}
+    header |= {"named_poses": model.named_poses, "record": asdict(model.record)}
     with replacing(path) as draft:
         packed = {key: tensor.cpu().contiguous() for key, tensor in tensors.items()}
         draft.write_bytes(save(packed, {"dilo": json.dumps(header)}))
@@ -49,6 +51,9 @@ def load_model(model: str | Path = DEFAULT_MODEL) -> Model:
         raise InputError(f"{path} was written by a newer release of DiLO; upgrade to use it")
     arrays = {key: tensors.pop(f"template.{key}").numpy() for key in TEMPLATE_ARRAYS}
     loaded = Model(Architecture(**header["size"]), Template(**arrays, topology=header["topology"]), path.stem)
+    if detail := {key.removeprefix("detail."): tensors.pop(key).numpy() for key in list(tensors) if "detail." in key}:
+        loaded.detail = Detail(**detail)
     loaded.load_state_dict(tensors)
+    loaded.record = Record(**header.get("record", {}))
     loaded.named_poses = header.get("named_poses", {})
     return loaded.to(best_device()).eval().requires_grad_(False)

@@ -1,29 +1,36 @@
 """Turn grouped meshes into what training needs: a coarse template, and every mesh aligned on it."""
 
 from dataclasses import dataclass, replace
+from tempfile import TemporaryFile
 
 import numpy as np
 import torch
-from scipy.sparse.csgraph import dijkstra
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from dilo_backend.data.cache import cache_folder
 from dilo_backend.data.groups import Groups
 from dilo_backend.data.mesh import Mesh
-from dilo_backend.geometry.graph import adjacency, edge_lengths, spread_along, unique_edges
+from dilo_backend.data.thin import thinned
+from dilo_backend.errors import InputError
 from dilo_backend.geometry.rotations import best_rotation, nearest_rotation
-from dilo_backend.geometry.surface import face_areas
 from dilo_backend.model.architecture import Architecture
 from dilo_backend.model.template import Template
-from dilo_backend.progress import track
+from dilo_backend.training.up import axis_name, standing_turn
 from dilo_backend.transfer.prepare import prepare
 
 # One mesh from each of this many groups decides where template vertices go.
 SURVEYED_GROUPS = 12
+# Fewer local frames cannot be split into parts and joints.
+MIN_NODES = 8
 # The trace of a rotation by 35 degrees. Shape does not tilt a trunk more, so such meshes came unaligned.
 MIN_UPRIGHT_TRACE = 2.64
 # Each round trusts what moved least in the last; by the fourth, still vertices have all the weight.
 STEADYING_ROUNDS = 5
+# No pose changes a mesh's size by this factor, so meshes that differ so much came in different units.
+SAME_UNITS = 1.15
+# Meshes at a time, which keeps temporary arrays small beside the set.
+CHUNK = 256
 
 
 @dataclass(frozen=True)
@@ -34,79 +41,94 @@ class TrainingSet:
     meshes: Tensor
     groups: Tensor
     names: list[str]
+    up: str
 
     @property
     def group_count(self) -> int:
         return int(self.groups.max()) + 1
 
 
-def reduce_groups(groups: Groups, size: Architecture) -> TrainingSet:
-    surveyed = np.unique(np.linspace(0, len(groups) - 1, SURVEYED_GROUPS).astype(int))
-    template = coarse_template([groups.read(index).frame(0) for index in surveyed], size)
-    clips = []
-    names: list[str] = []
-    for index in track(range(len(groups)), "Reading meshes"):
-        clip = groups.read(index)
-        clips.append(torch.from_numpy(clip.vertices[:, template.indices] / _size(clip.frame(0))))
-        names += clip.names
-    meshes = torch.cat(clips)
-    labels = torch.repeat_interleave(torch.tensor([len(clip) for clip in clips]))
-    if not size.parts:
-        meshes = _steadied(meshes, labels, template)
-        return TrainingSet(replace(template, vertices=meshes.mean(0).numpy()), meshes, labels, names)
-    # Rotations are measured from the most typical mesh, which keeps them all small.
-    aligned = _aligned(meshes, labels, template)
-    typical = meshes[(aligned - aligned.mean(0)).square().sum((1, 2)).argmin()]
-    template = replace(template, vertices=(typical - torch.from_numpy(template.core) @ typical).numpy())
-    return TrainingSet(template, _aligned(meshes, labels, template), labels, names)
-
-
-def coarse_template(meshes: list[Mesh], size: Architecture) -> Template:
-    """Spread vertices evenly, and join those whose territories meet. Only a face shows its inside as it moves."""
-    first = meshes[0]
-    outer = first.used & (not size.parts)
-    for mesh in meshes:
-        outer[mesh.faces[prepare(mesh).triangles]] = True
-    edges = unique_edges(first.faces)
-    lengths = np.mean([edge_lengths(mesh.vertices, edges) / _size(mesh) for mesh in meshes], axis=0)
-    graph = adjacency(edges, lengths, len(outer))
-    seeds = spread_along(graph, outer, size.vertices)
-    owner = dijkstra(graph, indices=seeds, min_only=True, return_predecessors=True)[2][first.faces]
-    faces = owner[(owner != np.roll(owner, 1, 1)).all(1)]
-    faces = faces[np.unique(np.sort(faces), axis=0, return_index=True)[1]]
-    # A piece as small as an eyeball gets a seed but no triangle.
-    seeds = seeds[np.isin(seeds, faces)]
-    rank = np.zeros(len(outer), np.int64)
-    rank[seeds] = np.arange(len(seeds))
-    return Template(first.vertices[seeds] / _size(first), rank[faces], seeds, first.topology)
-
-
-def _size(mesh: Mesh) -> np.float32:
-    return np.sqrt(face_areas(mesh.vertices, mesh.faces).sum())
-
-
-def _steadied(meshes: Tensor, groups: Tensor, template: Template) -> Tensor:
-    """Align each group's meshes by what moves least, as a skull does, and then the groups as wholes."""
-    even = torch.full(meshes.shape[1:2], 1 / meshes.shape[1])
-    steadied = []
-    for clip in meshes.split(groups.bincount().tolist()):
-        weights = even
-        for _ in range(STEADYING_ROUNDS):
-            clip = (clip - (weights @ clip)[:, None]) @ best_rotation(clip[0], clip, weights)
-            weights = normalize(1 / (clip.var(0, correction=0).sum(1) + 1e-12), 1, 0)
-        turn = best_rotation(torch.from_numpy(template.vertices), clip[0], even)
-        steadied.append((clip - clip[0].mean(0)) @ turn)
-    return torch.cat(steadied)
-
-
-def _aligned(meshes: Tensor, groups: Tensor, template: Template) -> Tensor:
-    """Centre each mesh on its core, and turn that core like the template's."""
+def reduce_groups(groups: Groups, size: Architecture, rows: np.ndarray | None = None, up: str = "z") -> TrainingSet:
+    """Reduce all meshes, or the given rows. The result is memory-mapped too."""
+    rows = np.arange(len(groups.owners)) if rows is None else rows
+    members = groups.by_identity(rows)
+    surveyed = np.array(
+        [members[at][0] for at in np.unique(np.linspace(0, len(members) - 1, SURVEYED_GROUPS, dtype=int))]
+    )
+    template = coarse_template([groups.mesh(row) for row in surveyed], groups.sizes[surveyed], size)
+    if template.coarse_nodes.stop < MIN_NODES:
+        raise InputError(f"The meshes in {groups.folder} are too coarse to train on; subdivide them")
+    labels = torch.repeat_interleave(torch.tensor([len(each) for each in members]))
+    meshes = _gathered(groups, rows, np.concatenate([_units(groups.sizes[each]) for each in members]), template)
     core = torch.from_numpy(template.core)
-    centred = meshes - (core @ meshes)[:, None]
-    turns = best_rotation(torch.from_numpy(template.vertices), centred, core)
+
+    # Rotations are measured from the most typical mesh, which keeps them all small.
+    typical = 0 if size.blends else _most_typical(meshes, _turns(meshes, labels, template))
+    template = replace(template, vertices=meshes[typical].numpy().copy())
+    standing = standing_turn(up, groups.mesh(rows[typical]), _turns(meshes, labels, template))
+    vertices = meshes[typical] @ standing
+    template = replace(template, vertices=(vertices - core @ vertices).numpy())
+    if size.blends:
+        for clip in meshes.split(labels.bincount().tolist()):
+            clip.copy_(_steadied(clip, template))
+        template = replace(template, vertices=meshes.mean(0).numpy())
+    else:
+        for chunk, turns in zip(meshes.split(CHUNK), _turns(meshes, labels, template).split(CHUNK), strict=True):
+            chunk.copy_(chunk @ turns)
+    return TrainingSet(template, meshes, labels, groups.names[rows].tolist(), axis_name(standing))
+
+
+def coarse_template(meshes: list[Mesh], sizes: np.ndarray, size: Architecture) -> Template:
+    """Spread vertices evenly over the outside. A face shows its inside too, and the paper's networks take all."""
+    first = meshes[0]
+    poses = np.stack([mesh.vertices for mesh in meshes]) / sizes[:, None, None]
+    # glTF splits vertices along seams and creases, which would cut the template into islands.
+    _, kept, same = np.unique(np.hstack(list(poses)), axis=0, return_index=True, return_inverse=True)
+    faces = kept[same.ravel()][first.faces]
+    eligible = np.zeros(len(first.vertices), bool)
+    for mesh in meshes:
+        eligible[faces[prepare(mesh).triangles] if size.skins else faces] = True
+    seeds, joined = thinned(poses, faces, eligible, size.vertices)
+    return Template(poses[0, seeds], joined, seeds, first.topology)
+
+
+def _units(sizes: np.ndarray) -> np.ndarray:
+    """What to divide each of an identity's meshes by: the first one's size, unless they came in mixed units."""
+    return np.full_like(sizes, sizes[0]) if sizes.max() < SAME_UNITS * sizes.min() else sizes
+
+
+def _gathered(groups: Groups, rows: np.ndarray, units: np.ndarray, template: Template) -> Tensor:
+    """The meshes' template vertices, scaled and centred on their cores, in a file that goes with the process."""
+    with TemporaryFile(dir=cache_folder()) as file:
+        meshes = np.memmap(file, np.float32, "w+", shape=(len(rows), *template.vertices.shape))
+    for chunk in (slice(start, start + CHUNK) for start in range(0, len(rows), CHUNK)):
+        points = groups.take(rows[chunk], template.indices) / units[chunk, None, None]
+        meshes[chunk] = points - (template.core @ points)[:, None]
+    return torch.from_numpy(meshes)
+
+
+def _most_typical(meshes: Tensor, turns: Tensor) -> int:
+    chunks = list(zip(meshes.split(CHUNK), turns.split(CHUNK), strict=True))
+    mean = sum((chunk @ turn).sum(0) for chunk, turn in chunks) / len(meshes)
+    return int(torch.cat([(chunk @ turn - mean).square().sum((1, 2)) for chunk, turn in chunks]).argmin())
+
+
+def _steadied(clip: Tensor, template: Template) -> Tensor:
+    """Align a group's meshes by what moves least, as a skull does, and then the group as a whole."""
+    weights = even = torch.full(clip.shape[1:2], 1 / clip.shape[1])
+    for _ in range(STEADYING_ROUNDS):
+        clip = (clip - (weights @ clip)[:, None]) @ best_rotation(clip[0], clip, weights)
+        weights = normalize(1 / (clip.var(0, correction=0).sum(1) + 1e-12), 1, 0)
+    return (clip - clip[0].mean(0)) @ best_rotation(torch.from_numpy(template.vertices), clip[0], even)
+
+
+def _turns(meshes: Tensor, groups: Tensor, template: Template) -> Tensor:
+    """How each mesh's core is turned (M, 3, 3) from the template's."""
+    vertices, core = torch.from_numpy(template.vertices), torch.from_numpy(template.core)
+    turns = torch.cat([best_rotation(vertices, chunk, core) for chunk in meshes.split(CHUNK)])
     # A belly tilts the best alignment of a trunk. Where all meshes came upright, a group's mean turn shows it.
     sums = torch.zeros(int(groups.max()) + 1, 3, 3).index_add_(0, groups, turns)
     tilts = nearest_rotation(turns.mean(0)).T @ sums / groups.bincount()[:, None, None]
     if torch.einsum("gii->g", tilts).min() > MIN_UPRIGHT_TRACE:
         turns = turns @ nearest_rotation(tilts)[groups].mT
-    return centred @ turns
+    return turns

@@ -1,27 +1,22 @@
 """DiLO's two stages: optimise codes with the generator, then teach the encoders to predict them."""
 
-import math
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
-from rich.console import Console
-from rich.progress import Progress, TextColumn
 from torch import Tensor, nn
+from torch.optim import Optimizer
 
-from dilo_backend.errors import DiloError
 from dilo_backend.geometry.rotations import vector_to_rotation
 from dilo_backend.model.dilo import Model
-from dilo_backend.model.losses import stage_one_loss, stage_two_loss
+from dilo_backend.model.losses import Objective, stage_one_loss, stage_two_loss
 from dilo_backend.training.config import TrainingConfig
 from dilo_backend.training.reduce import TrainingSet
+from dilo_backend.training.team import ALONE, Team
 
 # Rest positions and joints are lengths of about a hundredth; skin logits are whole numbers.
 GEOMETRY_RATE_FACTOR = 0.1
 GEOMETRY = ("skinning", "axes", "rest", "blends")
 LOGIT_RATE_FACTOR = 10
-# Real surfaces have clothes and hair that the template lacks.
-POINT_NOISE = 0.004
 
 
 @dataclass(frozen=True)
@@ -32,80 +27,137 @@ class Codes:
     shapes: Tensor
 
 
-def optimise_codes(model: Model, data: TrainingSet, start: Codes, config: TrainingConfig) -> Codes:
-    """Stage 1."""
-    deformations = nn.Embedding.from_pretrained(start.deformations.to(model.device, copy=True), False, sparse=True)
-    shapes = nn.Embedding.from_pretrained(start.shapes.to(model.device, copy=True), False, sparse=True)
+class Stage(nn.Module):
+    """Calling it on a batch of mesh numbers gives the loss on this process's share of them."""
 
-    def loss(batch: Tensor) -> Tensor:
-        deformation = deformations(batch.to(model.device))
-        noisy = deformation + config.noise * torch.randn_like(deformation)
-        points = torch.randperm(model.size.vertices)[: config.loss_points]
-        output = model.generator(noisy, shapes(data.groups[batch].to(model.device)), points.to(model.device))
-        truth = data.meshes[batch[:, None], points].to(model.device)
-        return stage_one_loss(output, truth, deformation, config.penalty)
+    label: str
+    trains_encoders: bool
 
-    def rate(name: str) -> float:
-        if name.endswith("logits"):
-            return config.generator_rate * LOGIT_RATE_FACTOR
-        return config.generator_rate * (GEOMETRY_RATE_FACTOR if name.startswith(GEOMETRY) else 1)
+    def __init__(
+        self, model: Model, data: TrainingSet, codes: Codes, config: TrainingConfig, team: Team = ALONE
+    ) -> None:
+        super().__init__()
+        self.model, self.data, self.codes, self.config, self.team = model, data, codes, config, team
+        self.objective = Objective(config.exact_loss, config.plain_loss)
 
-    weights = [{"params": [values], "lr": rate(name)} for name, values in model.generator.named_parameters()]
-    optimisers = [
-        torch.optim.Adam(weights, fused=True),
-        torch.optim.SparseAdam([deformations.weight, shapes.weight], config.code_rate, eps=1e-12),
-    ]
-    _descend("Stage 1: codes and generator", loss, optimisers, len(data.meshes), config.epochs, config.batch_size)
-    return Codes(deformations.weight.detach(), shapes.weight.detach())
+    def begin(self) -> list[Optimizer]:
+        """Let what this stage trains have gradients, and nothing else, and return its optimisers."""
+        raise NotImplementedError
+
+    def after_backward(self) -> None:
+        """Give gradients to what is no parameter."""
+
+    def _mixed(self) -> torch.autocast:
+        device, precision = self.model.device.type, self.config.precision
+        return torch.autocast(device, torch.bfloat16, precision == "mixed" or (precision, device) == ("auto", "cuda"))
+
+    def _mine(self, values: Tensor) -> Tensor:
+        return self.team.share(values).to(self.model.device)
+
+    def _noise(self, batch: Tensor, *shape: int) -> Tensor:
+        """Drawn for the whole batch, so that it does not depend on the number of processes."""
+        return self._mine(torch.randn(len(batch), *shape))
+
+    def _points(self, count: int) -> Tensor:
+        return torch.randperm(self.model.size.vertices)[:count]
+
+    def _truth(self, batch: Tensor, points: Tensor) -> Tensor:
+        return self.data.meshes[self.team.share(batch)[:, None], points].to(self.model.device)
+
+    def _seen(self, truth: Tensor, batch: Tensor) -> Tensor:
+        """What the encoders get: some of the points, tilted and noisy."""
+        points = truth[:, : self.model.size.encoder_points]
+        tilt = vector_to_rotation(self.config.tilt * self._noise(batch, 3))
+        return points @ tilt + self.config.point_noise * self._noise(batch, *points.shape[1:])
+
+    def _generator_optimiser(self) -> Optimizer:
+        def factor(name: str) -> float:
+            return (
+                LOGIT_RATE_FACTOR
+                if name.endswith("logits")
+                else GEOMETRY_RATE_FACTOR
+                if name.startswith(GEOMETRY)
+                else 1
+            )
+
+        named = self.model.generator.requires_grad_().named_parameters()
+        weights = [{"params": [values], "lr": self.config.generator_rate * factor(name)} for name, values in named]
+        return torch.optim.Adam(weights, fused=True)
+
+    def _encoder_optimiser(self) -> Optimizer:
+        encoders = self.model.deformation_encoder, self.model.shape_encoder
+        weights = [each for encoder in encoders for each in encoder.requires_grad_().parameters()]
+        return torch.optim.AdamW(weights, self.config.encoder_rate, weight_decay=self.config.weight_decay, fused=True)
 
 
-def train_encoders(model: Model, data: TrainingSet, codes: Codes, config: TrainingConfig) -> None:
-    """Stage 2. The generator stays as it is, so that the learned codes keep their meaning."""
-    model.generator.requires_grad_(False)
+class OptimiseCodes(Stage):
+    """Every process holds both code tables whole. Only a batch's rows get gradients, and only those are exchanged."""
 
-    def loss(batch: Tensor) -> Tensor:
-        points = torch.randperm(model.size.vertices)[: model.size.encoder_points]
-        truth = data.meshes[batch[:, None], points].to(model.device)
-        tilt = vector_to_rotation(config.tilt * torch.randn_like(truth[:, 0]))
-        predicted = model.encode(truth @ tilt + POINT_NOISE * torch.randn_like(truth))
-        learned = codes.deformations[batch], codes.shapes[data.groups[batch]]
-        return stage_two_loss(model.generator(*predicted, points.to(model.device)), truth, predicted, learned)
+    label, trains_encoders = "Stage 1: codes and generator", False
 
-    weights = [*model.deformation_encoder.parameters(), *model.shape_encoder.parameters()]
-    optimiser = torch.optim.AdamW(weights, config.encoder_rate, fused=True)
-    _descend("Stage 2: encoders", loss, [optimiser], len(data.meshes), config.encoder_epochs, config.batch_size)
+    def begin(self) -> list[Optimizer]:
+        self.model.requires_grad_(False)
+        tables = self.codes.deformations, self.codes.shapes
+        return [self._generator_optimiser(), torch.optim.SparseAdam(tables, self.config.code_rate, eps=1e-12)]
+
+    def forward(self, batch: Tensor) -> Tensor:
+        self.looked_up: list[tuple[Tensor, Tensor, Tensor]] = []
+        deformation = self._look_up(self.codes.deformations, batch)
+        shape = self._look_up(self.codes.shapes, self.data.groups[batch])
+        noisy = deformation + self.config.noise * self._noise(batch, deformation.shape[1])
+        points = self._points(self.config.loss_points)
+        with self._mixed():
+            output = self.model.generator(noisy, shape, points.to(self.model.device))
+        return stage_one_loss(output, self._truth(batch, points), deformation, self.config.penalty, self.objective)
+
+    def after_backward(self) -> None:
+        for table, rows, codes in self.looked_up:
+            assert codes.grad is not None
+            gradient = self.team.averaged(codes.grad)
+            table.grad = torch.sparse_coo_tensor(rows[None], gradient, table.shape, check_invariants=False)
+
+    def _look_up(self, table: Tensor, rows: Tensor) -> Tensor:
+        rows = rows.to(table.device)
+        codes = table[rows].requires_grad_()
+        self.looked_up.append((table, rows, codes))
+        return self.team.share(codes)
 
 
-def _descend(
-    label: str,
-    loss: Callable[[Tensor], Tensor],
-    optimisers: Sequence[torch.optim.Optimizer],
-    mesh_count: int,
-    epochs: int,
-    batch_size: int,
-) -> None:
-    """Shuffled epochs under a short warm-up and cosine annealing, with a progress bar."""
-    batches = math.ceil(mesh_count / batch_size)
-    steps = epochs * batches
+class TrainEncoders(Stage):
+    label, trains_encoders = "Stage 2: encoders", True
 
-    def schedule(step: int) -> float:
-        return min(1, 30 * (step + 1) / steps) * (1 + math.cos(math.pi * step / steps)) / 2
+    def begin(self) -> list[Optimizer]:
+        self.model.requires_grad_(False)
+        return [self._encoder_optimiser(), *([self._generator_optimiser()] if self.config.tune_generator else [])]
 
-    schedulers = [torch.optim.lr_scheduler.LambdaLR(optimiser, schedule) for optimiser in optimisers]
-    columns = *Progress.get_default_columns(), TextColumn("{task.fields[status]}")
-    with Progress(*columns, console=Console(stderr=True)) as progress:
-        bar = progress.add_task(label, total=steps, status="")
-        for epoch in range(1, epochs + 1):
-            total = torch.zeros(())
-            for batch in torch.randperm(mesh_count).tensor_split(batches):
-                value = loss(batch)
-                value.backward()
-                for optimiser, scheduler in zip(optimisers, schedulers, strict=True):
-                    optimiser.step()
-                    optimiser.zero_grad()
-                    scheduler.step()
-                total = total + value.detach()
-                progress.advance(bar)
-            if not total.isfinite():
-                raise DiloError(f"{label} diverged in epoch {epoch}; look for broken meshes in the data")
-            progress.update(bar, status=f"epoch {epoch}, loss {float(total) / batches:.4f}")
+    def forward(self, batch: Tensor) -> Tensor:
+        seen = self.model.size.encoder_points
+        points = self._points(max(self.config.loss_points, seen) if self.config.tune_generator else seen)
+        truth = self._truth(batch, points)
+        inputs = self._seen(truth, batch)
+        with self._mixed():
+            predicted = self.model.encode(inputs)
+            output = self.model.generator(*predicted, points.to(self.model.device))
+        learned = self.codes.deformations[self._mine(batch)], self.codes.shapes[self._mine(self.data.groups[batch])]
+        return stage_two_loss(output, truth, predicted, learned, self.objective)
+
+
+class Amortised(Stage):
+    """The ablation without latent optimisation. A group still shares its shape: it is read from another member."""
+
+    label, trains_encoders = "One stage: encoders and generator", True
+
+    def begin(self) -> list[Optimizer]:
+        return [self._encoder_optimiser(), self._generator_optimiser()]
+
+    def forward(self, batch: Tensor) -> Tensor:
+        counts, groups = self.data.groups.bincount(), self.data.groups[batch]
+        others = counts.cumsum(0)[groups] - 1 - (torch.rand(len(batch)) * counts[groups]).long()
+        points = self._points(max(self.config.loss_points, self.model.size.encoder_points))
+        truth = self._truth(batch, points)
+        posed, shaped = self._seen(truth, batch), self._seen(self._truth(others, points), batch)
+        with self._mixed():
+            deformation, shape = self.model.deformation_encoder(posed).float(), self.model.shape_encoder(shaped)
+            noisy = deformation + self.config.noise * self._noise(batch, deformation.shape[1])
+            output = self.model.generator(noisy, shape, points.to(self.model.device))
+        return stage_one_loss(output, truth, deformation, self.config.penalty, self.objective)

@@ -1,52 +1,104 @@
 """From grouped meshes to a model."""
 
-from dataclasses import replace
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, replace
+from time import monotonic
 
 import torch
-from torch import Tensor
+from rich.console import Console
+from torch.optim import Optimizer
 
 from dilo_backend.data.groups import Groups
-from dilo_backend.data.mesh import NEUTRAL
-from dilo_backend.errors import InputError
-from dilo_backend.model.dilo import Model, best_device
+from dilo_backend.data.split import split_groups
+from dilo_backend.model.dilo import Model, Record, best_device
+from dilo_backend.training.checkpoint import Checkpoint
 from dilo_backend.training.config import TrainingConfig
+from dilo_backend.training.descent import Descent
+from dilo_backend.training.detail import learn_detail
+from dilo_backend.training.finish import finish
+from dilo_backend.training.history import Position
 from dilo_backend.training.reduce import TrainingSet, reduce_groups
-from dilo_backend.training.stages import Codes, optimise_codes, train_encoders
-from dilo_backend.training.warm_start import warm_start
+from dilo_backend.training.run import Run
+from dilo_backend.training.stages import Amortised, Codes, OptimiseCodes, Stage, TrainEncoders
+from dilo_backend.training.team import ALONE, Team
+from dilo_backend.training.validation import Validation
+from dilo_backend.training.warm_start import cold_start, warm_start
 
-# Fewer local frames cannot be split into parts and joints.
-MIN_NODES = 8
 
+def train(
+    groups: Groups,
+    config: TrainingConfig,
+    run: Run | None = None,
+    resumed: Checkpoint | None = None,
+    team: Team = ALONE,
+) -> Model:
+    """Train from the start or from a checkpoint. The team's leader keeps checkpoints and curves in `run`."""
+    say = Console(stderr=True, quiet=not team.leads, markup=False, highlight=False, soft_wrap=True).print
+    split = split_groups(groups, config.validation, config.hold_out)
+    data = reduce_groups(groups, config.size, split.training, groups.up if config.up == "auto" else config.up)
+    model = untrained_model(data, config)
+    held_out = groups.identities_of(split.held_out)
+    model.record = Record(asdict(config), groups.digest, groups.identities_of(split.training), held_out)
+    model.detail = learn_detail(groups, split.training, data.template)
+    say(f"Training on {len(data.meshes)} meshes of {data.group_count} identities; up is {data.up}")
+    say(f"Held out for validation: {', '.join(held_out) or 'none'}")
 
-def train(groups: Groups, config: TrainingConfig) -> Model:
-    torch.manual_seed(config.seed)
-    data = reduce_groups(groups, config.size)
-    nodes = data.template.coarse_nodes.stop
-    if nodes < MIN_NODES:
-        raise InputError(f"The meshes in {groups.folder} are too coarse to train on; subdivide them")
-    size = replace(
-        config.size,
-        vertices=len(data.template.vertices),
-        parts=min(config.size.parts, nodes),
-        examples=min(config.size.examples, len(data.meshes)),
-    )
-    model = Model(size, data.template)
-    start = Codes(*warm_start(model, data))
+    started = monotonic()
+    first_guess = warm_start if config.warm_start else cold_start
+    start = resumed.restore_model(model) if resumed else Codes(*first_guess(model, data))
+    # The first guess counts as training, but must leave stage 1 some of its minutes.
+    spent = min(monotonic() - started, 60 * config.minutes / 4 or math.inf)
+    position = resumed.position if resumed else Position(seconds=spent)
     model.to(best_device())
-    codes = optimise_codes(model, data, start, config)
-    train_encoders(model, data, codes, config)
-    model.example_deformations = codes.deformations[torch.randperm(len(data.meshes))[: size.examples]]
-    model.shape_mean = codes.shapes.mean(0)
-    model.shape_covariance = codes.shapes.T.cov()
-    model.named_poses = _named_poses(data, codes.deformations.cpu())
-    return model.eval().requires_grad_(False)
+    codes = Codes(*(team.leaders(table.to(model.device)) for table in (start.deformations, start.shapes)))
+    validate = Validation(model, groups, split) if team.leads else dict
+    _run_stages(_plan(model, data, codes, config, team), position, validate, run, resumed)
+
+    finish(model, data, codes, config)
+    errors = (f"{error:.2%} on {name} identities" for name, error in position.history[-1].errors.items())
+    say(f"Vertex error, as a share of a mesh's size: {', '.join(errors)}")
+    return model
 
 
-def _named_poses(data: TrainingSet, deformations: Tensor) -> dict[str, list[float]]:
-    """Each name's mean code. A code holds a trace of its group's shape, which the group's neutral pose shows."""
-    rows = {name: torch.tensor([each == name for each in data.names]) for name in sorted(set(data.names) - {""})}
-    traces = torch.zeros(data.group_count, deformations.shape[1])
-    if NEUTRAL in rows:
-        neutrals = deformations[rows[NEUTRAL]]
-        traces[data.groups[rows[NEUTRAL]]] = neutrals - neutrals.mean(0)
-    return {name: (deformations[row] - traces[data.groups[row]]).mean(0).tolist() for name, row in rows.items()}
+def untrained_model(data: TrainingSet, config: TrainingConfig) -> Model:
+    """The configured architecture, cut down to what the data can fill."""
+    torch.manual_seed(config.seed)
+    size, vertices = config.size, len(data.template.vertices)
+    parts, examples = min(size.parts, data.template.coarse_nodes.stop), min(size.examples, len(data.meshes))
+    return Model(replace(size, vertices=vertices, parts=parts, examples=examples), data.template)
+
+
+def _plan(model: Model, data: TrainingSet, codes: Codes, config: TrainingConfig, team: Team) -> list[tuple[Stage, int]]:
+    """The stages, each with its epochs."""
+    shared = model, data, codes, config, team
+    if config.latent_optimisation:
+        return [(OptimiseCodes(*shared), config.epochs), (TrainEncoders(*shared), config.encoder_epochs)]
+    return [(Amortised(*shared), config.epochs + config.encoder_epochs)]
+
+
+def _run_stages(
+    plan: list[tuple[Stage, int]],
+    position: Position,
+    validate: Callable[[], dict[str, float]],
+    run: Run | None,
+    resumed: Checkpoint | None,
+) -> None:
+    first = plan[0][0]
+    config, keeper, saved = first.config, run if first.team.leads else None, monotonic()
+
+    def keep(optimisers: Sequence[Optimizer]) -> None:
+        nonlocal saved
+        if keeper and monotonic() - saved >= config.checkpoint_seconds:
+            keeper.save(Checkpoint.of(config, position, first.model, first.codes, optimisers))
+            keeper.report(position.history)
+            saved = monotonic()
+
+    for stage, epochs in plan[position.stage :]:
+        descent = Descent(stage, position, epochs, 60 * config.minutes / len(plan))
+        if resumed and position.step:
+            resumed.restore_optimisers(descent.optimisers)
+        descent.run(validate, keep)
+        position.next_stage()
+    if keeper:
+        keeper.report(position.history)

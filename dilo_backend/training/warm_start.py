@@ -6,19 +6,23 @@ from scipy.cluster.hierarchy import cut_tree, ward
 from torch import Tensor
 
 from dilo_backend.data.mesh import NEUTRAL
+from dilo_backend.errors import InputError
 from dilo_backend.geometry.rotations import patch_rotations
 from dilo_backend.model.architecture import Architecture
 from dilo_backend.model.dilo import Model
 from dilo_backend.model.generator import BlendGenerator, SkinnedGenerator, Skinning
+from dilo_backend.model.paper import PaperGenerator
 from dilo_backend.model.template import Template
 from dilo_backend.training.posture import postures
-from dilo_backend.training.reduce import TrainingSet
+from dilo_backend.training.reduce import CHUNK, TrainingSet
 
 # Enough meshes to see every joint move.
 CLUSTERED_MESHES = 512
 # And to see every muscle of a face, a few dozen times.
 BLENDED_MESHES = 2048
-CHUNK = 256
+RANDOM_START = 0.01
+
+Layer = dict[str, Tensor]
 
 
 @torch.no_grad()
@@ -26,26 +30,58 @@ def warm_start(model: Model, data: TrainingSet) -> tuple[Tensor, Tensor]:
     """Set the generator's linear layers, and return deformation codes per mesh and shape codes per group."""
     if isinstance(model.generator, BlendGenerator):
         return _start_blending(model.generator, model.size, data)
-    return _start_skinning(model.generator, model.size, data)
+    if isinstance(model.generator, SkinnedGenerator):
+        return _start_skinning(model.generator, model.size, data)
+    return _start_plainly(model.generator, model.size, data)
+
+
+@torch.no_grad()
+def cold_start(model: Model, data: TrainingSet) -> tuple[Tensor, Tensor]:
+    """Random codes and the mean mesh. From random points, equation 8 would mirror some limbs and not others."""
+    if not isinstance(model.generator, PaperGenerator):
+        raise InputError("Only the paper's networks can do without 'warm_start'; the others get their parts from it")
+    model.generator.coordinates.weight *= RANDOM_START
+    model.generator.coordinates.bias.copy_(data.meshes.mean(0).T.flatten())
+    return (
+        RANDOM_START * torch.randn(len(data.meshes), model.size.deformation_size),
+        RANDOM_START * torch.randn(data.group_count, model.size.shape_size),
+    )
+
+
+def _start_plainly(generator: PaperGenerator, size: Architecture, data: TrainingSet) -> tuple[Tensor, Tensor]:
+    """The last layer spans the meshes' principal components, and codes are those of a linear model."""
+    sample = data.meshes[torch.randperm(len(data.meshes))[:CLUSTERED_MESHES]].mT.flatten(1)
+    amounts, basis, mean = _principal_components(sample, generator.coordinates.in_features)
+    generator.coordinates.load_state_dict({"weight": basis * amounts.std(0), "bias": mean})
+    generator.exit.weight *= RANDOM_START
+    return _linear_model(size, data)[0]
 
 
 def _start_blending(generator: BlendGenerator, size: Architecture, data: TrainingSet) -> tuple[Tensor, Tensor]:
-    """A group's shape is its neutral mesh, or failing that its mean."""
-    meshes = data.meshes.mT.flatten(1)
-    weights = torch.tensor([1.0 if name == NEUTRAL else 1e-6 for name in data.names])[:, None]
-    sums = [
-        each.new_zeros(data.group_count, each.shape[1]).index_add_(0, data.groups, each)
-        for each in (weights * meshes, weights)
-    ]
-    rests = sums[0] / sums[1]
-    shapes, basis, mean = _principal_components(rests, size.shape_size)
-    generator.rest.load_state_dict({"weight": basis, "bias": mean})
-    offsets = meshes - rests[data.groups]
-    _, basis, mean = _principal_components(
-        offsets[torch.randperm(len(offsets))[:BLENDED_MESHES]], size.deformation_size
-    )
-    generator.blends.load_state_dict({"weight": basis, "bias": mean})
-    return (offsets - mean) @ basis, shapes
+    codes, blends, rest = _linear_model(size, data)
+    generator.blends.load_state_dict(blends)
+    generator.rest.load_state_dict(rest)
+    return codes
+
+
+def _linear_model(size: Architecture, data: TrainingSet) -> tuple[tuple[Tensor, Tensor], Layer, Layer]:
+    """Both kinds of codes, and the two layers whose sum makes meshes of them.
+
+    A group's shape is its neutral mesh, or failing that its mean.
+    """
+    counts = data.groups.bincount().tolist()
+    weights = torch.tensor([1.0 if name == NEUTRAL else 1e-6 for name in data.names]).split(counts)
+    clips = zip(weights, data.meshes.split(counts), strict=True)
+    rests = torch.stack([torch.tensordot(each / each.sum(), clip, 1) for each, clip in clips]).mT.flatten(1)
+    shapes, rest_basis, rest_mean = _principal_components(rests, size.shape_size)
+
+    def offsets(rows: Tensor) -> Tensor:
+        return data.meshes[rows].mT.flatten(1) - rests[data.groups[rows]]
+
+    sample = torch.randperm(len(data.meshes))[:BLENDED_MESHES]
+    _, basis, mean = _principal_components(offsets(sample), size.deformation_size)
+    deformations = torch.cat([(offsets(rows) - mean) @ basis for rows in torch.arange(len(data.meshes)).split(CHUNK)])
+    return (deformations, shapes), {"weight": basis, "bias": mean}, {"weight": rest_basis, "bias": rest_mean}
 
 
 def _start_skinning(generator: SkinnedGenerator, size: Architecture, data: TrainingSet) -> tuple[Tensor, Tensor]:
@@ -109,6 +145,6 @@ def _join_parts(skinning: Skinning, weights: Tensor, template: Template) -> Tens
 def _principal_components(rows: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
     """Codes (M, count), basis (D, count) and mean (D,); zeros fill in where there are too few rows."""
     mean = rows.mean(0)
-    directions = torch.linalg.svd(rows - mean, full_matrices=False).Vh[:count].T
+    directions = torch.linalg.svd(rows - mean, full_matrices=False).Vh[: min(count, len(rows) - 1)].T
     basis = torch.nn.functional.pad(directions, (0, count - directions.shape[1]))
     return (rows - mean) @ basis, basis, mean

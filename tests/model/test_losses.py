@@ -1,7 +1,14 @@
 import pytest
 import torch
 
-from dilo_backend.model.losses import pairwise_loss, reconstruction_loss, sampled_pairwise_loss, stage_one_loss
+from dilo_backend.model import losses
+from dilo_backend.model.losses import (
+    Objective,
+    pairwise_loss,
+    reconstruction_loss,
+    sampled_pairwise_loss,
+    stage_one_loss,
+)
 
 
 @pytest.fixture
@@ -40,3 +47,24 @@ def test_stage_one_penalises_the_deformation_codes_squared_length(meshes):
     truth = meshes[1]
     loss = stage_one_loss(truth, truth, torch.tensor([[3.0, 4.0]]), penalty=0.1)
     assert loss.item() == pytest.approx(2.5, abs=1e-3)
+
+
+def test_exact_loss_in_blocks_has_the_naive_gradient(monkeypatch):
+    monkeypatch.setattr(losses, "BLOCK_PAIRS", (420, 420))
+    torch.manual_seed(0)
+    output, truth = torch.randn(2, 60, 3).double().requires_grad_(), torch.randn(2, 60, 3).double()
+    naive = torch.stack([(torch.pdist(a) - torch.pdist(b)).square().mean() for a, b in zip(output, truth, strict=True)])
+    weights = torch.tensor([1.0, 3.0]).double()
+    gradients = (torch.autograd.grad(loss, output, weights) for loss in (pairwise_loss(output, truth), naive))
+    torch.testing.assert_close(*gradients, atol=1e-6, rtol=1e-5)
+
+
+def test_exact_loss_never_holds_all_distances():
+    output, truth = torch.randn(1, 4000, 3).requires_grad_(), torch.randn(1, 4000, 3)
+    with torch.profiler.profile(profile_memory=True) as profile:
+        pairwise_loss(output, truth).sum().backward()
+    assert 0 < max(event.cpu_memory_usage for event in profile.events()) < 4 * 4000**2 / 50
+
+
+def test_the_papers_objective_is_equation_8_alone(meshes):
+    assert reconstruction_loss(*meshes, Objective(exact=True, plain=True)) == pairwise_loss(*meshes)

@@ -1,29 +1,35 @@
 """A tiny model, really trained, and judged on shapes and poses that it has not seen."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
+from scipy.spatial.transform import Rotation
 
 from dilo_backend.data.groups import Groups
 from dilo_backend.data.mesh import Clip, Mesh
-from dilo_backend.errors import InputError
+from dilo_backend.data.npz import write_npz
+from dilo_backend.errors import DiloError, InputError
 from dilo_backend.geometry.rotations import best_rotation
 from dilo_backend.geometry.surface import face_areas
 from dilo_backend.model.architecture import Architecture
 from dilo_backend.model.dilo import Model
 from dilo_backend.training.config import TrainingConfig
+from dilo_backend.training.descent import Descent
+from dilo_backend.training.history import Position
 from dilo_backend.training.reduce import reduce_groups
-from dilo_backend.training.stages import Codes, optimise_codes
+from dilo_backend.training.run import Run
+from dilo_backend.training.stages import Codes, OptimiseCodes
 from dilo_backend.training.train import train
 from dilo_backend.training.warm_start import warm_start
 from dilo_backend.transfer.pipeline import transfer
 from scripts.benchmark.error import pose_error
-from tests.worms import FACES, random_poses, random_shapes, worm, write_worms
+from tests.worms import FACES, SETTINGS, random_poses, random_shapes, worm, write_worms
 
-TINY = Architecture(160, parts=8, shape_size=4, deformation_size=8, width=32, encoder_points=128, encoder_width=64)
-CONFIG = TrainingConfig(TINY, epochs=30, encoder_epochs=40, batch_size=32)
+TINY = Architecture(**SETTINGS["size"])
+CONFIG = TrainingConfig(TINY, epochs=30, encoder_epochs=40, batch_size=32, up="z")
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +73,8 @@ def test_stage_one_improves_on_its_warm_start(groups):
 
     start = Codes(*warm_start(model, data))
     before = miss(start)
-    assert miss(optimise_codes(model, data, start, CONFIG)) < 0.5 * before
+    Descent(OptimiseCodes(model, data, start, CONFIG), Position(), CONFIG.epochs).run()
+    assert miss(start) < 0.5 * before
 
 
 def test_the_encoders_and_generator_reconstruct_unseen_meshes(model, unseen):
@@ -82,11 +89,15 @@ def test_deformation_codes_follow_the_pose_and_shape_codes_the_shape(model, unse
     assert shape.var(across_shapes).sum(-1).mean() > 5 * shape.var(across_poses).sum(-1).mean()
 
 
-def test_swapped_codes_give_one_meshs_pose_on_the_others_shape(model, unseen):
+def swap_error(model, unseen):
+    """Of transfers by the encoders, as a share of the better trivial answer's error."""
     deformation, shape = encoded(model, unseen)
-    giver, taker = (lambda values: values.roll(1, 0)), (lambda values: values.roll(1, 1))
-    swapped = model.generator(giver(deformation).flatten(0, 1), taker(shape).flatten(0, 1)).view_as(unseen)
-    assert distance(swapped, unseen) < 0.5 * min(distance(giver(unseen), unseen), distance(taker(unseen), unseen))
+    swapped = model.generator(deformation.roll(1, 0).flatten(0, 1), shape.roll(1, 1).flatten(0, 1)).view_as(unseen)
+    return distance(swapped, unseen) / min(distance(unseen.roll(1, axis), unseen) for axis in (0, 1))
+
+
+def test_swapped_codes_give_one_meshs_pose_on_the_others_shape(model, unseen):
+    assert swap_error(model, unseen) < 0.5
 
 
 def test_the_trained_model_transfers_onto_a_posed_target(model):
@@ -99,8 +110,87 @@ def test_the_trained_model_transfers_onto_a_posed_target(model):
 def test_the_same_seed_trains_the_same_model(groups):
     if torch.cuda.is_available():
         pytest.skip("CUDA sums in no fixed order")
-    first, second = (train(groups, replace(CONFIG, epochs=1, encoder_epochs=1)).state_dict() for _ in range(2))
-    torch.testing.assert_close(first, second)
+    brief = replace(CONFIG, epochs=1, encoder_epochs=1)
+    first, second, other = (train(groups, replace(brief, seed=seed)).state_dict() for seed in (0, 0, 1))
+    torch.testing.assert_close(first, second, atol=0, rtol=0)
+    assert not torch.equal(first["example_deformations"], other["example_deformations"])
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [{"latent_optimisation": False}, {"size": replace(TINY, adain=False)}, {"precision": "mixed"}],
+    ids=["no latent optimisation", "no AdaIN", "mixed precision"],
+)
+def test_the_variants_learn_to_transfer_too(groups, unseen, changes):
+    variant = train(groups, replace(CONFIG, epochs=3, encoder_epochs=10, **changes))
+    assert swap_error(variant, unseen) < 0.8
+    assert any("modulator" in key for key in variant.state_dict()) == variant.size.adain
+
+
+def test_meshes_need_not_be_aligned_centred_or_in_one_unit(groups, tmp_path):
+    rng = np.random.default_rng(0)
+    for index in range(6):
+        frames = groups.read(index).vertices
+        write_npz(tmp_path / "tidy" / f"{index}" / "poses.npz", vertices=frames, faces=FACES)
+        frames = frames @ Rotation.random(len(frames), rng).as_matrix() + rng.normal(0, 20, (len(frames), 1, 3))
+        frames *= rng.choice([0.01, 1, 100], (len(frames), 1, 1))
+        write_npz(tmp_path / "messy" / f"{index}" / "poses.npz", vertices=frames, faces=FACES)
+    whole = replace(TINY, vertices=1000, paper_networks=True)
+    tidy, messy = (reduce_groups(Groups(tmp_path / name), whole) for name in ("tidy", "messy"))
+    first, second = (each.meshes[:, each.template.indices.argsort()] for each in (tidy, messy))
+    # One rotation of the whole set is all that may differ.
+    assert distance(first.flatten(0, 1), second.flatten(0, 1)) < 0.15 * distance(first.mean(0), first)
+
+
+def test_vertices_that_a_file_splits_along_seams_stay_joined(groups, tmp_path):
+    for index in range(3):
+        soup = groups.read(index).vertices[:, FACES.ravel()]
+        write_npz(tmp_path / f"{index}" / "poses.npz", vertices=soup, faces=np.arange(FACES.size).reshape(-1, 3))
+    template = reduce_groups(Groups(tmp_path), TINY).template
+    assert len(template.vertices) > 150 and np.isfinite(template.node_distances).all()
+
+
+def test_the_up_axis_of_people_is_found(walker, tmp_path):
+    y_up = walker.vertices[:8] @ np.array([(1, 0, 0), (0, 0, -1), (0, 1, 0)])
+    for name, build in (("slim", (0.9, 1, 0.9)), ("stout", (1.1, 1, 1.1))):
+        write_npz(tmp_path / name / "walk.npz", vertices=y_up * build, faces=walker.faces)
+    data = reduce_groups(Groups(tmp_path), TINY, up="auto")
+    assert data.up == "y"
+    assert np.ptp(data.template.vertices, axis=0).argmax() == 2
+
+
+def test_every_vertex_follows_the_template(model):
+    meshes = worm((0.9, 1.2, 0.2), random_poses(4, np.random.default_rng(4)))
+    turned = torch.from_numpy(meshes @ Rotation.random(random_state=0).as_matrix() + 5).float()
+    assert len(model.template.indices) < 0.6 * turned.shape[1]
+    assert (model.detail(turned[:, model.template.indices]) - turned).norm(dim=2).mean() < 0.003
+
+
+def test_held_out_identities_do_not_change_the_model(tmp_path):
+    config = replace(CONFIG, epochs=1, encoder_epochs=1, hold_out=("worm_1",))
+    folder = write_worms(tmp_path, identities=4, poses=16)
+    first = train(Groups(folder), config)
+    other = worm((1, 1, 0.3), random_poses(9, np.random.default_rng(9)))
+    write_npz(folder / "worm_1" / "poses.npz", vertices=other, faces=FACES)
+    assert first.record.held_out == ["worm_1"]
+    torch.testing.assert_close(train(Groups(folder), config).state_dict(), first.state_dict())
+
+
+def test_minutes_take_the_place_of_epochs(groups, tmp_path):
+    run = Run(tmp_path / "timed.safetensors")
+    train(groups, replace(CONFIG, epochs=10_000, encoder_epochs=1, minutes=0.03), run)
+    ends = {epoch["stage"]: epoch for epoch in json.loads(run.history.read_text())["epochs"]}
+    assert [epoch["seconds"] for epoch in ends.values()] == pytest.approx([0.9, 0.9], abs=0.4)
+
+
+def test_divergence_is_an_error(groups):
+    with pytest.raises(DiloError, match="diverged in epoch 1"):
+        train(groups, replace(CONFIG, generator_rate=1e30))
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+def test_cuda_trains_as_well_in_mixed_precision_as_in_full(groups, model, unseen):
+    assert swap_error(model, unseen) < 1.3 * swap_error(train(groups, replace(CONFIG, precision="full")), unseen)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")

@@ -1,0 +1,1 @@
+"""What a trained model can tell: codes, metrics, classes, explanations and plots."""

@@ -1,0 +1,34 @@
+"""From the template's vertices to all those of the training meshes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dilo_backend.geometry.rotations import patch_means
+from dilo_backend.model.template import Template
+
+
+@dataclass(frozen=True, eq=False)
+class Detail:
+    """Each vertex is a fixed mix of template vertices (V, K). Its `weights` sum to one, so it moves as they do."""
+
+    neighbours: np.ndarray
+    weights: np.ndarray
+    faces: np.ndarray
+
+    @staticmethod
+    def none(template: Template) -> "Detail":
+        """For a model that knows only its template."""
+        count = len(template.vertices)
+        return Detail(np.arange(count)[:, None], np.ones((count, 1), np.float32), template.faces.copy())
+
+    def __call__(self, points: Tensor) -> Tensor:
+        """Whole meshes (B, V, 3) from template vertices (B, T, 3)."""
+        count, each = self.neighbours.shape
+        places = torch.from_numpy(np.stack([np.arange(count).repeat(each), self.neighbours.ravel()]))
+        mix = torch.sparse_coo_tensor(
+            places, torch.from_numpy(self.weights).flatten(), (count, points.shape[1]), check_invariants=True
+        )
+        return patch_means(mix.to(points.device), points)

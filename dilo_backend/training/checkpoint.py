@@ -1,0 +1,79 @@
+"""All that a run needs to go on, as one safetensors file."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from safetensors import SafetensorError
+from safetensors.torch import load, save
+from torch import Tensor, frombuffer, uint8
+from torch.optim import Optimizer
+
+from dilo_backend.errors import InputError
+from dilo_backend.model.dilo import Model
+from dilo_backend.training.config import TrainingConfig
+from dilo_backend.training.history import Epoch, Position
+from dilo_backend.training.settings import changed
+from dilo_backend.training.stages import Codes
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """`data` is the data set's digest. `counters` are the optimisers' values that are no tensors."""
+
+    config: TrainingConfig
+    data: str
+    position: Position
+    tensors: dict[str, Tensor]
+    counters: dict[str, int]
+
+    @staticmethod
+    def of(
+        config: TrainingConfig, position: Position, model: Model, codes: Codes, optimisers: Sequence[Optimizer]
+    ) -> "Checkpoint":
+        values: dict[str, Any] = {f"model.{key}": tensor for key, tensor in model.state_dict().items()}
+        values |= {f"codes.{key}": table for key, table in vars(codes).items()}
+        for number, optimiser in enumerate(optimisers):
+            for weight, state in optimiser.state_dict()["state"].items():
+                values |= {f"optimiser{number}.{weight}.{key}": value for key, value in state.items()}
+        tensors = {key: value.cpu().contiguous() for key, value in values.items() if isinstance(value, Tensor)}
+        counters = {key: value for key, value in values.items() if key not in tensors}
+        return Checkpoint(config, model.record.data, position, tensors, counters)
+
+    def restore_model(self, model: Model) -> Codes:
+        model.load_state_dict(self._under("model."))
+        return Codes(**self._under("codes."))
+
+    def restore_optimisers(self, optimisers: Sequence[Optimizer]) -> None:
+        for number, optimiser in enumerate(optimisers):
+            state: dict[int, dict[str, Any]] = {}
+            for name, value in self._under(f"optimiser{number}.").items():
+                weight, key = name.split(".")
+                state.setdefault(int(weight), {})[key] = value
+            optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
+
+    def packed(self) -> bytes:
+        header = {"format_version": FORMAT_VERSION, "config": asdict(self.config), "data": self.data}
+        header |= {"position": asdict(self.position), "counters": self.counters}
+        # A tensor, since safetensors reads metadata from files only, and processes pass a checkpoint on as bytes.
+        return save(self.tensors | {"header": frombuffer(bytearray(json.dumps(header).encode()), dtype=uint8)})
+
+    @staticmethod
+    def unpacked(content: bytes, name: str) -> "Checkpoint":
+        try:
+            tensors = load(content)
+            header = json.loads(tensors.pop("header").numpy().tobytes())
+        except (SafetensorError, KeyError, ValueError) as problem:
+            raise InputError(f"{name} is not a DiLO checkpoint; remove it to train afresh") from problem
+        if header["format_version"] > FORMAT_VERSION:
+            raise InputError(f"{name} was written by a newer release of DiLO; upgrade to resume it")
+        position = Position(**header["position"] | {"history": [Epoch(**row) for row in header["position"]["history"]]})
+        config = changed(TrainingConfig(), header["config"])
+        return Checkpoint(config, header["data"], position, tensors, header["counters"])
+
+    def _under(self, prefix: str) -> dict[str, Any]:
+        values = self.tensors | self.counters
+        return {key.removeprefix(prefix): value for key, value in values.items() if key.startswith(prefix)}

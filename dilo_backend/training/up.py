@@ -1,0 +1,41 @@
+"""Which way is up in the training meshes. A transfer keeps feet on the floor by it."""
+
+import torch
+from torch import Tensor
+
+from dilo_backend.data.mesh import Mesh
+from dilo_backend.geometry import axes
+from dilo_backend.model.storage import load_model
+from dilo_backend.training.config import UP_AXES
+from dilo_backend.transfer.prepare import prepare
+from dilo_backend.transfer.register import register
+from dilo_backend.transfer.stand_in import upright
+
+# Turned at random, meshes' rotations average to near zero in every direction. Facing at random, the up axis stays.
+SHARED_AXIS = 0.8
+
+
+def standing_turn(up: str, typical: Mesh, turns: Tensor) -> Tensor:
+    """The rotation whose columns are the typical mesh's left, back and up.
+
+    `turns` (M, 3, 3) take it to each of the other meshes. If those share no axis, the world's axes mean nothing.
+    """
+    if up != "auto":
+        return axes.UP_AXES[UP_AXES.index(up) - 1]
+    along_axes = bool(torch.linalg.matrix_norm(turns.mean(0), 2) > SHARED_AXIS)
+    surface = prepare(typical)
+    with torch.no_grad():
+        as_person = register(load_model("body"), [surface])
+    if as_person.doubt < 1:
+        trunk = as_person.fit.rotation[0].cpu()
+        return axes.stance(trunk) if along_axes else trunk
+    if along_axes:
+        return upright(surface)
+    own = axes.principal_axes(torch.from_numpy(surface.points))
+    return own @ upright(prepare(Mesh(typical.vertices @ own.numpy(), typical.faces)))
+
+
+def axis_name(turn: Tensor) -> str:
+    """The axis that a `standing_turn` takes for up, as the `up` setting spells it."""
+    agreement = axes.UP_AXES[:, :, 2] @ turn[:, 2]
+    return UP_AXES[1 + int(agreement.argmax())] if agreement.max() > 0.99 else "along no axis"
