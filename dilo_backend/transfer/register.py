@@ -53,7 +53,7 @@ def register(
     It is led by any landmarks that it shares with `reference`, and `effort` multiplies the starts.
     """
     template = model.template
-    if surfaces[0].mesh.topology == template.topology:
+    if ordered := surfaces[0].mesh.topology == template.topology:
         poses = model.tensor(np.stack([s.normalised(s.mesh.vertices[template.indices]) for s in surfaces]))
         best = int(surprise(model, fit_ordered(model, poses, steps=2), COARSE.caution).argmin())
         fit, points = fit_ordered(model, poses[best : best + 1]), poses[best]
@@ -66,7 +66,8 @@ def register(
         points, misfit = snap(fit.vertices(model)[0], samples[best], template, guide[best : best + 1])
     usual = model.example_deformations.median(0, keepdim=True).values
     vertices, standing = model.generator(torch.cat([fit.deformation, usual]), fit.shape)
-    doubt = misfit / MAX_MISFIT + float(surprise(model, fit, DOUBTFUL_CODES))
+    # Known vertices cannot be mismatched, however new the mesh is to a model of a few characters.
+    doubt = misfit / MAX_MISFIT + (0 if ordered else float(surprise(model, fit, DOUBTFUL_CODES)))
     if is_usual(model, fit.deformation):
         doubt /= STANDING_LENIENCE
     return Registration(surfaces[best], template, fit, vertices, standing, points, misfit, doubt)
