@@ -13,6 +13,8 @@ from dilo_backend.model.prior import Caution, code_prior
 DIFFERENCE = 0.02
 # Holds back directions that the points barely constrain.
 DAMPING = 2e-6
+# The paper's generator is far from linear, and full steps would overshoot.
+PAPER_DAMPING = 1e-4
 # Known correspondences leave one doubt: whether a bent back is pose or build. It is far more often pose.
 ORDERED_CAUTION = Caution(pose=1.5e-8, shape=1.5e-6)
 
@@ -120,7 +122,7 @@ def improve(model: Model, fits: Fits, pull: Pull, caution: Caution) -> Fits:
         descent = pull.force[index] - (stiffness @ (arms + fits.shift[index])[..., None])[..., 0]
         descent = jacobian.flatten(1) @ descent.flatten()
         hessian[:code_size, :code_size] += precision[index]
-        hessian.diagonal().add_(DAMPING)
+        hessian.diagonal().add_(PAPER_DAMPING if model.size.paper_networks else DAMPING)
         descent[:code_size] -= precision[index] @ (codes - mean[index])
         steps.append(torch.linalg.solve(hessian, descent))
     deformation, shape, turn, growth, shift = torch.stack(steps).split(
