@@ -1,0 +1,50 @@
+"""Name deformations from their codes."""
+
+import re
+import warnings
+from collections.abc import Callable
+
+import numpy as np
+
+from dilo_backend.analysis.encoded import Encoded
+from dilo_backend.analysis.extra import needs_analysis_extra
+from dilo_backend.data.split import some
+from dilo_backend.errors import InputError
+
+# The classifier compares every two classes, so beyond these it takes minutes and gigabytes.
+MAX_EXAMPLES, MAX_CLASSES = 10_000, 1000
+
+
+def fit_classifier(codes: np.ndarray, labels: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """A linear support vector classifier for codes (N, C).
+
+    Codes are scaled as a whole to unit variance per number, so that its margin means the same for any model.
+    """
+    with needs_analysis_extra():
+        from sklearn.svm import SVC
+
+    mean, spread = codes.mean(0), np.sqrt(codes.var(0).mean()) + 1e-12
+    with warnings.catch_warnings():
+        # Few examples of each of many poses look to scikit-learn like a regression problem.
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        classifier = SVC(kernel="linear").fit((codes - mean) / spread, labels)
+    # Each code takes a vote for every pair of classes, so many at once would fill the memory.
+    return lambda new: np.concatenate(
+        [classifier.predict((chunk - mean) / spread) for chunk in np.split(new, range(1024, len(new), 1024))]
+    )
+
+
+def classes_of(names: np.ndarray) -> np.ndarray:
+    """The frames of a clip, walk.npz or walk/frame_07.obj, are all examples of one deformation."""
+    return np.array([re.sub(r"/.*|:\d+$", "", name) for name in names])
+
+
+def label(known: Encoded, asked: Encoded, source: str) -> np.ndarray:
+    """The name (N,) of the known meshes whose deformation each asked one has. Errors call the known `source`."""
+    names = classes_of(known.names)
+    named = some(np.flatnonzero(names != ""), MAX_EXAMPLES)
+    if not 2 <= (classes := len(set(names[named]))) <= MAX_CLASSES:
+        raise InputError(f"The meshes in {source} must have from 2 to {MAX_CLASSES} different names, not {classes}")
+    return fit_classifier(known.fits.deformation.cpu().numpy()[named], names[named])(
+        asked.fits.deformation.cpu().numpy()
+    )

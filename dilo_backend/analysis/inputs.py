@@ -1,0 +1,77 @@
+"""Whatever a user names, as codes: a mesh, a clip, a folder of them, a data set, or a file of codes."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dilo_backend.analysis.codes import CHUNK, Coder, decode, generated_points, swapped
+from dilo_backend.analysis.encoded import Encoded, holds_codes, read_codes
+from dilo_backend.analysis.residual import with_residual
+from dilo_backend.data.files import mesh_files, read_mesh
+from dilo_backend.data.groups import Groups
+from dilo_backend.data.layout import deformation_name, frame_names, is_data_set
+from dilo_backend.data.mesh import Clip
+from dilo_backend.data.reader import Reader
+from dilo_backend.data.split import some
+from dilo_backend.errors import FitError, InputError
+from dilo_backend.model.dilo import Model
+from dilo_backend.progress import counting, track
+from dilo_backend.transfer.fit import Fits
+from dilo_backend.transfer.route import register_poses
+
+
+def encode_path(coder: Coder, path: Path, limit: int | None = None) -> Encoded:
+    """Of a data set, at most `limit` meshes are taken."""
+    if holds_codes(path):
+        return read_codes(path, coder.model)
+    if is_data_set(path):
+        groups = Groups(path)
+        rows = some(np.arange(len(groups.owners)), limit or len(groups.owners))
+        return Encoded(coder.rows(groups, rows), np.array(groups.identities)[groups.owners[rows]], groups.names[rows])
+    files, identity = (mesh_files(path), path.resolve().name) if path.is_dir() else ([path], path.resolve().parent.name)
+    if not files:
+        raise InputError(f"{path} holds no mesh files")
+    read, points, names = Reader(), [], []
+    with counting("Reading meshes", len(files)) as advance:
+        for file in files:
+            clip = read(file)
+            points.append(template_points(coder.model, clip))
+            names += frame_names(clip, deformation_name(identity, file.stem))
+            advance()
+    fits = Fits.joined([coder(chunk) for chunk in torch.cat(points).split(CHUNK)])
+    return Encoded(fits, np.array([identity] * len(names)), np.array(names))
+
+
+def encode_one(coder: Coder, path: Path) -> Fits:
+    fits = encode_path(coder, path, limit=2).fits
+    if len(fits.scale) > 1:
+        raise InputError(f"{path} holds several meshes, where one is needed")
+    return fits
+
+
+@torch.no_grad()
+def template_points(model: Model, clip: Clip) -> Tensor:
+    """Where the template's vertices are (T, V, 3) on each frame. Another topology takes a search for each."""
+    if clip.frame(0).topology == model.template.topology:
+        points = model.tensor(clip.vertices[:, model.template.indices])
+        if not points.var(1).sum(1).all():
+            raise InputError(f"{clip.name} has no surface: all its vertices are in one place")
+        return points
+    found, frames = [], range(len(clip.vertices))
+    for frame in track(frames, f"Fitting {clip.name}") if len(frames) > 1 else frames:
+        registration = register_poses(model, [clip.frame(frame)])
+        if registration.doubt >= 1:
+            raise FitError(f"{clip.name} does not fit the '{model.name}' model; name another with --model")
+        found.append(registration.to_world(registration.points))
+    return torch.stack(found)
+
+
+def onto(coder: Coder, sources: Fits, path: Path) -> Tensor:
+    """The sources' deformations (B, V, 3) on one target. A mesh of the model's topology keeps its own detail."""
+    model, target = coder.model, encode_one(coder, path)
+    if holds_codes(path) or (mesh := read_mesh(path)).topology != model.template.topology:
+        return decode(model, swapped(sources, target))
+    points = generated_points(model)
+    return with_residual(model, sources, target, (mesh.vertices if points is None else mesh.vertices[points])[None])

@@ -1,0 +1,38 @@
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from dilo_backend.cli.shared import MESHES, ModelOption, Refine, check_output
+
+
+def classify(
+    examples: Annotated[Path, Argument(help=f"Meshes named after their deformation, to learn from. {MESHES}")],
+    meshes: Annotated[Path, Argument(help=f"What to label. {MESHES}")],
+    model: ModelOption = "body",
+    output: Annotated[Path | None, Option("--output", "-o", help="A .json file for the labels.")] = None,
+    refine: Refine = True,
+) -> None:
+    """Label the deformation of each mesh, by a linear classifier on its deformation code."""
+    check_output(output, examples, meshes, model, suffixes=(".json",))
+
+    from dilo_backend.analysis.classify import MAX_EXAMPLES, classes_of, label
+    from dilo_backend.analysis.codes import Coder
+    from dilo_backend.analysis.inputs import encode_path
+    from dilo_backend.data.results import write_json
+    from dilo_backend.model.storage import load_model
+
+    coder = Coder(load_model(model), refine)
+    asked = encode_path(coder, meshes)
+    known = encode_path(coder, examples, MAX_EXAMPLES)
+    labels = label(known, asked, str(examples))
+    rows = list(zip(asked.identities.tolist(), asked.names.tolist(), labels.tolist(), strict=True))
+    if output:
+        write_json(output, {"meshes": [dict(zip(("identity", "name", "label"), row, strict=True)) for row in rows]})
+        print(f"Wrote {len(rows)} labels to {output}")
+    else:
+        print(*(f"{identity}/{name}\t{found}" for identity, name, found in rows), sep="\n")
+    taught = set(classes_of(known.names)) - {""}
+    if right := [name == found for name, found in zip(classes_of(asked.names), labels, strict=True) if name in taught]:
+        print(f"Of the meshes named like an example, {sum(right)} of {len(right)} got that name", file=sys.stderr)

@@ -1,0 +1,26 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from dilo_backend.cli.shared import ModelOption, Refine, check_output
+
+
+def encode(
+    meshes: Annotated[Path, Argument(help="A mesh, a clip, a folder of them, or a data set.")],
+    output: Annotated[Path, Option("--output", "-o", help="The .npz to write the codes to.")],
+    model: ModelOption = "body",
+    refine: Refine = True,
+) -> None:
+    """Find the deformation code and the shape code of each mesh."""
+    check_output(output, meshes, model, suffixes=(".npz",))
+
+    from dilo_backend.analysis.codes import Coder
+    from dilo_backend.analysis.encoded import write_codes
+    from dilo_backend.analysis.inputs import encode_path
+    from dilo_backend.model.storage import load_model
+
+    coder = Coder(load_model(model), refine)
+    encoded = encode_path(coder, meshes)
+    write_codes(output, encoded, coder.model)
+    print(f"Wrote the codes of {len(encoded.names)} meshes to {output}")

@@ -1,0 +1,28 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from dilo_backend.cli.shared import MeshOutput, ModelOption, Seed, Vary, check_output
+
+
+def sample(
+    output: MeshOutput,
+    model: ModelOption = "body",
+    vary: Annotated[Vary, Option(help="Which code to draw.")] = Vary.BOTH,
+    like: Annotated[Path | None, Option(help="A mesh that gives the other code, the size and the place.")] = None,
+    count: Annotated[int, Option(min=1, help="How many meshes.")] = 8,
+    seed: Seed = 0,
+) -> None:
+    """Generate meshes from random codes."""
+    check_output(output, model, like)
+
+    from dilo_backend.analysis.codes import Coder, write_decoded
+    from dilo_backend.analysis.inputs import encode_one
+    from dilo_backend.analysis.vary import sampled, typical, varying
+    from dilo_backend.model.storage import load_model
+
+    loaded = load_model(model)
+    base = encode_one(Coder(loaded, refine=True), like) if like else typical(loaded)
+    write_decoded(output, loaded, varying(vary, sampled(loaded, base, count, seed), base))
+    print(f"Wrote {count} meshes to {output}")
