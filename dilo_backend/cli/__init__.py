@@ -4,7 +4,20 @@ import sys
 
 import typer
 
-from dilo_backend.cli import dataset, serve, train, transfer
+from dilo_backend.cli import (
+    classify,
+    dataset,
+    decode,
+    embed,
+    encode,
+    evaluate,
+    explain,
+    interpolate,
+    sample,
+    serve,
+    train,
+    transfer,
+)
 from dilo_backend.errors import DiloError
 
 app = typer.Typer(
@@ -15,6 +28,17 @@ app = typer.Typer(
 )
 for command in (transfer.transfer, serve.serve, dataset.dataset, train.train):
     app.command()(command)
+for analysis in (
+    evaluate.evaluate,
+    encode.encode,
+    decode.decode,
+    sample.sample,
+    interpolate.interpolate,
+    classify.classify,
+    explain.explain,
+    embed.embed,
+):
+    app.command(rich_help_panel="Analysis")(analysis)
 
 
 def main() -> None:
