@@ -1,0 +1,80 @@
+"""Make, train and evaluate what the tables need. Whatever a folder already holds is not done again."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from dilo_backend.analysis.codes import Coder
+from dilo_backend.analysis.evaluate import Benchmark
+from dilo_backend.data.groups import Groups
+from dilo_backend.data.published import PUBLISHED
+from dilo_backend.data.results import write_json
+from dilo_backend.data.split import split_groups
+from dilo_backend.data.stand_ins.generate import generate_stand_in
+from dilo_backend.model.storage import load_model
+from dilo_backend.training.job import train_to_file
+from dilo_backend.training.run import Run
+
+MINUTES = {"smpl-npt": 5.0, "smal": 4.0, "coma": 1.0}
+# The settings were chosen on the sets of seed 0, so the tables are made on others.
+DATA_SEED = 1
+DEFAULT, BASELINES = "default", "baselines"
+# Refining codes through the paper's generator is slow, so it is done for the transfers of one such model only.
+REFINED_METHODS = (DEFAULT, "paper")
+# bfloat16 makes these wide layers several times faster on a CPU that has it.
+PAPER = {"preset": "paper-cpu", "precision": "mixed"}
+METHODS: dict[str, dict[str, Any]] = {
+    DEFAULT: {},
+    "paper": PAPER,
+    "paper-no-latent-optimisation": PAPER | {"latent_optimisation": False},
+    "paper-no-adain": PAPER | {"size": {"adain": False}},
+}
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """One stand-in, and the minutes that each method trains on it."""
+
+    folder: Path
+    name: str
+    minutes: float
+    poses: int | None = None
+
+    @property
+    def label(self) -> str:
+        return f"{self.name}-{self.poses}" if self.poses else self.name
+
+    @property
+    def data(self) -> Path:
+        return self.folder / self.label
+
+    def model(self, method: str) -> Path:
+        return self.folder / f"{self.label}-{method}.safetensors"
+
+    def results(self, method: str) -> dict[str, Any]:
+        path = self.folder / f"{self.label}-{method}.json"
+        if not path.exists() or json.loads(path.read_text())["minutes"] != self.minutes:
+            write_json(path, {"minutes": self.minutes} | self._measure(method))
+        return json.loads(path.read_text())
+
+    def groups(self) -> Groups:
+        if not self.data.exists():
+            generate_stand_in(self.data, PUBLISHED[self.name], DATA_SEED, self.poses)
+        return Groups(self.data)
+
+    def _measure(self, method: str) -> dict[str, Any]:
+        groups = self.groups()
+        benchmark = Benchmark(groups, split_groups(groups))
+        if method == BASELINES:
+            return {"transfer": [asdict(score) for score in benchmark.baselines()]}
+        train_to_file(self.data, self.model(method), METHODS[method] | {"minutes": self.minutes}, resume=True)
+        history = json.loads(Run(self.model(method)).history.read_text())["epochs"]
+        model = load_model(self.model(method))
+        coders = [Coder(model, refine) for refine in (False, True) if method in REFINED_METHODS or not refine]
+        classified = coders if method == DEFAULT else coders[:1]
+        return {
+            "stages": list({epoch["stage"]: epoch for epoch in history}.values()),
+            "transfer": [asdict(score) for coder in coders for score in benchmark.transfers(coder)],
+            "disentanglement": [asdict(score) for coder in classified for score in benchmark.disentanglement(coder)],
+        }
