@@ -16,7 +16,8 @@ from dilo_backend.transfer.fit import code_jacobian
 
 STEPS, POINTS, SURVEYED_POSES = 24, 512, 8
 # Relative to a mesh's misfit. What the model cannot shape acts as noise, and must not be taken for a deformation.
-CAUTION = Caution(pose=1e-3, shape=1e-3)
+# With a looser hold on the shape, it takes up traces of the pose.
+CAUTION = Caution(pose=1e-3, shape=5e-3)
 # No fit is trusted beyond this mean squared distance, a millimetre on a person.
 LEAST_MISFIT = 5e-7
 # A step of one is Newton's, where the average Hessian holds.
