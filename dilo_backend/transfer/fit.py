@@ -15,6 +15,8 @@ DIFFERENCE = 0.02
 DAMPING = 2e-6
 # Outweighs any pull.
 HOLD = 1e3
+# The paper's generator is far from linear, and full steps would overshoot.
+PAPER_DAMPING = 1e-4
 # Known correspondences leave one doubt: whether a bent back is pose or build. It is far more often pose.
 ORDERED_CAUTION = Caution(pose=1.5e-8, shape=1.5e-6)
 
@@ -122,8 +124,8 @@ def improve(model: Model, fits: Fits, pull: Pull, caution: Caution, hold_shape: 
         descent = pull.force[index] - (stiffness @ (arms + fits.shift[index])[..., None])[..., 0]
         descent = jacobian.flatten(1) @ descent.flatten()
         hessian[:code_size, :code_size] += precision[index]
-        hessian.diagonal().add_(DAMPING)
         hessian.diagonal()[model.size.deformation_size : code_size] += HOLD * hold_shape
+        hessian.diagonal().add_(PAPER_DAMPING if model.size.paper_networks else DAMPING)
         descent[:code_size] -= precision[index] @ (codes - mean[index])
         steps.append(torch.linalg.solve(hessian, descent))
     deformation, shape, turn, growth, shift = torch.stack(steps).split(
