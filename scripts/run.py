@@ -18,6 +18,9 @@ PINS = ROOT / "constraints.txt"
 BLENDER_PYTHONS = ("3.11", "3.13")
 # What the bpy module links against, and a Debian or Ubuntu server lacks.
 SYSTEM_LIBRARIES = "libx11-6 libxrender1 libxfixes3 libxi6 libxext6 libxkbcommon0 libsm6 libice6 libgl1"
+# Files of tests side by side, each on one thread, use the cores far better than one test on all of them.
+TESTS = ["-m", "pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile"]
+ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
 def blender_libraries(python_version: str) -> Path:
@@ -57,7 +60,7 @@ def install_system_libraries() -> None:
 
 
 def main() -> int:
-    jobs = {"setup": ["-m", "dilo_backend", "--help"], "demo": ["-m", "scripts.demo"], "test": ["-m", "pytest"]}
+    jobs = {"setup": ["-m", "dilo_backend", "--help"], "demo": ["-m", "scripts.demo"], "test": TESTS}
     if len(sys.argv) < 2 or sys.argv[1] not in jobs:
         sys.exit(__doc__)
     try:
@@ -65,7 +68,8 @@ def main() -> int:
         install_system_libraries()
     except subprocess.CalledProcessError as problem:
         sys.exit(f"error: set-up failed. {problem}")
-    return subprocess.run([PYTHON, *jobs[sys.argv[1]], *sys.argv[2:]], cwd=ROOT).returncode
+    environment = os.environ | (ONE_THREAD if sys.argv[1] == "test" else {})
+    return subprocess.run([PYTHON, *jobs[sys.argv[1]], *sys.argv[2:]], cwd=ROOT, env=environment).returncode
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from dilo_backend.geometry.fields import ramp
+from dilo_backend.geometry.fields import lengths, ramp
 from dilo_backend.geometry.rotations import nearest_rotation, patch_rotations
 from dilo_backend.geometry.surface import point_normals
 from dilo_backend.geometry.winding import rewound
@@ -28,14 +28,17 @@ class Detail:
         weights = _weights(target)
         blend = (weights @ turns.reshape(count, 9)).reshape(-1, 3, 3)
         self.turns = nearest_rotation(torch.from_numpy(blend)).numpy()
-        self.match: Correspondence | None = None
-        if giver.mesh.topology == taker.mesh.topology:
-            return
-
         own, other = (each.points[:count].cpu().numpy() for each in (target, source))
         places = weights @ (other - np.einsum("nij,nj->ni", turns, own)) + np.einsum(
             "vij,vj->vi", blend, taker.clusters.vertices
         )
+        self.match: Correspondence | None = None
+        if giver.mesh.topology == taker.mesh.topology:
+            # Two triangle soups can have equal faces and nothing else in common.
+            twins = giver.normalised(giver.mesh.vertices[taker.clusters.first])
+            if np.median(lengths(twins - places)) < MATCHED:
+                return
+
         kin = KINSHIP * template.vertices[:count]
         keys = np.hstack([places, np.einsum("vij,vj->vi", self.turns, _normals(target)), weights @ kin])
         lookup = Lookup(

@@ -43,7 +43,13 @@ EYES = Kind.LEFT_EYE, Kind.RIGHT_EYE
 
 
 def is_face_model(model: Model) -> bool:
-    return {NEUTRAL, *BLINKS, *GLANCES, JAW_OPEN} <= set(model.named_poses)
+    """Whether it has the expressions that the anatomy is read from, and loose eyeballs, teeth and a tongue."""
+    return {NEUTRAL, *BLINKS, *GLANCES, JAW_OPEN} <= set(model.named_poses) and _pieces(model).max() >= 5
+
+
+def _pieces(model: Model) -> np.ndarray:
+    edges = model.template.edges
+    return connected_components(adjacency(edges, np.ones(len(edges)), len(model.template.vertices)), directed=False)[1]
 
 
 @dataclass(frozen=True)
@@ -70,8 +76,7 @@ class Anatomy:
         self.neutral_code = model.tensor([model.named_poses[NEUTRAL]])
         decoded = model.generator(model.tensor(list(model.named_poses.values())), model.shape_mean).cpu().numpy()
         poses = dict(zip(model.named_poses, decoded, strict=True))
-        neutral, edges = poses.pop(NEUTRAL), model.template.edges
-        pieces = connected_components(adjacency(edges, np.ones(len(edges)), len(neutral)), directed=False)[1]
+        neutral, pieces = poses.pop(NEUTRAL), _pieces(model)
         self.kinds = np.where(pieces == np.bincount(pieces).argmax(), Kind.SKIN, Kind.MOUTH)
         for kind, name in zip(EYES, GLANCES, strict=True):
             loose_motion = lengths(poses[name] - neutral) * (self.kinds != Kind.SKIN)
@@ -102,9 +107,8 @@ class Anatomy:
         self.lids = [self._opening(each, touching=False) for each in lids]
         below_nose = self.vertices[:, 2] < self.vertices[self.kinds == Kind.MOUTH, 2].max() + PALATE
         self.mouth = ~self.visible & below_nose
-        self.steadiness = (self.visible & (self.vertices[:, 2] > self.vertices[lips[0], 2].max())) / (
-            STEADY + motion
-        ) ** 2
+        above_mouth = self.vertices[:, 2] > self.vertices[lips[0], 2].max()
+        self.steadiness = (self.visible & above_mouth) / (STEADY + motion) ** 2
 
     def expressions(self) -> Clip:
         """The average head with a shape key for each action."""

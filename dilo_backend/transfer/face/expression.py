@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import sparse
 
-from dilo_backend.geometry.fields import mixed, ramp
+from dilo_backend.geometry.fields import lengths, mixed, ramp
 from dilo_backend.geometry.rigid import Rigid
 from dilo_backend.transfer.correspond import Correspondence, Lookup
 from dilo_backend.transfer.face.anatomy import EYES, JAW, LID, TONGUE, Kind
@@ -57,10 +57,8 @@ class Expression:
         source_jaw, jaw = self.jaw(source_moves)
         moves[:, self.jawed] += self.on_jaw[self.jawed, None] * jaw.moves(target.vertices[self.jawed])
         if self.to_tongue:
-            beyond_jaw = np.zeros_like(source_moves)
-            beyond_jaw[:, source.tongue] = source_moves[:, source.tongue] - source_jaw.moves(
-                source.vertices[source.tongue]
-            )
+            beyond_jaw, tongue = np.zeros_like(source_moves), source.tongue
+            beyond_jaw[:, tongue] = source_moves[:, tongue] - source_jaw.moves(source.vertices[tongue])
             moves += ramp(target.traits[:, TONGUE, None], 0.5, 1) * self.to_tongue(beyond_jaw)
         for contact in self.contacts:
             contact.correct(source_moves, moves)
@@ -82,7 +80,9 @@ def _counterparts(
     giver, taker = source.face, target.face
     if giver.mesh.topology == taker.mesh.topology:
         own = giver.welded_numbers()[taker.kept[taker.clusters.first]]
-        return lambda moves: moves[:, own] * (chosen & (own >= 0))[:, None], np.zeros(len(own))
+        # Two triangle soups can have equal faces and nothing else in common.
+        if np.median(lengths(source.places[own] - target.places)) < MATCHED:
+            return lambda moves: moves[:, own] * (chosen & (own >= 0))[:, None], np.zeros(len(own))
     pins = np.stack([each.welded_numbers()[each.mesh.landmarks] for each in (giver, taker)], 1)
     lookup, blur = Lookup(source.keys, source.faces_of(kind)), LID_BLUR * ramp(target.traits[:, LID], 0, 0.3)
     found = Correspondence(lookup, taker.clusters, target.keys, chosen, pins[(pins >= 0).all(1)], blur)
@@ -93,9 +93,9 @@ def _roots(head: Chart) -> sparse.csr_array:
     """Reads the skin where each vertex of what the head wears grows from it."""
     clusters, skin = head.face.clusters, Lookup(head.vertices, head.faces_of(Kind.SKIN))
     worn = clusters.means @ head.having(Kind.WORN) > 0.5
-    gaps, closest = np.zeros(clusters.count), np.full(clusters.pieces.max() + 1, np.inf)
+    gaps, least = np.zeros(clusters.count), np.full(clusters.pieces.max() + 1, np.inf)
     gaps[worn] = skin(clusters.centres[worn], candidates=1).gaps
-    np.minimum.at(closest, clusters.pieces, gaps)
-    masses = clusters.areas / (1 + (gaps - closest[clusters.pieces]) / ROOT) ** 6
+    np.minimum.at(least, clusters.pieces, gaps)
+    masses = clusters.areas / (1 + (gaps - least[clusters.pieces]) / ROOT) ** 6
     roots = clusters.interpolation @ clusters.spread(masses[:, None] * clusters.centres, masses, clusters.cell / 2)
     return skin(roots[head.having(Kind.WORN)]).matrix

@@ -11,6 +11,7 @@ from dilo_backend.transfer.face.register import Face
 from dilo_backend.transfer.face.skull import PIVOT, Skull
 from dilo_backend.transfer.result import Motion, Report
 
+# Heads whose vertices lie within this of each other are one and the same.
 SAME = 0.1
 
 
