@@ -17,7 +17,7 @@ from dilo_backend.training.job import train_to_file
 from dilo_backend.training.run import Run
 
 MINUTES = {"smpl-npt": 5.0, "smal": 4.0, "coma": 1.0}
-# The settings were chosen on the sets of seed 0, so the tables are made on others.
+# Most settings were chosen on the sets of seed 0, so the tables are made on others.
 DATA_SEED = 1
 DEFAULT, BASELINES = "default", "baselines"
 # Refining codes through the paper's generator is slow, so it is done for the transfers of one such model only.

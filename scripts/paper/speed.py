@@ -21,7 +21,7 @@ from dilo_backend.training.warm_start import cold_start, warm_start
 from scripts.paper.runs import Experiment
 from scripts.paper.tables import markdown
 
-SECONDS = 20
+SECONDS = 10
 DEFAULT = PRESETS["body"]
 WHOLE = replace(DEFAULT, size=replace(DEFAULT.size, vertices=ALL_VERTICES), loss_points=ALL_VERTICES)
 SETTINGS = {
