@@ -48,7 +48,7 @@ def main() -> None:
     timed = {name: epoch_seconds(groups, config, SECONDS) for name, config in SETTINGS.items()}
     fastest = timed["Default"][0]
     rows = ([name, f"{epoch:.1f}", f"{epoch / fastest:.0f}", str(batches)] for name, (epoch, batches) in timed.items())
-    print(f"On {torch.get_num_threads()} threads\n")
+    print(f"On {torch.get_num_threads()} thread(s)\n")
     print(markdown(["Setting", "Seconds an epoch", "Times the default", "Batches timed"], rows))
 
 

@@ -47,11 +47,11 @@ def test_the_paper_preset_lowers_its_exact_loss_on_every_vertex(tmp_path):
 def test_trained_on_a_cpu_its_model_works_in_a_transfer(tmp_path):
     """Networks this large learn their own training set in a few seconds, and no more than that."""
     data, output = write_worms(tmp_path / "data", identities=4, poses=6, shared=True), tmp_path / "paper.safetensors"
-    settings = {"preset": "paper-cpu", "epochs": 45, "encoder_epochs": 40, "generator_rate": 2e-4, "up": "z"}
+    settings = {"preset": "paper-cpu", "epochs": 50, "encoder_epochs": 50, "generator_rate": 2e-4, "up": "z"}
     # A thin worm's distances hardly tell which way it bends, so these few steps need the position term.
     train_to_file(data, output, settings | {"plain_loss": False, "size": {"vertices": 160, "encoder_points": 64}})
     source, truth = (Groups(data).read(index).vertices for index in (0, 1))
     result = transfer(Clip(source[1:], FACES), Mesh(truth[0], FACES), output)
-    assert pose_error(result.vertices, truth[1:]) < 0.5 * pose_error(source[1:], truth[1:])
+    assert pose_error(result.vertices, truth[1:]) < min(pose_error(each, truth[1:]) for each in (source[1:], truth[:1]))
     fits = Coder(model := load_model(output), refine=True)(model.tensor(truth[:, model.template.indices]))
-    assert pose_error(decode(model, fits).numpy(), truth) < 0.5 * pose_error(source, truth)
+    assert pose_error(decode(model, fits).numpy(), truth) < 0.25 * pose_error(source, truth)
