@@ -27,8 +27,8 @@ class Team:
         return values.tensor_split(self.size)[self.rank]
 
     def wrapped(self, module: nn.Module) -> nn.Module:
-        """The module, with its gradients averaged over the team. Of the buffers, only the leader's are ever saved."""
-        return DistributedDataParallel(module, broadcast_buffers=False) if self.size > 1 else module
+        """The module, with its gradients averaged over the team."""
+        return DistributedDataParallel(module) if self.size > 1 else module
 
     def averaged(self, values: Tensor) -> Tensor:
         if self.size > 1:
