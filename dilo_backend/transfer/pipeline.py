@@ -78,9 +78,13 @@ class Transfer:
         return motion
 
 
-def _animating(routes: Routes, survey: Clip, target: Mesh, recall: Recall) -> BodyTransfer | FaceTransfer:
+def _animating(routes: Routes, survey: Clip, target: Mesh, recall: Recall) -> BodyTransfer | FaceTransfer | KeyTransfer:
     """As faces if either mesh is a head, or nothing but the head moves; else as bodies."""
     rest, only_faces = neutral(survey), routes.only_faces
+    if routes.limbless:
+        if survey.rest is None and len(survey.vertices) == 1:
+            raise InputError(f"{survey.name} is a single pose; give its neutral face too, as 'rest'")
+        return KeyTransfer(routes, replace(survey, rest=rest.vertices), target, recall)
 
     def as_faces(thorough: bool) -> FaceTransfer | None:
         if not (faces := find_pair(routes, rest, target, recall, thorough)):

@@ -9,6 +9,7 @@ from typing import Protocol, TypeVar
 from dilo_backend.data.mesh import Mesh
 from dilo_backend.errors import FitError, InputError
 from dilo_backend.model.dilo import Model
+from dilo_backend.model.generator import BlendGenerator
 from dilo_backend.model.storage import load_model, shipped_models
 from dilo_backend.transfer.face.anatomy import is_face_model
 from dilo_backend.transfer.prepare import prepare
@@ -55,6 +56,11 @@ class Routes:
     @property
     def only_faces(self) -> bool:
         return not (self.models or self.stand_in)
+
+    @property
+    def limbless(self) -> bool:
+        """Whether the one model to use is of something whose skin slides, and that has no feet to stand on."""
+        return not self.stand_in and any(isinstance(model.generator, BlendGenerator) for model in self.models)
 
 
 @dataclass(frozen=True)

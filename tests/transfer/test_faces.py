@@ -12,10 +12,12 @@ from scipy.spatial.transform import Rotation
 from dilo_backend.data.bodies.shapes import load_anny
 from dilo_backend.data.keys import KeySet
 from dilo_backend.data.mesh import Clip, Mesh
-from dilo_backend.errors import FitError
+from dilo_backend.errors import FitError, InputError
 from dilo_backend.geometry.fields import closest, lengths, ramp
 from dilo_backend.geometry.rigid import Rigid
+from dilo_backend.model.storage import load_model
 from dilo_backend.transfer.key_sets import add_expressions
+from dilo_backend.transfer.pipeline import transfer
 from scripts.benchmark.heads import Person, person
 
 pytestmark = pytest.mark.anny
@@ -197,6 +199,15 @@ def test_a_head_onto_something_without_a_face_is_an_error(moved, giver):
     egg = trimesh.creation.icosphere(3).apply_scale((0.8, 1, 1.2))
     with pytest.raises(FitError, match="No face was found on egg"):
         moved(giver.clip(NAMES), Mesh(egg.vertices, egg.faces, "egg"))
+
+
+def test_a_face_model_without_named_expressions_carries_the_skin_s_moves(giver):
+    model, other = load_model("face"), person(1)
+    model.named_poses = {}
+    result = transfer(giver.clip(["jawOpen"]), other.mesh, model)
+    assert other.error("jawOpen", result.vertices[0]) < 0.35
+    with pytest.raises(InputError, match="source is a single pose"):
+        transfer(replace(giver.clip(["jawOpen"]), rest=None), other.mesh, model)
 
 
 def test_add_expressions_gives_the_52_arkit_names(added, taker):
