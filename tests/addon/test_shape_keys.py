@@ -65,6 +65,17 @@ def test_a_driven_animated_set_plays_on_two_targets_and_survives_gltf(source, ta
         np.testing.assert_allclose(values(bpy.data.objects[name], FRAMES[3:]), played[3:, :4], atol=1e-3)
 
 
+def test_strips_that_adjoin_or_start_before_zero_keep_their_places(source, target):
+    strips = source.data.shape_keys.animation_data.nla_tracks[0].strips
+    strips.new("Early", -12, strips[0].action).use_reverse = True
+    late = strips.new("Late", 25, strips["Kiss"].action)
+    late.action_frame_end, late.blend_in, late.use_animated_influence = 5, 2, True
+    for frame, late.influence in ((25, 0.2), (29, 0.9)):
+        late.keyframe_insert("influence", frame=frame)
+    bpy.ops.dilo.copy_keys()
+    np.testing.assert_allclose(*(values(each, range(-13, 32)) for each in (target, source)), atol=1e-6)
+
+
 def test_drivers_read_the_target_s_own_keys_and_rig(source, target):
     add_rig(target).pose.bones["Jaw"].location.x = 0.25
     bpy.ops.dilo.copy_keys()

@@ -60,9 +60,10 @@ def find_pair(
         if face is None:
             from_head = faces and faces[0].is_head and len(mesh.landmarks) < VOUCHING_LANDMARKS
             if needed and (from_head or routes.only_faces):
+                advice = "" if routes.only_faces else "; for other heads give landmarks, or choose the model 'none'"
                 raise FitError(
                     f"No face was found on {mesh.name}. It needs modelled eyelids, nose and lips, in a neutral "
-                    "expression; for other heads give landmarks, or choose the model 'none'"
+                    f"expression{advice}"
                 )
             return None
         faces.append(replace(face, mesh=mesh))
