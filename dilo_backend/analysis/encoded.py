@@ -3,11 +3,11 @@
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
-from zipfile import BadZipFile, ZipFile, is_zipfile
+from zipfile import ZipFile, is_zipfile
 
 import numpy as np
 
-from dilo_backend.data.npz import FORMAT_VERSION, write_npz
+from dilo_backend.data.npz import read_arrays, write_npz
 from dilo_backend.errors import InputError
 from dilo_backend.model.dilo import Model
 from dilo_backend.transfer.fit import Fits
@@ -36,13 +36,7 @@ def holds_codes(path: Path) -> bool:
 
 def read_codes(path: Path, model: Model) -> Encoded:
     """A file that users make needs only `deformation` and `shape`, and one row of either serves all of the other."""
-    try:
-        with np.load(path) as file:
-            arrays = dict(file)
-    except (BadZipFile, ValueError, EOFError) as problem:
-        raise InputError(f"{path} is not a readable .npz archive: {problem}") from problem
-    if arrays.get("format_version", FORMAT_VERSION) > FORMAT_VERSION:
-        raise InputError(f"{path} was written by a newer release of DiLO; upgrade to read it")
+    arrays = read_arrays(path)
     if arrays.get("model", _fingerprint(model)) != _fingerprint(model):
         raise InputError(f"{path} holds the codes of another model than '{model.name}'; name that one with --model")
     arrays = {"rotation": np.eye(3), "scale": np.ones(1), "shift": np.zeros(3)} | arrays

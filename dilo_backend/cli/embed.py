@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from dilo_backend.cli.shared import MESHES, ModelOption, Refine, Seed, check_output
+from dilo_backend.cli.options import MESHES, ModelOption, Refine, Seed, check_output
 
 
 class Colour(StrEnum):

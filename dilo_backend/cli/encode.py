@@ -3,7 +3,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from dilo_backend.cli.shared import ModelOption, Refine, check_output
+from dilo_backend.cli.options import ModelOption, Refine, check_output
 
 
 def encode(

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from dilo_backend.cli.shared import ModelOption, check_output
+from dilo_backend.cli.options import ModelOption, check_output
 
 
 def evaluate(

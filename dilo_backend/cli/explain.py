@@ -3,7 +3,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from dilo_backend.cli.shared import ModelOption, Seed
+from dilo_backend.cli.options import ModelOption, Seed
 
 
 def explain(

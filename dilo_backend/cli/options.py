@@ -1,5 +1,6 @@
-"""The options that the commands for transfers share."""
+"""Options and checks that commands share."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -12,8 +13,40 @@ ModelChoice = Annotated[
 ]
 Strength = Annotated[float, Option(help="A factor on the deformation.")]
 Softness = Annotated[float, Option(min=0, max=1, help="How far a 'mask' array fades in from its edge.")]
+MESHES = "A mesh, a clip, a folder of them, a data set, or codes from 'dilo encode'."
+ModelOption = Annotated[str, Option(help="A model file, or a shipped model's name.")]
+MeshOutput = Annotated[Path, Option("--output", "-o", help="An .npz, or a new folder for one OBJ per mesh.")]
+Refine = Annotated[bool, Option(help="Optimise the encoders' codes until they fit the mesh, as a transfer does.")]
+Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="The same seed gives the same result.")]
 
 
 def check_not_input(output: Path, inputs: list[Path]) -> None:
     if output.resolve() in [each.resolve() for each in inputs]:
         raise InputError(f"{output} is one of the inputs; choose another output")
+
+
+class Vary(StrEnum):
+    DEFORMATION = "deformation"
+    SHAPE = "shape"
+    BOTH = "both"
+
+
+def check_output(output: Path | None, *inputs: str | Path | None, suffixes: tuple[str, ...] = ()) -> None:
+    """Refuse, before any work, an output that cannot be written or would change an input.
+
+    Without `suffixes` it is meshes: an .npz or a new folder.
+    """
+    from dilo_backend.data.files import check_destination
+
+    if output is None:
+        return
+    place, sources = output.resolve(), [Path(each).resolve() for each in inputs if each]
+    check_not_input(output, sources)
+    if (not suffixes or ".npz" in suffixes) and any(place.is_relative_to(source) for source in sources):
+        raise InputError(f"{output} would lie among the meshes that are read; choose another output")
+    if suffixes and output.suffix.lower() not in suffixes:
+        raise InputError(f"{output} must end in {' or '.join(suffixes)}")
+    if output.suffix.lower() in (*suffixes, ".npz") and output.is_dir():
+        raise InputError(f"{output} is a folder; choose another output")
+    if not suffixes:
+        check_destination(output)

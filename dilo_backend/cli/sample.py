@@ -3,7 +3,7 @@ from typing import Annotated
 
 from typer import Option
 
-from dilo_backend.cli.shared import MeshOutput, ModelOption, Seed, Vary, check_output
+from dilo_backend.cli.options import MeshOutput, ModelOption, Seed, Vary, check_output
 
 
 def sample(

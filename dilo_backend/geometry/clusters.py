@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import splu
 
-from dilo_backend.geometry.graph import adjacency, edge_lengths, laplacian, unique_edges, unique_pairs
+from dilo_backend.geometry.graph import adjacency, edge_lengths, joined_pieces, laplacian, unique_edges, unique_pairs
 from dilo_backend.geometry.surface import vertex_areas
 
 # As a share of a cluster's size: rounding errors, and nothing that an artist meant.
@@ -84,4 +84,4 @@ def _clusters(vertices: np.ndarray, edges: np.ndarray, sizes: np.ndarray) -> np.
     """Label vertices that share a grid cell and are joined inside it. Surfaces that merely touch stay apart."""
     cells, (one, other) = _cells(vertices, sizes), edges.T
     inner = edges[(cells[one] == cells[other]) & (sizes[one, 0] == sizes[other, 0])]
-    return connected_components(adjacency(inner, np.ones(len(inner)), len(vertices)), directed=False)[1]
+    return joined_pieces(inner, len(vertices))

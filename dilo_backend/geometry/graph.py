@@ -2,7 +2,7 @@
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import dijkstra
+from scipy.sparse.csgraph import connected_components, dijkstra
 
 
 def unique_edges(faces: np.ndarray) -> np.ndarray:
@@ -21,6 +21,11 @@ def adjacency(edges: np.ndarray, values: np.ndarray, count: int) -> sparse.csr_a
     """The symmetric matrix (count, count) that holds each edge's value."""
     half = sparse.csr_array((values, (edges[:, 0], edges[:, 1])), shape=(count, count))
     return sparse.csr_array(half + half.T)
+
+
+def joined_pieces(edges: np.ndarray, count: int) -> np.ndarray:
+    """A number for each of `count` vertices, which is the same for those that edges join."""
+    return connected_components(adjacency(edges, np.ones(len(edges)), count), directed=False)[1]
 
 
 def laplacian(edges: np.ndarray, values: np.ndarray, count: int) -> sparse.csr_array:

@@ -41,6 +41,10 @@ class Rigid:
     def is_moving(self) -> bool:
         return bool((self.matrices != np.eye(4)).any())
 
+    @property
+    def inverse(self) -> "Rigid":
+        return Rigid(np.linalg.inv(self.matrices))
+
     def undoing(self, base: "Rigid") -> "Rigid":
         """This motion as seen from something that moves by `base`."""
         return Rigid(np.linalg.solve(base.matrices, self.matrices))

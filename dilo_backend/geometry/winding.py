@@ -1,9 +1,8 @@
 """Wind a mesh's triangles consistently, hidden ones too."""
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
 
-from dilo_backend.geometry.graph import adjacency
+from dilo_backend.geometry.graph import joined_pieces
 from dilo_backend.geometry.surface import face_areas
 
 # A sheet is judged by the votes when they number this share of the most that any sheet has.
@@ -26,7 +25,7 @@ def rewound(vertices: np.ndarray, faces: np.ndarray, votes: np.ndarray) -> np.nd
     # Each face is here twice, as it is and turned; two that run the same way along their edge disagree.
     links = np.stack([one // 3, other // 3 + count * (starts[one] == starts[other])], 1)
     links = np.concatenate([links, (links + count) % (2 * count)])
-    sides = connected_components(adjacency(links, np.ones(len(links)), 2 * count), directed=False)[1].reshape(2, -1)
+    sides = joined_pieces(links, 2 * count).reshape(2, -1)
     sheets, signs = sides.min(0), np.where(sides[0] > sides[1], -1, 1)
     seen, heard = np.bincount(sheets, signs * votes), np.bincount(sheets, np.abs(votes))
     usual = np.bincount(sheets, signs * face_areas(vertices, faces)) * (1 if votes.sum() >= 0 else -1)

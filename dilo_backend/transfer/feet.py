@@ -2,11 +2,10 @@
 
 import numpy as np
 import torch
-from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from dilo_backend.geometry.graph import adjacency, laplacian
+from dilo_backend.geometry.graph import joined_pieces, laplacian
 from dilo_backend.model.template import Template
 from dilo_backend.transfer.frames import Body, Frames
 
@@ -73,7 +72,7 @@ class Feet:
 def _feet(template: Template, low: np.ndarray) -> np.ndarray:
     """Marks each foot's nodes (F, N). What has a single lowest part, such as a fish or a snake, has no feet."""
     links = template.links[low[template.links].all(1)]
-    pieces = connected_components(adjacency(links, np.ones(len(links)), len(low)), directed=False)[1]
+    pieces = joined_pieces(links, len(low))
     feet = pieces == np.unique(pieces[low])[:, None]
     return feet if len(feet) > 1 else feet[:0]
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from scipy.spatial import KDTree
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from dilo_backend.geometry.fields import closest
 from dilo_backend.model.template import Template
 from dilo_backend.transfer.fit import Pull
 from dilo_backend.transfer.prepare import Surface
@@ -87,4 +87,4 @@ def match(vertices: Tensor, samples: Tensor) -> Matches:
 
 def nearest(queries: Tensor, among: Tensor) -> np.ndarray:
     """Each query's nearest neighbour, for sets too large for a matrix of distances."""
-    return np.asarray(KDTree(among.cpu().numpy()).query(queries.cpu().numpy(), workers=-1)[1])
+    return closest(queries.cpu().numpy(), among.cpu().numpy())[1]

@@ -5,13 +5,12 @@ from functools import cache
 
 import numpy as np
 import trimesh
-from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from dilo_backend.data.heads.head import Heads
 from dilo_backend.data.mesh import Clip, Mesh
 from dilo_backend.geometry.fields import lengths
-from dilo_backend.geometry.graph import adjacency, unique_edges
+from dilo_backend.geometry.graph import joined_pieces, unique_edges
 from dilo_backend.geometry.surface import closest_weights, vertex_areas
 
 # The shipped model's training set has seed 0.
@@ -36,7 +35,7 @@ class Person:
     @property
     def pieces(self) -> np.ndarray:
         edges = unique_edges(self.faces)
-        return connected_components(adjacency(edges, np.ones(len(edges)), len(self.vertices)), directed=False)[1]
+        return joined_pieces(edges, len(self.vertices))
 
     @property
     def skin(self) -> np.ndarray:

@@ -6,12 +6,11 @@ from functools import lru_cache
 
 import numpy as np
 from scipy.interpolate import make_interp_spline
-from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from dilo_backend.data.mesh import NEUTRAL, Clip, Mesh
 from dilo_backend.geometry.fields import closest, lengths
-from dilo_backend.geometry.graph import adjacency
+from dilo_backend.geometry.graph import joined_pieces
 from dilo_backend.geometry.surface import point_normals, vertex_areas
 from dilo_backend.model.dilo import Model
 from dilo_backend.transfer.prepare import prepare
@@ -49,7 +48,7 @@ def is_face_model(model: Model) -> bool:
 
 def _pieces(model: Model) -> np.ndarray:
     edges = model.template.edges
-    return connected_components(adjacency(edges, np.ones(len(edges)), len(model.template.vertices)), directed=False)[1]
+    return joined_pieces(edges, len(model.template.vertices))
 
 
 @dataclass(frozen=True)

@@ -79,7 +79,7 @@ def _counterparts(
     """What reads moves of the source's pieces of one kind at the target's chosen vertices, and the gaps (W,)."""
     giver, taker = source.face, target.face
     if giver.mesh.topology == taker.mesh.topology:
-        own = giver.welded_numbers()[taker.kept[taker.clusters.first]]
+        own = giver.welded_numbers()[taker.firsts]
         # Two triangle soups can have equal faces and nothing else in common.
         if np.median(lengths(source.places[own] - target.places)) < MATCHED:
             return lambda moves: moves[:, own] * (chosen & (own >= 0))[:, None], np.zeros(len(own))

@@ -54,12 +54,17 @@ class Face:
     misfit: float
     is_head: bool
 
+    @property
+    def firsts(self) -> np.ndarray:
+        """One of the mesh's vertices for each welded one."""
+        return self.kept[self.clusters.first]
+
     def to_face(self, vertices: np.ndarray) -> np.ndarray:
         return (vertices - self.origin) @ self.linear
 
     def welded(self, values: np.ndarray) -> np.ndarray:
         """From values (T, V, 3) at the mesh's vertices, those at the welded ones."""
-        return values[:, self.kept[self.clusters.first]]
+        return values[:, self.firsts]
 
     def welded_numbers(self) -> np.ndarray:
         """The welded vertex for each of the mesh's, or -1 away from the head."""

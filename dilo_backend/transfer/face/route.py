@@ -32,7 +32,7 @@ def neutral(survey: Clip) -> Mesh:
         return poses[0]
     first = survey.vertices[0]
     rigid = Rigid.fitted(first, survey.vertices - first, poses[0].used.astype(float))
-    aligned = survey.vertices + Rigid.still(len(poses)).undoing(rigid).moves(survey.vertices)
+    aligned = survey.vertices + rigid.inverse.moves(survey.vertices)
     return poses[int(lengths(aligned - np.median(aligned, axis=0)).mean(1).argmin())]
 
 

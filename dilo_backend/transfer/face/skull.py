@@ -44,7 +44,7 @@ class Skull:
             anatomy.steadiness[nearest] * vertex_areas(head.vertices, face.faces)[skin] * ramp(gaps, 30, 10) + 1e-12
         )
         picks = np.searchsorted(np.cumsum(weights), (np.arange(WATCHED) + 0.5) / WATCHED * weights.sum())
-        self.steady = face.kept[face.clusters.first[skin[picks]]]
+        self.steady = face.firsts[skin[picks]]
         shoulders = np.flatnonzero((self.carried == 0) & (away < SHOULDERS) & face.mesh.used)
         self.shoulders = (
             shoulders[:: len(shoulders) // WATCHED + 1] if len(shoulders) >= MIN_SHOULDER_VERTICES else None
@@ -60,17 +60,16 @@ class Skull:
 
     def expression(self, frames: np.ndarray, base: Rigid, nod: Rigid) -> np.ndarray:
         """The welded vertices' moves (T, W, 3) that neither `base`, nor the skull's `nod` on it, accounts for."""
-        face = self.face
-        own = face.kept[face.clusters.first]
+        own = self.face.firsts
         moves = self._moves(frames, own)
-        moves += Rigid.still(len(frames)).undoing(base).moves(self.places[own] + moves)
+        moves += base.inverse.moves(self.places[own] + moves)
         moves = (moves - self.carried[own, None] * nod.moves(self.places[own])) @ nod.turns.astype(np.float32)
         return moves * (lengths(moves) > ROUNDING)[..., None]
 
     def offsets(self, expression: np.ndarray, turned: Rigid, nod: Rigid | None = None) -> np.ndarray:
         """The mesh's own offsets (T, V, 3) for an expression on a skull that is `turned`, and for its `nod`."""
         outwards = np.linalg.inv(self.face.linear)
-        own = self.face.kept[self.face.clusters.first]
+        own = self.face.firsts
         moves = expression * self.covered[own, None] * (lengths(expression) > ROUNDING)[..., None]
         offsets = self.face.unwelded(moves @ (turned.turns.swapaxes(1, 2) @ outwards).astype(np.float32))
         if nod and nod.is_moving:
