@@ -6,7 +6,8 @@ from typing import Any
 import bpy
 
 from ..errors import TransferError
-from .compat import export_selected_glb, import_file, play_action
+from .compat import play_action
+from .formats import export_selected_glb, import_file
 from .objects import current_scene
 from .source import animated_blocks
 

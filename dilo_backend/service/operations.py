@@ -23,6 +23,10 @@ class Operations:
     def __init__(self, models: dict[str, Model]) -> None:
         self._models = models
         self._memory = Memory()
+        # The requests that need no job, by their `op`.
+        self.single: dict[str, Callable[[Message], Message]] = {
+            each.__name__: each for each in (self.encode, self.decode, self.expressions)
+        }
 
     def hello(self) -> Message:
         return {"release": version("dilo-blender"), "device": str(best_device())}

@@ -88,12 +88,8 @@ class Server:
                 return self._operations.hello()
             case "models":
                 return self._operations.models()
-            case "encode":
-                return lambda _: self._operations.encode(request)
-            case "decode":
-                return lambda _: self._operations.decode(request)
-            case "expressions":
-                return lambda _: self._operations.expressions(request)
+            case str(op) if op in self._operations.single:
+                return lambda _: self._operations.single[op](request)
             case "bind":
                 job = self._jobs[client, number] = Job()
                 if len(self._jobs) > MAX_JOBS:
