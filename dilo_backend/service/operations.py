@@ -1,6 +1,6 @@
 """What each request does. docs/protocol.md lists their fields."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import asdict
 from importlib.metadata import version
 from numbers import Real
@@ -16,7 +16,7 @@ from dilo_backend.model.dilo import Model, best_device
 from dilo_backend.model.storage import DEFAULT_MODEL
 from dilo_backend.transfer.memory import Memory
 from dilo_backend.transfer.pipeline import Options, Transfer, expressions
-from dilo_backend.transfer.route import AUTO, Found, loaded_model, register_poses, routes_for
+from dilo_backend.transfer.route import AUTO, loaded_model, register_poses, routes_for
 
 
 class Operations:
@@ -58,10 +58,6 @@ class Operations:
         return {"rest": head.rest, "vertices": head.vertices, "faces": head.faces, "names": list(head.names)}
 
     def bind(self, request: Message, report: Callable[[str], None]) -> Transfer:
-        def recall(register: Callable[..., Found], model: Model, poses: list[Mesh], *more: Hashable) -> Found:
-            report(f"Fitting {poses[0].name}")
-            return self._memory(register, model, poses, *more)
-
         def extras(side: str) -> tuple[str, np.ndarray, np.ndarray | None]:
             name = str(request.get(f"{side}_name", f"The {side}"))
             return name, request.get(f"{side}_landmarks", no_landmarks()), request.get(f"{side}_mask")
@@ -73,7 +69,9 @@ class Operations:
         options = Options(**{name: field(request, name, kind) for name, kind in kinds.items() if name in request})
         survey = Clip(source, source_faces, request.get("rest"), *extras("source"))
         routes = routes_for(str(request.get("model", AUTO)), self._models)
-        return Transfer(routes, survey, Mesh(target, target_faces, *extras("target")), options, recall)
+        return Transfer(
+            routes, survey, Mesh(target, target_faces, *extras("target")), options, self._memory.reporting(report)
+        )
 
     def frames(self, request: Message, transfer: Transfer) -> Message:
         motion = transfer(checked_vertices(field(request, "vertices", np.ndarray), 3, transfer.source_name))

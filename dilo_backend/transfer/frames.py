@@ -26,8 +26,8 @@ def follow(nodes: Tensor, patches: Tensor, before: Tensor, after: Tensor) -> Fra
 class Body:
     """The template as fitted to one mesh, in the template's space, seen as local frames."""
 
-    def __init__(self, registration: Registration) -> None:
-        self.registration, self.vertices = registration, registration.vertices
+    def __init__(self, registration: Registration, vertices: Tensor | None = None) -> None:
+        self.registration, self.vertices = registration, registration.vertices if vertices is None else vertices
         self.patches = registration.tensor(registration.template.patches).to_sparse()
         self.nodes = self.vertices[: len(self.patches)]
         core = registration.tensor(registration.template.core[: len(self.patches)])

@@ -11,8 +11,9 @@ from dilo_backend.geometry.rigid import Rigid
 from dilo_backend.transfer.detail import Detail
 from dilo_backend.transfer.face.pipeline import FaceTransfer
 from dilo_backend.transfer.face.route import find_pair
+from dilo_backend.transfer.memory import Memory
 from dilo_backend.transfer.result import Motion, Report
-from dilo_backend.transfer.route import Pairing, Recall, Routes, pair
+from dilo_backend.transfer.route import Pairing, Routes, pair
 
 # An expression may tug at the collar. A key is the body's too from this share of its largest move.
 BODILY = 0.1
@@ -21,12 +22,12 @@ BODILY = 0.1
 class KeyTransfer:
     """The face model carries what lies on the head. The bodies are only matched when a key reaches beyond it."""
 
-    def __init__(self, routes: Routes, survey: Clip, target: Mesh, recall: Recall) -> None:
+    def __init__(self, routes: Routes, survey: Clip, target: Mesh, memory: Memory) -> None:
         if survey.rest is None:
             raise InputError(f"{survey.name} has no rest mesh, which shape keys are measured from")
-        self.routes, self.source, self.target, self.recall = routes, survey.poses()[0], target, recall
-        faces = find_pair(routes, self.source, target, recall, thorough=True)
-        self.face = FaceTransfer(*faces, survey.mask) if faces else None
+        self.routes, self.source, self.target, self.memory = routes, survey.poses()[0], target, memory
+        faces = find_pair(routes, self.source, target, memory, thorough=True)
+        self.face = memory(FaceTransfer, *faces, survey.mask) if faces else None
 
     @property
     def report(self) -> Report:
@@ -49,8 +50,8 @@ class KeyTransfer:
 
     @cached_property
     def _paired(self) -> Pairing:
-        return pair(self.routes, [self.source], self.target, self.recall)
+        return pair(self.routes, [self.source], self.target, self.memory)
 
     @cached_property
     def _detail(self) -> Detail:
-        return Detail(self._paired.source, self._paired.target)
+        return self.memory(Detail, self._paired.source, self._paired.target)

@@ -1,29 +1,119 @@
-"""Remember registrations by the meshes' content."""
+"""Remember what was worked out about meshes, by their content and within a number of bytes."""
 
+import copy
+import gc
 import hashlib
+import sys
+import threading
 from collections.abc import Callable, Hashable
-from typing import Any
+from dataclasses import replace
+from functools import wraps
+from types import FunctionType, ModuleType
+from typing import Any, TypeVar
 
 import numpy as np
+from torch import Tensor
 
 from dilo_backend.data.mesh import Mesh
-from dilo_backend.model.dilo import Model
-from dilo_backend.transfer.route import Found
+from dilo_backend.transfer.placement import Placement
 
-# Enough for the bodies and faces of a few characters, tried with clip after clip.
-CAPACITY = 12
+# Holds dozens of ordinary characters, or one of a million vertices.
+BUDGET = 2**30
+# Every entry is weighed whenever one is added.
+MAX_ENTRIES = 256
+
+Found = TypeVar("Found")
+Subject = TypeVar("Subject")
 
 
 class Memory:
-    """A `Recall` in which the registration used longest ago makes room."""
+    """Calls functions, or remembers what they gave. What was used longest ago makes room.
 
-    def __init__(self) -> None:
-        self._known: dict[Hashable, Any] = {}
+    Meshes and arrays are known by their content, so a mesh's name and mask must not matter to the function.
+    """
 
-    def __call__(self, register: Callable[..., Found], model: Model, poses: list[Mesh], *more: Hashable) -> Found:
-        content = hashlib.sha256(np.stack([pose.vertices for pose in poses]).data).digest()
-        key = register, model, poses[0].name, poses[0].topology, poses[0].landmarks.tobytes(), content, more
-        self._known[key] = self._known.pop(key) if key in self._known else register(model, poses, *more)
-        if len(self._known) > CAPACITY:
-            del self._known[next(iter(self._known))]
-        return self._known[key]
+    def __init__(self, budget: int = BUDGET) -> None:
+        self.budget = budget
+        self.report: Callable[[str], None] = lambda text: None
+        self._known: dict[tuple[Hashable, ...], Any] = {}
+        self._lock = threading.Lock()
+
+    def __call__(self, make: Callable[..., Found], *arguments: Any) -> Found:
+        key = make, *(_key(each) for each in arguments if not isinstance(each, Memory))
+        with self._lock:
+            if key in self._known:
+                self._known[key] = self._known.pop(key)
+                return self._known[key]
+        found = make(*arguments)
+        with self._lock:
+            self._known[key] = found
+            self._make_room()
+        return found
+
+    def reporting(self, report: Callable[[str], None]) -> "Memory":
+        """The same memory, for a job that wants to hear what is being worked out."""
+        view = copy.copy(self)
+        view.report = report
+        return view
+
+    def placement(self, mesh: Mesh) -> Placement:
+        """The mesh where it was first seen, if it has only been moved or scaled since."""
+        with self._lock:
+            seen = [found for key, found in self._known.items() if key[0] is _copied]
+        alike = (Placement(mesh, each.vertices) for each in reversed(seen) if each.topology == mesh.topology)
+        home = next((each.home for each in alike if each.is_exact), mesh.vertices)
+        return Placement(mesh, self(_copied, replace(mesh, vertices=home)).vertices)
+
+    def _make_room(self) -> None:
+        weighed: set[int] = set()
+        total = 0
+        for age, (key, found) in enumerate(reversed(list(self._known.items()))):
+            total += _weight([*key, found], weighed) if total <= self.budget else 0
+            if total > self.budget or age >= MAX_ENTRIES:
+                del self._known[key]
+
+
+def once(work: Callable[[Subject], Found]) -> Callable[[Subject], Found]:
+    """Keep a function's result on its one argument, as `cached_property` would."""
+
+    @wraps(work)
+    def kept(subject: Subject) -> Found:
+        if work.__name__ not in vars(subject):
+            vars(subject)[work.__name__] = work(subject)
+        return vars(subject)[work.__name__]
+
+    return kept
+
+
+def _copied(mesh: Mesh) -> Mesh:
+    """The caller may write into its own arrays later."""
+    return replace(mesh, vertices=mesh.vertices.copy(), faces=mesh.faces.copy())
+
+
+def _key(value: Any) -> Hashable:
+    match value:
+        case Mesh():
+            return value.topology, _key(value.vertices), _key(value.landmarks)
+        case np.ndarray():
+            return value.shape, hashlib.sha256(np.ascontiguousarray(value).data).digest()
+        case list():
+            return tuple(map(_key, value))
+    return value
+
+
+def _weight(waiting: list[Any], weighed: set[int]) -> int:
+    """The bytes that these objects keep alive, less those of the `weighed`, to which they are added."""
+    total = 0
+    while waiting:
+        each = waiting.pop()
+        if id(each) in weighed or isinstance(each, type | FunctionType | ModuleType):
+            continue
+        weighed.add(id(each))
+        if isinstance(each, np.ndarray):
+            waiting.append(each.base)
+        elif isinstance(each, Tensor):
+            total += each.values().nbytes * 5 if each.is_sparse else each.untyped_storage().nbytes()
+        else:
+            waiting += gc.get_referents(each)
+        total += sys.getsizeof(each)
+    return total

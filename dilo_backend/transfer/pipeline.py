@@ -18,8 +18,9 @@ from dilo_backend.transfer.face.pipeline import FaceTransfer
 from dilo_backend.transfer.face.route import find_pair, is_compact, may_be_facial, moving, neutral
 from dilo_backend.transfer.keys import KeyTransfer
 from dilo_backend.transfer.mask import softened
+from dilo_backend.transfer.memory import Memory
 from dilo_backend.transfer.result import Motion, Result
-from dilo_backend.transfer.route import AUTO, Recall, Routes, afresh, routes_for
+from dilo_backend.transfer.route import AUTO, Routes, routes_for
 
 
 @dataclass(frozen=True)
@@ -49,17 +50,25 @@ class Transfer:
 
     @torch.no_grad()
     def __init__(
-        self, routes: Routes, survey: Clip, target: Mesh, options: Options = USUAL, recall: Recall = afresh
+        self, routes: Routes, survey: Clip, target: Mesh, options: Options = USUAL, memory: Memory | None = None
     ) -> None:
         if len(survey.landmarks) != len(target.landmarks):
             raise InputError(
                 f"Landmarks come in pairs, but {survey.name} has {len(survey.landmarks)} "
                 f"and {target.name} has {len(target.landmarks)}"
             )
-        survey = replace(survey, mask=softened(survey.poses()[0], options.softness).mask)
+        memory, source = memory or Memory(), survey.poses()[0]
         self.target = target = softened(target, options.softness)
+        self._source_place, self._target_place = memory.placement(source), memory.placement(target)
+        survey = replace(
+            survey,
+            vertices=self._source_place.homewards(survey.vertices),
+            rest=None if survey.rest is None else self._source_place.home,
+            mask=softened(source, options.softness).mask,
+        )
+        target = replace(target, vertices=self._target_place.home)
         self.source_name, self._source_count = survey.name, survey.vertices.shape[1]
-        self.route = (KeyTransfer if options.keys else _animating)(routes, survey, target, recall)
+        self.route = (KeyTransfer if options.keys else _animating)(routes, survey, target, memory)
         self.report, self.strength = self.route.report, options.strength
         # Whether the frames pose all of the target, rather than a face or a part of it.
         self.whole = isinstance(self.route, BodyTransfer) and survey.mask is None and target.mask is None
@@ -68,7 +77,7 @@ class Transfer:
     def __call__(self, source_frames: np.ndarray) -> Motion:
         if source_frames.shape[1] != self._source_count:
             raise InputError(f"{self.source_name} went from {self._source_count} to {source_frames.shape[1]} vertices")
-        motion = self.route(source_frames)
+        motion = self._target_place.outwards(self.route(self._source_place.homewards(source_frames)))
         if self.target.mask is not None:
             motion = motion.within(self.target.vertices, self.target.mask)
         if self.strength != 1:
@@ -78,26 +87,26 @@ class Transfer:
         return motion
 
 
-def _animating(routes: Routes, survey: Clip, target: Mesh, recall: Recall) -> BodyTransfer | FaceTransfer | KeyTransfer:
+def _animating(routes: Routes, survey: Clip, target: Mesh, memory: Memory) -> BodyTransfer | FaceTransfer | KeyTransfer:
     """As faces if either mesh is a head, or nothing but the head moves; else as bodies."""
     rest, only_faces = neutral(survey), routes.only_faces
     if routes.limbless:
         if survey.rest is None and len(survey.vertices) == 1:
             raise InputError(f"{survey.name} is a single pose; give its neutral face too, as 'rest'")
-        return KeyTransfer(routes, replace(survey, rest=rest.vertices), target, recall)
+        return KeyTransfer(routes, replace(survey, rest=rest.vertices), target, memory)
 
     def as_faces(thorough: bool) -> FaceTransfer | None:
-        if not (faces := find_pair(routes, rest, target, recall, thorough)):
+        if not (faces := find_pair(routes, rest, target, memory, thorough)):
             return None
         on_head = faces[0].welded_numbers()[moving(survey, rest)] >= 0
         if only_faces or faces[0].is_head or faces[1].is_head or on_head.all():
-            return FaceTransfer(*faces, survey.mask, held=target.mask is not None)
+            return memory(FaceTransfer, *faces, survey.mask, target.mask is not None)
         return None
 
     if (only_faces or may_be_facial(survey, rest)) and (found := as_faces(only_faces or is_compact(target))):
         return found
     try:
-        return BodyTransfer(routes, survey, target, recall)
+        return BodyTransfer(routes, survey, target, memory)
     except FitError:
         if any(map(is_compact, (rest, target))) and (found := as_faces(thorough=True)):
             return found
@@ -109,7 +118,7 @@ def transfer(
     target: Mesh,
     model: Model | str | Path | Routes = AUTO,
     options: Options = USUAL,
-    recall: Recall = afresh,
+    memory: Memory | None = None,
 ) -> Result:
     """Make `target` move as `source` does.
 
@@ -117,7 +126,7 @@ def transfer(
     """
     count = len(source.vertices)
     survey = replace(source, vertices=source.vertices[survey_frames(count)], names=())
-    move = Transfer(routes_for(model), survey, target, options, recall)
+    move = Transfer(routes_for(model), survey, target, options, memory)
     deformed, root = np.empty((count, *target.vertices.shape), np.float32), np.empty((count, 4, 4), np.float32)
     for chunk in chunks(count, source.vertices.shape[1] + len(target.vertices)):
         motion = move(source.vertices[chunk])

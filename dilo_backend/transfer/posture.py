@@ -3,8 +3,6 @@
 The rest, such as a lean, a slouch or turned-out toes, is each one's own, and a rig would keep it.
 """
 
-from dataclasses import replace
-
 import numpy as np
 import torch
 from scipy import sparse
@@ -20,6 +18,7 @@ from dilo_backend.geometry.rotations import nearest_rotation, patch_rotations
 from dilo_backend.model.dilo import Model
 from dilo_backend.model.generator import SkinnedGenerator
 from dilo_backend.model.prior import crowded_poses, is_usual, usual_poses
+from dilo_backend.transfer.frames import Body
 from dilo_backend.transfer.registration import Registration
 
 # What turns by between these angles, from a T-pose to hanging arms, is more and more an arm.
@@ -31,27 +30,29 @@ MIRRORED_SHARE, MIRROR_GAP = 0.9, 0.01
 MIRROR_PROBES = 1000
 
 
-def keeping_postures(model: Model, source: Registration, target: Registration) -> tuple[Registration, Registration]:
-    """Both registrations, with the posture of each that stands at rest taken out of its template.
+def keeping_postures(model: Model | None, source: Registration, target: Registration) -> tuple[Body, Body]:
+    """Both bodies, with the posture of each that stands at rest taken out of its template.
 
     Two at rest meet halfway. One alone is held against the usual stance, as the other's posture cannot be known.
     """
-    resting = [body for body in (source, target) if _at_rest(model, body)]
-    if not resting or not isinstance(model.generator, SkinnedGenerator):
-        return source, target
+    resting = [body for body in (source, target) if model and _at_rest(model, body)]
+    if not (model and resting and isinstance(model.generator, SkinnedGenerator)):
+        return Body(source), Body(target)
     pose = crowded_poses(model).mean(0, keepdim=True)
     if len(resting) == 2:
         pose = (source.fit.deformation + target.fit.deformation) / 2
     lean = nearest_rotation(torch.stack([_lean(body) for body in resting]).sum(0))
-    source, target = (_straightened(model, body, pose, lean) if body in resting else body for body in (source, target))
-    return source, target
+    giver, taker = (
+        _straightened(model, body, pose, lean) if body in resting else Body(body) for body in (source, target)
+    )
+    return giver, taker
 
 
 def _lean(body: Registration) -> Tensor:
     return stance(body.fit.rotation[0]).T @ body.fit.rotation[0]
 
 
-def _straightened(model: Model, body: Registration, pose: Tensor, lean: Tensor) -> Registration:
+def _straightened(model: Model, body: Registration, pose: Tensor, lean: Tensor) -> Body:
     """The body with the trunk and head of a pose at a lean, and its legs twisted to suit. Limbs point as they did."""
     template, patches = body.template, model.tensor(body.template.patches)
     wanted, raised, _, hanging = model.generator(torch.cat([pose, usual_poses(model)]), body.fit.shape)
@@ -74,7 +75,7 @@ def _straightened(model: Model, body: Registration, pose: Tensor, lean: Tensor) 
     np.add.at(pulls, edges, changes[:, None] * np.array([1, -1])[:, None])
     # The core is held, lightly.
     system = laplacian(edges, np.ones(len(edges)), len(vertices)) + sparse.diags_array(1e-3 * template.core + 1e-9)
-    return replace(body, vertices=body.vertices + model.tensor(spsolve(sparse.csc_array(system), pulls)))
+    return Body(body, body.vertices + model.tensor(spsolve(sparse.csc_array(system), pulls)))
 
 
 def _at_rest(model: Model, body: Registration) -> bool:

@@ -1,10 +1,9 @@
 """Choose how two meshes are matched: by a model, or by the source's own shape."""
 
 import math
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Protocol, TypeVar
 
 from dilo_backend.data.mesh import Mesh
 from dilo_backend.errors import FitError, InputError
@@ -12,6 +11,7 @@ from dilo_backend.model.dilo import Model
 from dilo_backend.model.generator import BlendGenerator
 from dilo_backend.model.storage import load_model, shipped_models
 from dilo_backend.transfer.face.anatomy import is_face_model
+from dilo_backend.transfer.memory import Memory
 from dilo_backend.transfer.prepare import prepare
 from dilo_backend.transfer.register import register
 from dilo_backend.transfer.registration import Registration
@@ -31,18 +31,6 @@ SURE = 0.65
 MIN_TRUST = 0.65
 # Four times the starts take about three times as long, which only a failed or a guided fit is worth.
 EXTRA_EFFORT = 4
-
-Found = TypeVar("Found")
-
-
-class Recall(Protocol):
-    """Runs a registration, or remembers what it gave."""
-
-    def __call__(self, register: Callable[..., Found], model: Model, poses: list[Mesh], *more: Hashable) -> Found: ...
-
-
-def afresh(register: Callable[..., Found], model: Model, poses: list[Mesh], *more: Hashable) -> Found:
-    return register(model, poses, *more)
 
 
 @dataclass(frozen=True)
@@ -100,9 +88,10 @@ def loaded_model(name: str, loaded: Mapping[str, Model]) -> Model:
     return loaded[name]
 
 
-def register_poses(model: Model, poses: list[Mesh]) -> Registration:
+def register_poses(model: Model, poses: list[Mesh], memory: Memory | None = None) -> Registration:
     """Register a mesh as it is, and if that goes badly, without its cape and the brim of its hat."""
-    whole = register(model, [prepare(pose) for pose in poses])
+    memory = memory or Memory()
+    whole = register(model, [memory(prepare, pose) for pose in poses])
     if whole.doubt < SURE or not (bare := without_sheets(whole.surface)):
         return whole
     return min(whole, register(model, [bare]), key=lambda each: each.doubt)
@@ -115,15 +104,15 @@ def _usable(fit: Registration, limit: float) -> bool:
     return fit.doubt < limit and count_votes(fit).trust.mean() > MIN_TRUST
 
 
-def pair(routes: Routes, poses: list[Mesh], target: Mesh, recall: Recall) -> Pairing:
+def pair(routes: Routes, poses: list[Mesh], target: Mesh, memory: Memory) -> Pairing:
     """Steps 1 and 2, for the source's `poses` and the target."""
     source = poses[0]
     limit = VOUCHED_DOUBT if len(source.landmarks) >= VOUCHING_LANDMARKS else 1
     fitting, refusals, direct = [], [], routes.stand_in
     for model in routes.models:
-        fits = _by_model(model, poses, target, recall)
-        if unfit := [fit for fit in fits if not _usable(fit, limit)]:
-            refusals.append(f"{unfit[0].surface.mesh.name} does not fit the '{model.name}' model")
+        fits = _by_model(model, poses, target, memory)
+        if unfit := [mesh for mesh, fit in zip((source, target), fits, strict=True) if not _usable(fit, limit)]:
+            refusals.append(f"{unfit[0].name} does not fit the '{model.name}' model")
             # A person can be warped onto much that is no match, so only landmarks may vouch for that.
             direct &= limit > 1 or min(fit.doubt for fit in fits) >= SURE
         else:
@@ -131,7 +120,8 @@ def pair(routes: Routes, poses: list[Mesh], target: Mesh, recall: Recall) -> Pai
     if fitting:
         return min(fitting, key=lambda each: max(each.source.doubt, each.target.doubt))
     if direct:
-        if _usable((paired := _directly(poses, target)).target, limit):
+        memory.report(f"Matching {source.name} and {target.name}")
+        if _usable((paired := memory(_directly, poses, target, memory)).target, limit):
             return paired
         refusals.append(f"{source.name} and {target.name} are too unlike to be matched directly")
     raise FitError(
@@ -140,23 +130,26 @@ def pair(routes: Routes, poses: list[Mesh], target: Mesh, recall: Recall) -> Pai
     )
 
 
-def _by_model(model: Model, poses: list[Mesh], target: Mesh, recall: Recall) -> list[Registration]:
+def _by_model(model: Model, poses: list[Mesh], target: Mesh, memory: Memory) -> list[Registration]:
     """The source's and the target's registration. If one fits, the other is tried harder, or led by landmarks."""
     meshes = poses, [target]
-    fits = [recall(register_poses, model, each) for each in meshes]
+    fits = []
+    for each in meshes:
+        memory.report(f"Fitting {each[0].name}")
+        fits.append(memory(register_poses, model, each, memory))
     worse = int(fits[1].doubt >= fits[0].doubt)
     surer = fits[1 - worse]
     if surer.doubt < 1 and len(target.landmarks):
-        fits[worse] = register(model, [fits[worse].surface], surer, EXTRA_EFFORT)
+        fits[worse] = memory(register, model, [fits[worse].surface], surer, EXTRA_EFFORT)
     elif surer.doubt < 1 <= fits[worse].doubt:
-        fits[worse] = register(model, [prepare(mesh) for mesh in meshes[worse]], effort=EXTRA_EFFORT)
+        fits[worse] = memory(register, model, [memory(prepare, mesh) for mesh in meshes[worse]], None, EXTRA_EFFORT)
     elif surer.doubt >= 1:
         return [replace(fit, doubt=math.inf) for fit in fits]  # Landmarks match meshes, not a mesh and a model.
     return fits
 
 
-def _directly(poses: list[Mesh], target: Mesh) -> Pairing:
-    surface = prepare(target)
-    stand_ins = [stand_in(prepare(pose)) for pose in poses]
+def _directly(poses: list[Mesh], target: Mesh, memory: Memory) -> Pairing:
+    surface = memory(prepare, target)
+    stand_ins = [memory(stand_in, memory(prepare, pose)) for pose in poses]
     giver = max(stand_ins, key=lambda each: likeness(each, surface)) if len(poses) > 1 else stand_ins[0]
     return Pairing(None, giver, warp(giver, surface))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dilo_backend.transfer.match import nearest, oriented_samples, oriented_vertices
+from dilo_backend.transfer.memory import once
 from dilo_backend.transfer.registration import Registration
 
 # A brim or a cape that stands further than this off the template follows what it is joined to.
@@ -26,6 +27,7 @@ class Votes:
     trust: np.ndarray
 
 
+@once
 def count_votes(registration: Registration) -> Votes:
     """Nearness alone confuses limbs that touch, so each vote is weighed by how its neighbours on the mesh vote."""
     surface, template = registration.surface, registration.template

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from dilo_backend.model.template import Template
 from dilo_backend.transfer.match import nearest
+from dilo_backend.transfer.memory import once
 from dilo_backend.transfer.registration import Registration
 from dilo_backend.transfer.votes import count_votes
 
@@ -30,6 +31,7 @@ class Binding:
     piece_weights: sparse.csr_array
 
 
+@once
 def bind(registration: Registration) -> Binding:
     """Coincident vertices are bound alike, so seams hold."""
     surface, template = registration.surface, registration.template

@@ -9,6 +9,7 @@ from dilo_backend.geometry.fields import closest, lengths, ramp
 from dilo_backend.geometry.rigid import Rigid
 from dilo_backend.transfer.face.pipeline import FaceTransfer
 from dilo_backend.transfer.face.register import Face
+from dilo_backend.transfer.memory import Memory, once
 from dilo_backend.transfer.registration import Registration
 from dilo_backend.transfer.result import Motion
 
@@ -26,19 +27,14 @@ FLICKER = (0.00025, 0.0005)
 
 
 class Overlay:
-    def __init__(self, source: Registration, faces: Callable[[], tuple[Face, Face] | None]) -> None:
-        surface, self._faces = source.surface, faces
-        used = np.flatnonzero(surface.mesh.used)
-        used = used[:: len(used) // SURVEYED + 1]
-        under = closest(surface.normalised(surface.mesh.vertices[used]), source.points.cpu().numpy())[1]
-        watched = used[_on_face(source.standing.cpu().numpy())[under]]
-        self.watched = watched[:: len(watched) // WATCHED + 1]
-        self.rest, self.size = surface.mesh.vertices[self.watched], surface.size
+    def __init__(self, source: Registration, faces: Callable[[], tuple[Face, Face] | None], memory: Memory) -> None:
+        self._faces, self._memory, self.watched = faces, memory, _watched(source)
+        self.rest, self.size = source.surface.mesh.vertices[self.watched], source.surface.size
 
     @cached_property
     def face(self) -> FaceTransfer | None:
         faces = self._faces()
-        return FaceTransfer(*faces) if faces else None
+        return self._memory(FaceTransfer, *faces) if faces else None
 
     def __call__(self, frames: np.ndarray, move_body: Callable[[np.ndarray], Motion]) -> Motion:
         amounts = self._liveliness(frames)[:, None, None]
@@ -56,6 +52,17 @@ class Overlay:
         return ramp(np.quantile(lengths(moves - rigid.moves(self.rest)), 0.99, axis=1) / self.size, *FLICKER).astype(
             np.float32
         )
+
+
+@once
+def _watched(source: Registration) -> np.ndarray:
+    """Some of the vertices of a body's face."""
+    surface = source.surface
+    used = np.flatnonzero(surface.mesh.used)
+    used = used[:: len(used) // SURVEYED + 1]
+    under = closest(surface.normalised(surface.mesh.vertices[used]), source.points.cpu().numpy())[1]
+    watched = used[_on_face(source.standing.cpu().numpy())[under]]
+    return watched[:: len(watched) // WATCHED + 1]
 
 
 def _on_face(vertices: np.ndarray) -> np.ndarray:

@@ -18,6 +18,7 @@ from dilo_backend.transfer.face.find import QUICK, THOROUGH, find_faces
 from dilo_backend.transfer.face.parts import kinds_of
 from dilo_backend.transfer.face.skin import CLOSER, COARSE, FINE, Skin
 from dilo_backend.transfer.fit import Fits
+from dilo_backend.transfer.memory import Memory
 from dilo_backend.transfer.prepare import Surface, prepare
 
 # Samples of a head lie closer where its vertices do, as on lids and lips.
@@ -79,9 +80,9 @@ class Face:
         return whole
 
 
-def register_face(model: Model, poses: list[Mesh], thorough: bool) -> Face | None:
-    """The face on the first of the poses, if it has one. A thorough search finds caricatures in any orientation."""
-    anatomy, surface = anatomy_of(model), prepare(poses[0])
+def register_face(model: Model, mesh: Mesh, thorough: bool, memory: Memory) -> Face | None:
+    """The mesh's face, if it has one. A thorough search finds caricatures in any orientation."""
+    anatomy, surface = anatomy_of(model), memory(prepare, mesh)
     for search in (QUICK, THOROUGH)[: 1 + thorough]:
         starts = find_faces(anatomy, surface, search)
         tries = [_tried(anatomy, surface, starts[index : index + 1]) for index in range(len(starts.scale))]

@@ -1,7 +1,5 @@
 """Decide whether a transfer is one between faces."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from dilo_backend.data.mesh import Clip, Mesh
@@ -10,7 +8,8 @@ from dilo_backend.geometry.fields import lengths
 from dilo_backend.geometry.rigid import Rigid
 from dilo_backend.geometry.surface import face_areas
 from dilo_backend.transfer.face.register import Face, register_face
-from dilo_backend.transfer.route import VOUCHING_LANDMARKS, Recall, Routes
+from dilo_backend.transfer.memory import Memory
+from dilo_backend.transfer.route import VOUCHING_LANDMARKS, Routes
 
 # In square roots of the area, heads and busts measure up to 0.85 across, and people from 1.1.
 COMPACT = 1.0
@@ -49,14 +48,15 @@ def may_be_facial(survey: Clip, rest: Mesh) -> bool:
 
 
 def find_pair(
-    routes: Routes, source: Mesh, target: Mesh, recall: Recall, thorough: bool, needed: bool = True
+    routes: Routes, source: Mesh, target: Mesh, memory: Memory, thorough: bool, needed: bool = True
 ) -> tuple[Face, Face] | None:
     """Both meshes' faces. They are `needed` when the source is a head, or no other route is left."""
     if routes.face is None:
         return None
     faces: list[Face] = []
     for mesh in (source, target):
-        face = recall(register_face, routes.face, [mesh], thorough and is_compact(mesh))
+        memory.report(f"Fitting {mesh.name}")
+        face = memory(register_face, routes.face, mesh, thorough and is_compact(mesh), memory)
         if face is None:
             from_head = faces and faces[0].is_head and len(mesh.landmarks) < VOUCHING_LANDMARKS
             if needed and (from_head or routes.only_faces):
@@ -66,5 +66,5 @@ def find_pair(
                     f"expression{advice}"
                 )
             return None
-        faces.append(replace(face, mesh=mesh))
+        faces.append(face)
     return faces[0], faces[1]
