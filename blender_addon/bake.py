@@ -1,63 +1,100 @@
 """Transfer an animation, from start to finish."""
 
-import time
 from collections.abc import Generator
 from contextlib import closing
 
 import numpy as np
-from mathutils import Matrix
 
 from .errors import TransferError
-from .job import Job, Progress, Steps, ask, connected
-from .link.schedule import READ_SECONDS, survey_frames
+from .job import Job, Progress, Steps, connected, showing
+from .link.client import Client
+from .link.limits import check_size
+from .motion.compact import Blend, compacted
+from .motion.props import grip_motion
+from .motion.travel import in_place
 from .request import Request
-from .scene.objects import keeping_frame, mesh_object
-from .scene.source import read_survey, read_vertices
-from .scene.target import Pose, local_pose, parent_space, read_target
-from .scene.write import write_animation
+from .scene.poses import parent_spaces, paths
+from .scene.shape import Survey
+from .scene.source import Source
+from .scene.target import Target, read_target
+from .scene.write import Baked, write_animation
+
+# A small motion, such as a face's, is measured against this many times its own size instead of the height.
+SMALL_MOTION = 3
+# A blink or a word on a moving body needs this much of the tolerance that a limb does.
+EXPRESSIVE = 0.25
 
 
 def bake(request: Request) -> Steps[None]:
-    """The scene changes in the last step only, which yields a summary. Closing the generator cancels."""
-    frames, tuning = request.frames, request.tuning
-    if request.source == request.target:
-        raise TransferError(f"'{request.source}' is both source and target; choose two meshes")
-    if not frames:
-        raise TransferError("The frame range ends before it starts")
-    target = read_target(request.target, tuning.target_mask)
-    survey = read_survey(request.source, [frames[index] for index in survey_frames(len(frames))], tuning.source_mask)
-    parents: list[Matrix] = []
-    poses: list[Pose] = []
-
-    def read(chunk: slice) -> Generator[None, None, np.ndarray]:
-        return _read(request, frames[chunk], survey.vertices.shape[1], parents)
-
-    def take(index: int, deformed: np.ndarray, root: np.ndarray) -> None:
-        # A face or a masked part adds to whatever moves the target. A whole pose takes its place.
-        parent = parents[index] if bound["whole"] else target.parent
-        poses.append(local_pose(target, frames[index], parent, deformed, root))
-
+    """All targets change in the last step, which yields a summary, or none does. Closing the generator cancels."""
+    _check(request)
+    source, tuning = Source(request.source, request.takes), request.tuning
+    targets = []
+    for character in request.targets:
+        targets.append(read_target(character, tuning.target_mask))
+        check_size(f"'{character.name}'", TransferError, vertices=targets[-1].vertex_count, frames=len(source.frames))
+        yield Progress("Reading the meshes")
+    results, summaries = [], []
     with closing((yield from connected())) as client:
-        yield from ask(client, "hello", "Greeting the backend")
-        with closing(Job(client, survey, target, tuning, keys=False)) as job:
-            bound = yield from job.bound()
-            yield from job.move(len(frames), "Frame", read, take)
-    write_animation(target, poses, bound["whole"])
-    yield Progress(f"{len(poses)} frames onto '{request.target}' ({bound['summary']})", 1.0)
+        survey = yield from showing(source.survey(tuning.source_mask), Progress("Reading the meshes"))
+        for target in targets:
+            baked, report = yield from _onto(client, source, survey, target, request)
+            results.append(baked)
+            summaries.append(f"onto '{target.name}' as {len(baked.blend.shapes)} keys ({report})")
+    yield from showing(source.check_unchanged(survey), Progress("Writing the keys", 0.99))
+    write_animation(request, results)
+    yield Progress(f"{len(source.frames)} frames {'; '.join(summaries)}", 1.0)
 
 
-def _read(request: Request, frames: range, count: int, parents: list[Matrix]) -> Generator[None, None, np.ndarray]:
-    """The source's vertices on each frame. The space of the target's parent is added to `parents`."""
-    vertices: list[np.ndarray] = []
-    while len(vertices) < len(frames):
-        source, target = mesh_object(request.source), mesh_object(request.target)
-        deadline = time.monotonic() + READ_SECONDS
-        with keeping_frame() as scene:
-            for frame in frames[len(vertices) :]:
-                scene.frame_set(frame)
-                vertices.append(read_vertices(source, count))
-                parents.append(parent_space(target))
-                if time.monotonic() > deadline:
-                    break
+def _check(request: Request) -> None:
+    seen = dict.fromkeys(request.source.parts, "both source and target; choose two meshes")
+    for name in (name for target in request.targets for name in target.parts):
+        if name in seen:
+            raise TransferError(f"'{name}' is {seen[name]}")
+        seen[name] = "in two of the targets"
+    if not request.takes or (len(request.takes) > 1 and any(take.action is None for take in request.takes)):
+        raise TransferError("Choose at least one action")
+    if not all(take.frames for take in request.takes):
+        raise TransferError("The frame range ends before it starts")
+    if not request.keying.tolerance > 0:
+        raise TransferError(f"The tolerance must be above zero, not {request.keying.tolerance}")
+    check_size(f"'{request.source.name}'", TransferError, frames=request.rows[-1].stop)
+
+
+def _onto(client: Client, source: Source, survey: Survey, target: Target, request: Request) -> Steps[tuple[Baked, str]]:
+    count, rest = len(source.frames), target.shape.vertices
+    offsets, roots = np.zeros((count, target.vertex_count, 3), np.float32), np.empty((count, 4, 4))
+
+    def take(chunk: slice, deformed: np.ndarray, root: np.ndarray) -> None:
+        np.subtract(deformed, rest, out=offsets[chunk, : len(rest)])
+        roots[chunk] = root
+
+    with closing(Job(client, survey, target, request.tuning, keys=False)) as job:
+        bound = yield from job.bound()
+        yield from job.move(count, f"'{target.name}': frame", source.read, take)
+    if request.keying.in_place:
+        roots = np.concatenate([in_place(roots[rows], rest.mean(0), target.height) for rows in request.rows])
+    fineness = EXPRESSIVE if source.is_expressive and bound["whole"] else 1
+    keying = _keyed(target, offsets, roots, request, bound["whole"], fineness)
+    return (yield from showing(keying, Progress(f"'{target.name}': making keys", 0.99))), bound["summary"]
+
+
+def _keyed(
+    target: Target, offsets: np.ndarray, roots: np.ndarray, request: Request, whole: bool, fineness: float
+) -> Generator[None, None, Baked]:
+    motions = dict.fromkeys(target.body, roots)
+    for prop, grip in target.props.items():
+        motions[prop] = roots @ grip_motion(target.shape.vertices, offsets, grip) if whole else roots
         yield
-    return np.stack(vertices)
+    # A face or a masked part adds to whatever carries the target. A whole pose takes its place.
+    spaces = (yield from parent_spaces(target, [frame for span in request.spans for frame in span])) if whole else {}
+    found = yield from paths(target, motions, spaces, offsets)
+    reach = np.zeros(offsets.shape[1:], np.float32)
+    for frame in offsets:
+        np.maximum(reach, np.abs(frame), out=reach)
+        yield
+    reach, blend = reach.max(1), Blend(offsets)
+    if request.keying.compact:
+        size = min(target.height, SMALL_MOTION * reach.max())
+        blend = yield from compacted(offsets, reach, fineness * request.keying.tolerance * size)
+    return Baked(target, found, blend, [part for part, own in target.columns.items() if reach[own].any()], whole)

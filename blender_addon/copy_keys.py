@@ -15,7 +15,7 @@ from .request import KeysRequest
 from .scene.key_source import KeySource, key_names
 from .scene.key_write import NewKeys, basis_name, write_keys
 from .scene.objects import mesh_object
-from .scene.source import Survey
+from .scene.shape import Shape, Survey
 from .scene.target import read_key_target
 
 
@@ -24,7 +24,7 @@ class Expressions:
 
     def __init__(self, head: Message) -> None:
         self.names: list[str] = head["names"]
-        self.survey = Survey("the face model", head["rest"][None], head["faces"], head["rest"], None)
+        self.survey = Survey("the face model", head["rest"][None], Shape(head["rest"], head["faces"], None, {}))
         self._shapes = dict(zip(self.names, head["vertices"], strict=True))
 
     def read(self, names: list[str]) -> Generator[None, None, np.ndarray]:
@@ -39,7 +39,6 @@ def copy_keys(request: KeysRequest) -> Steps[None]:
     own = KeySource(request.source, request.tuning.source_mask) if request.source else None
     results, summaries = [], []
     with closing((yield from connected())) as client:
-        yield from ask(client, "hello", "Greeting the backend")
         source = own or Expressions((yield from ask(client, "expressions", "Fetching the expressions")))
         names = _chosen(source, request.keys)
         for target in dict.fromkeys(request.targets):
@@ -65,7 +64,7 @@ def _onto(
     client: Client, source: KeySource | Expressions, name: str, places: dict[str, str], request: KeysRequest
 ) -> Steps[tuple[NewKeys, str]]:
     target, names = read_key_target(name, request.tuning.target_mask, places.values()), list(places)
-    offsets: list[np.ndarray] = []
+    (part,), offsets = target.body, list[np.ndarray]()
     tuning = request.tuning if request.source else replace(request.tuning, model=FACE_MODEL)
     with closing(Job(client, source.survey, target, tuning, keys=True)) as job:
         bound = yield from job.bound()
@@ -73,6 +72,6 @@ def _onto(
             len(names),
             f"'{name}': key",
             lambda chunk: source.read(names[chunk]),
-            lambda _index, deformed, _root: offsets.append(target.offsets(deformed)),
+            lambda _chunk, deformed, _root: offsets.extend(part.within(deformed - target.shape.vertices)),
         )
-    return NewKeys(name, places, offsets), bound["summary"]
+    return NewKeys(part, places, offsets), bound["summary"]

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Generator
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -13,7 +13,7 @@ from .link.client import Client
 from .link.schedule import chunks
 from .link.wire import Message
 from .request import Tuning
-from .scene.source import Survey
+from .scene.shape import Survey
 from .scene.target import Target
 
 # Blender reads the next chunk while the backend works on the last.
@@ -34,7 +34,12 @@ Steps = Generator[Progress, None, Value]
 
 
 def connected() -> Steps[Client]:
-    return (yield from showing(connector.connect(), Progress("Starting the backend")))
+    client = yield from showing(connector.connect(), Progress("Starting the backend"))
+    with ExitStack() as failure:
+        failure.callback(client.close)
+        yield from ask(client, "hello", "Greeting the backend")
+        failure.pop_all()
+    return client
 
 
 def ask(client: Client, op: str, text: str) -> Steps[Message]:
@@ -45,7 +50,9 @@ class Job:
     """A source bound to a target on the backend, until it is closed."""
 
     def __init__(self, client: Client, survey: Survey, target: Target, tuning: Tuning, keys: bool) -> None:
-        self.client, self.vertex_count = client, survey.vertices.shape[1] + len(target.local)
+        self.client, self.vertex_count = client, survey.vertices.shape[1] + len(target.shape.vertices)
+        source, shape = survey.shape, target.shape
+        paired = sorted(source.landmarks.keys() & shape.landmarks.keys())
         self.number = client.send(
             "bind",
             model=tuning.model,
@@ -54,13 +61,15 @@ class Job:
             softness=tuning.softness,
             source_name=survey.name,
             source=survey.vertices,
-            source_faces=survey.faces,
-            source_mask=survey.mask,
-            rest=survey.rest,
+            source_faces=source.faces,
+            source_mask=source.mask,
+            source_landmarks=np.array([source.landmarks[number] for number in paired], int),
+            rest=source.vertices if survey.at_rest else None,
             target_name=f"'{target.name}'",
-            target=target.vertices,
-            target_faces=target.faces,
-            target_mask=target.mask,
+            target=shape.vertices,
+            target_faces=shape.faces,
+            target_mask=shape.mask,
+            target_landmarks=np.array([shape.landmarks[number] for number in paired], int),
         )
 
     def close(self) -> None:
@@ -74,9 +83,9 @@ class Job:
         count: int,
         noun: str,
         read: Callable[[slice], Generator[None, None, np.ndarray]],
-        take: Callable[[int, np.ndarray, np.ndarray], None],
+        take: Callable[[slice, np.ndarray, np.ndarray], None],
     ) -> Steps[None]:
-        """`read` gives a run of the `count` frames, and `take` gets each one's index, vertices and root motion."""
+        """`read` gives a run of the `count` frames, and `take` gets the run, its vertices and its root motion."""
         waiting, done = deque(chunks(count, self.vertex_count)), 0
         sent: deque[int] = deque()
         while waiting or sent:
@@ -86,9 +95,7 @@ class Job:
                 sent.append(self.client.send("frames", job=self.number, vertices=vertices))
             else:
                 reply = yield from showing(self.client.wait(sent.popleft()), progress)
-                for deformed, root in zip(reply["deformed"], reply["root"], strict=True):
-                    take(done, deformed, root)
-                    done += 1
+                take(slice(done, done := done + len(reply["root"])), reply["deformed"], reply["root"])
 
 
 def showing(steps: Generator[Any, None, Value], progress: Progress) -> Steps[Value]:

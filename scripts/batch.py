@@ -22,10 +22,11 @@ from blender_addon.errors import TransferError
 from blender_addon.job import Steps
 from blender_addon.link.backend import connector
 from blender_addon.link.clash import Clash
-from blender_addon.request import SELECTED, KeysRequest, Request, Tuning
-from blender_addon.scene.files import import_character, save_glb, use_action
+from blender_addon.request import SELECTED, KeysRequest, Request, Take, Tuning
+from blender_addon.scene.characters import character_of
+from blender_addon.scene.files import import_character, save_glb
 from blender_addon.scene.objects import current_scene, mesh_object
-from blender_addon.scene.source import own_frames
+from blender_addon.scene.takes import take_of
 from dilo_backend.data.output import replacing
 
 
@@ -86,10 +87,9 @@ def run(options: argparse.Namespace) -> None:
 
     # The action is chosen before the targets are imported, which may bring one of the same name.
     source, imported = character(options.source) if options.source else (None, [])
-    if options.action:
-        use_action(source, options.action)
+    own = take_of(character_of(source), options.action).frames if source else None
     scene = current_scene()
-    first, last = options.frames or (own_frames(source) if source else (scene.frame_start, scene.frame_end))
+    first, last = options.frames or ((own[0], own[-1]) if own else (scene.frame_start, scene.frame_end))
     targets = [character(each)[0] for each in options.target]
     shown = ""
     for progress in steps(options, source, targets, range(first, last + 1)):
@@ -123,8 +123,8 @@ def steps(options: argparse.Namespace, source: Any, targets: list[Any], frames: 
         keys = tuple(options.keys) if options.keys else None
         yield from copy_keys(KeysRequest(source and source.name, names, keys, Clash(options.clash), tuning))
     else:
-        for name in names:
-            yield from bake(Request(source.name, name, frames, tuning))
+        takes = (Take(frames, options.action),)
+        yield from bake(Request(character_of(source), tuple(map(character_of, targets)), takes, tuning))
 
 
 def main() -> int:

@@ -1,5 +1,6 @@
 """Everything that differs between Blender versions."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import bpy
@@ -43,12 +44,23 @@ def new_curves(action: Any, owner: Any) -> Any:
 
 def curves_in(player: Any) -> list[Any]:
     """The F-curves that animation data or a strip plays, for reading."""
-    if not player.action:
-        return []
+    return list(action_curves(player.action, slot_name(player))) if player.action else []
+
+
+def action_curves(action: Any, slot: str | None) -> Iterator[Any]:
     if not HAS_SLOTS:
-        return list(player.action.fcurves)
-    strips = [strip for layer in player.action.layers for strip in layer.strips] if player.action_slot else []
-    return [curve for strip in strips if (bag := strip.channelbag(player.action_slot)) for curve in bag.fcurves]
+        return iter(action.fcurves)
+    strips = [strip for layer in action.layers for strip in layer.strips] if slot else []
+    return (curve for strip in strips if (bag := strip.channelbag(action.slots[slot])) for curve in bag.fcurves)
+
+
+def slots_for(action: Any, owner: Any) -> list[str | None]:
+    """The action's slots that are for this kind of data-block. Before there were slots, None stands for the action."""
+    kind = "KEY" if isinstance(owner, bpy.types.Key) else "OBJECT"
+    if not HAS_SLOTS:
+        return [None] if action.id_root == kind else []
+    slots = [each for each in action.slots if each.target_id_type in (kind, "UNSPECIFIED")]
+    return [each.identifier for each in sorted(slots, key=lambda each: each.name_display != owner.name)]
 
 
 def _channels(action: Any, slot: Any) -> Any:
@@ -73,19 +85,3 @@ def assign_action(owner: Any, action: Any, slot: str | None) -> None:
     animation.action = action
     if slot and action:
         animation.action_slot = action.slots[slot]
-
-
-def play_action(owner: Any, action: Any) -> bool:
-    """Make `action` the only animation of a data-block, if it has curves for that kind of data-block."""
-    kind = "KEY" if isinstance(owner, bpy.types.Key) else "OBJECT"
-    slot = None
-    if HAS_SLOTS:
-        slots = [each for each in action.slots if each.target_id_type in (kind, "UNSPECIFIED")]
-        if not slots:
-            return False
-        slot = max(slots, key=lambda each: each.name_display == owner.name).identifier
-    elif action.id_root != kind:
-        return False
-    assign_action(owner, action, slot)
-    owner.animation_data.use_nla = False
-    return True

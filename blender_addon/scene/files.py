@@ -6,10 +6,8 @@ from typing import Any
 import bpy
 
 from ..errors import TransferError
-from .compat import play_action
 from .formats import export_selected_glb, import_file
 from .objects import current_scene
-from .source import animated_blocks
 
 
 def import_character(path: Path) -> tuple[Any, list[Any]]:
@@ -28,23 +26,6 @@ def import_character(path: Path) -> tuple[Any, list[Any]]:
         names = ", ".join(obj.name for obj in meshes) or "none"
         raise TransferError(f"{path} must hold one mesh (it has: {names}); join a character's parts first")
     return meshes[0], added
-
-
-def use_action(obj: Any, name: str) -> None:
-    """Play an action on whatever animates `obj`: its armature or the object, and its shape keys."""
-    action = bpy.data.actions.get(name)
-    if action is None:
-        raise TransferError(f"There is no action '{name}'; there are: {', '.join(bpy.data.actions.keys()) or 'none'}")
-    blocks = list(animated_blocks(obj))
-    objects = [block for block in blocks if isinstance(block, bpy.types.Object)]
-    mover = next((each for each in objects if each.type == "ARMATURE" or each.animation_data), obj)
-    played = [block for block in (mover, obj.data.shape_keys) if block and play_action(block, action)]
-    if not played:
-        raise TransferError(f"The action '{name}' animates nothing that moves '{obj.name}'")
-    if mover in played and mover.pose:
-        # Bones that this action does not key would keep the last action's pose.
-        for bone in mover.pose.bones:
-            bone.matrix_basis.identity()
 
 
 def save_glb(objects: list[Any], path: Path, rigged: bool) -> None:

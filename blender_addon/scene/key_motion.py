@@ -3,9 +3,10 @@
 from contextlib import ExitStack
 from typing import Any
 
-from .changes import OWN_ACTION, animation_of, assign, fork_action, own_action, retire
+from .changes import animation_of, assign, fork_action, own_action
 from .compat import assign_slot, curves_in, curves_of, new_curves
 from .curves import copy_curve, copy_settings
+from .record import OWN_ACTION
 
 # A strip's length follows from the others of its settings.
 DERIVED = (
@@ -47,13 +48,11 @@ class KeyMotion:
             for setting in ("use_nla", "action_blend_type", "action_extrapolation", "action_influence"):
                 assign(own, setting, getattr(original, setting), self.undo)
         if keyed or any(curve.data_path in arriving for curve in curves_in(own)):
-            replaced = fork_action(self.taker, f"{self.target.name} DiLO Shapes", arriving, self.undo)
-            self.removals.callback(retire, [replaced])
+            fork_action(self.taker, f"{self.target.name} DiLO Shapes", arriving, self.undo)
             for curve, path in keyed:
                 copy_curve(curve, curves_of(self.taker), path)
         for track in own.nla_tracks:
             if track.strips and all(self._is_superseded(strip, arriving) for strip in track.strips):
-                self.removals.callback(retire, [strip.action for strip in track.strips])
                 self.removals.callback(own.nla_tracks.remove, track)
         for track in tracks:
             self._copy_track(track)

@@ -9,15 +9,25 @@ import numpy as np
 
 from ..errors import TransferError
 from ..link.schedule import READ_SECONDS
-from .compat import mesh_positions
-from .masks import read_mask
-from .objects import evaluated, mesh_object, stand_in, transformed, triangles
-from .source import Survey
+from .compat import curves_in, mesh_positions
+from .objects import evaluated, mesh_object, shape_keys, stand_in, transformed
+from .record import players
+from .shape import Survey, joined, keep_modifiers, mirrors, modelled
 
 
 def key_names(obj: Any) -> list[str]:
     """An object's shape keys, without the one that they are measured from."""
     return obj.data.shape_keys.key_blocks.keys()[1:] if obj.data.shape_keys else []
+
+
+def animated_keys(obj: Any) -> set[str]:
+    """The shape keys whose values have keyframes or drivers."""
+    keys = obj.data.shape_keys
+    if not (keys and keys.animation_data):
+        return set()
+    curves = [keys.animation_data.drivers, *map(curves_in, players(keys))]
+    paths = {curve.data_path for each in curves for curve in each}
+    return {key.name for key in keys.key_blocks if key.path_from_id("value") in paths}
 
 
 class KeySource:
@@ -30,10 +40,8 @@ class KeySource:
             raise TransferError(f"'{name}' has no shape keys")
         if not obj.data.shape_keys.use_relative:
             raise TransferError(f"'{name}' has absolute shape keys, which are an animation; transfer it as one")
-        with self._neutral() as copy:
-            mesh = evaluated(copy).data
-            rest = transformed(mesh_positions(mesh), self.world)
-            self.survey = Survey(f"'{name}'", rest[None], triangles(mesh), rest, read_mask(obj, mesh, mask))
+        rest = joined(name, [modelled(obj, mirrors(obj), self.names, mask).placed(self.world)], mask)
+        self.survey = Survey(f"'{name}'", rest.vertices[None], rest)
 
     def read(self, names: list[str]) -> Generator[None, None, np.ndarray]:
         shapes: list[np.ndarray] = []
@@ -61,8 +69,7 @@ class KeySource:
     def _neutral(self) -> Iterator[Any]:
         """A copy with every key off. Only mirroring stays, since half a head is no head."""
         with stand_in(mesh_object(self.name)) as copy:
-            for modifier in [each for each in copy.modifiers if each.type != "MIRROR"]:
-                copy.modifiers.remove(modifier)
-            for key in copy.data.shape_keys.key_blocks[1:]:
+            keep_modifiers(copy, mirrors(copy))
+            for key in shape_keys(copy)[1:]:
                 key.mute = True
             yield copy

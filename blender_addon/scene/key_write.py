@@ -8,10 +8,13 @@ from typing import Any
 import numpy as np
 
 from ..errors import TransferError
-from .changes import BASIS, add_key, assign, ready_for_keys, refresh
+from .changes import BASIS, add_key, assign, changing, key_basis
 from .compat import key_points, read_floats
 from .key_motion import KeyMotion
 from .objects import mesh_object
+from .own_mesh import apply_mirrors, unshare
+from .shape import mirrors
+from .target import Part
 
 # Blender holds a slider's ends apart and its value between them, so the range is opened wide first.
 WIDEST = 10.0
@@ -21,7 +24,7 @@ WIDEST = 10.0
 class NewKeys:
     """For each source key in `places`, its name on the target, and the offsets (W, 3) within that object."""
 
-    target: str
+    target: Part
     places: dict[str, str]
     offsets: list[np.ndarray]
 
@@ -32,10 +35,14 @@ def basis_name(obj: Any) -> str:
 
 def write_keys(source_name: str | None, targets: Sequence[NewKeys]) -> None:
     source = mesh_object(source_name) if source_name else None
-    removals = ExitStack()
-    with ExitStack() as undo:
+    with changing() as (undo, removals):
         for new in targets:
-            obj, basis = ready_for_keys(new.target, len(new.offsets[0]), undo)
+            obj = new.target.found_again()
+            if mirrors(obj) and not obj.data.library:
+                assign(obj.data, "use_fake_user", True, undo)
+            apply_mirrors(obj, undo)
+            unshare(obj, undo)
+            basis = key_basis(obj, undo)
             keys = {
                 name: _shaped(obj, place, basis + offsets, undo)
                 for (name, place), offsets in zip(new.places.items(), new.offsets, strict=True)
@@ -44,9 +51,6 @@ def write_keys(source_name: str | None, targets: Sequence[NewKeys]) -> None:
                 for name, key in keys.items():
                     _set_like(_original(source, name), key, undo)
                 KeyMotion(source, obj, keys, undo, removals).copy()
-        undo.pop_all()
-    removals.close()
-    refresh()
 
 
 def _shaped(obj: Any, name: str, vertices: np.ndarray, undo: ExitStack) -> Any:

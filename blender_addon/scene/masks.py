@@ -1,5 +1,6 @@
 """Read a vertex group, or the selection, as weights."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,21 +10,24 @@ from ..request import SELECTED
 
 
 def read_mask(obj: Any, mesh: Any, group: str | None) -> np.ndarray | None:
-    """A weight (V,) for each vertex of `mesh`, which is the object's own or an evaluated one."""
-    if group is None:
-        return None
+    """A weight (V,) for each vertex of `mesh`, which is the object's own or an evaluated one, if it has the group."""
     if group == SELECTED:
         selected = np.empty(len(mesh.vertices), bool)
         mesh.vertices.foreach_get("select", selected)
-        weights = selected.astype(np.float32)
-    elif group in obj.vertex_groups:
-        index = obj.vertex_groups[group].index
-        weights = np.array(
-            [sum(each.weight for each in vertex.groups if each.group == index) for vertex in mesh.vertices], np.float32
-        )
-    else:
-        raise TransferError(f"'{obj.name}' has no vertex group '{group}'")
-    if not weights.any():
+        return selected.astype(np.float32)
+    if group is None or group not in obj.vertex_groups:
+        return None
+    index = obj.vertex_groups[group].index
+    weights = [sum(each.weight for each in vertex.groups if each.group == index) for vertex in mesh.vertices]
+    return np.array(weights, np.float32)
+
+
+def check_mask(name: str, masks: Sequence[np.ndarray | None], group: str | None) -> None:
+    """At least one of a character's objects must have vertices in the mask."""
+    if group is None:
+        return
+    if all(mask is None for mask in masks):
+        raise TransferError(f"'{name}' has no vertex group '{group}'")
+    if not any(mask is not None and mask.any() for mask in masks):
         where = "selected" if group == SELECTED else f"in the group '{group}'"
-        raise TransferError(f"'{obj.name}' has no vertices {where}, so nothing would move")
-    return weights
+        raise TransferError(f"'{name}' has no vertices {where}, so nothing would move")

@@ -10,12 +10,18 @@ import numpy as np
 from ..errors import TransferError
 
 
-def mesh_object(name: str) -> Any:
+def scene_object(name: str) -> Any:
     found = current_scene().objects.get(name)
     if found is None:
         raise TransferError(f"There is no object '{name}' in the scene")
     if found.type != "MESH":
         raise TransferError(f"'{name}' is not a mesh")
+    return found
+
+
+def mesh_object(name: str) -> Any:
+    """An object whose mesh can be read as Blender shows it."""
+    found = scene_object(name)
     if found.mode == "EDIT":
         raise TransferError(f"'{name}' is in Edit Mode; switch to Object Mode")
     if not evaluated(found).is_evaluated:
@@ -59,6 +65,16 @@ def stand_in(obj: Any) -> Iterator[Any]:
         bpy.data.meshes.remove(mesh)
 
 
+def ancestors(obj: Any) -> Iterator[Any]:
+    while obj := obj.parent:
+        yield obj
+
+
+def shape_keys(obj: Any) -> Any:
+    """An object's shape keys, of which there may be none."""
+    return obj.data.shape_keys.key_blocks if obj.data.shape_keys else ()
+
+
 def triangles(mesh: Any) -> np.ndarray:
     mesh.calc_loop_triangles()
     corners = np.empty((len(mesh.loop_triangles), 3), np.int32)
@@ -67,5 +83,5 @@ def triangles(mesh: Any) -> np.ndarray:
 
 
 def transformed(points: np.ndarray, matrix: Any) -> np.ndarray:
-    affine = np.array(matrix)
-    return (points @ affine[:3, :3].T + affine[:3, 3]).astype(np.float32)
+    affine = np.array(matrix, np.float32)
+    return points @ affine[:3, :3].T + affine[:3, 3]

@@ -1,6 +1,6 @@
-"""What a transfer leaves on its target, so that the next one can replace it and nothing else."""
+"""What a transfer leaves on each object that it changes, so that all of that can be taken back, and nothing else."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,28 +10,59 @@ from ..errors import TransferError
 
 PROPERTY = "dilo"
 FORMAT_VERSION = 1
+# Mark the actions that a transfer made, and those of them that hold nothing but a baked animation.
+OWN_ACTION, BAKED_ACTION = "dilo", "dilo_baked"
+TRANSFORM_PATHS = {"location", "rotation_euler", "rotation_quaternion", "rotation_axis_angle"}
 
 
-@dataclass(frozen=True)
+@dataclass
 class Record:
-    """The names of the baked shape keys, and the object's own transform from before it was animated."""
+    """The names of the baked shape keys, and what the object had before: each is None if it was left alone.
 
-    keys: list[str]
-    basis: Matrix
+    `transform` has its location and rotation by Blender's names, the same as the matrix `unscaled`, and its `action`
+    and `slot`. `parenting` has its `parent`, `type`, `bone`, `inverse` and the bone that it `rides`. `mesh` is the one
+    that was copied, to be its own or to apply the `mirrors`. Those, and the other `modifiers` that were switched off,
+    each have a `name`, `viewport` and `render`.
+    """
+
+    keys: list[str] = field(default_factory=list)
+    transform: dict[str, Any] | None = None
+    parenting: dict[str, Any] | None = None
+    modifiers: list[dict[str, Any]] = field(default_factory=list)
+    mesh: Any = None
+    mirrors: list[dict[str, Any]] = field(default_factory=list)
 
 
 def read_record(obj: Any) -> Record:
-    stored = obj.get(PROPERTY)
-    if stored is None:
-        return Record([], obj.matrix_basis.copy())
-    if stored["format_version"] > FORMAT_VERSION:
-        raise TransferError(f"'{obj.name}' was animated by a newer release of DiLO; upgrade to replace that")
+    record = Record(**stored_on(obj, PROPERTY, FORMAT_VERSION))
     # Once the user has cleared the root motion, the object stands where they put it.
-    animated = obj.animation_data and obj.animation_data.action
-    basis = Matrix(np.reshape(stored["basis"], (4, 4)).tolist()) if animated else obj.matrix_basis.copy()
-    return Record(list(stored["keys"]), basis)
+    if record.transform and not any(player.action.get(OWN_ACTION) for player in players(obj)):
+        record.transform = None
+    return record
 
 
 def write_record(obj: Any, record: Record) -> None:
-    basis = np.ravel(np.array(record.basis)).tolist()
-    obj[PROPERTY] = {"format_version": FORMAT_VERSION, "keys": record.keys, "basis": basis}
+    obj[PROPERTY] = {"format_version": FORMAT_VERSION, **{name: value for name, value in vars(record).items() if value}}
+
+
+def stored_on(obj: Any, name: str, version: int) -> dict[str, Any]:
+    """A custom property's fields but its version, of which there are none if the object lacks it."""
+    stored = obj[name].to_dict() if name in obj else {}
+    if stored.pop("format_version", version) > version:
+        raise TransferError(f"'{obj.name}' was changed by a newer release of DiLO; upgrade to work on it")
+    return stored
+
+
+def players(owner: Any) -> list[Any]:
+    """A data-block's animation data and strips, as far as they have an action."""
+    animation = owner and owner.animation_data
+    strips = [strip for track in animation.nla_tracks for strip in track.strips] if animation else []
+    return [each for each in (animation, *strips) if each and each.action]
+
+
+def numbers_of(matrix: Matrix) -> list[float]:
+    return np.ravel(np.array(matrix)).tolist()
+
+
+def matrix_of(numbers: list[float]) -> Matrix:
+    return Matrix(np.reshape(numbers, (4, 4)).tolist())

@@ -1,93 +1,115 @@
 """Read the source as Blender evaluates it, in world space."""
 
-import math
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+import time
+from collections.abc import Callable, Generator, Sequence
+from itertools import takewhile
+from typing import Any, TypeVar
 
 import numpy as np
 
 from ..errors import TransferError
+from ..link.schedule import READ_SECONDS, survey_frames
+from ..request import Character, Take
+from .characters import props_among
 from .compat import mesh_positions
-from .masks import read_mask
-from .objects import current_scene, evaluated, keeping_frame, mesh_object, stand_in, transformed, triangles
+from .key_source import animated_keys
+from .objects import current_scene, evaluated, keeping_frame, mesh_object, shape_keys, transformed
+from .placement import Placer
+from .record import read_record
+from .shape import Shape, Survey, joined, modelled, shape_of, shaping
+from .takes import playing
 
-# Modifiers that pose a mesh rather than model it.
-POSING = {
-    "ARMATURE", "CLOTH", "CORRECTIVE_SMOOTH", "CURVE", "HOOK", "LAPLACIANDEFORM", "LATTICE", "MESH_CACHE",
-    "MESH_DEFORM", "SOFT_BODY", "SURFACE_DEFORM", "WARP", "WAVE",
-}  # fmt: skip
+# Of the source's size. Evaluating a frame twice differs by far less.
+UNCHANGED = 1e-4
 
-
-@dataclass(frozen=True)
-class Survey:
-    """A few frames (K, V, 3) from across the clip, the triangles, and the rest vertices and mask if any."""
-
-    name: str
-    vertices: np.ndarray
-    faces: np.ndarray
-    rest: np.ndarray | None
-    mask: np.ndarray | None
+Value = TypeVar("Value")
 
 
-def animated_blocks(obj: Any) -> Iterator[Any]:
-    """The data-blocks whose actions can move an object, its armatures first."""
-    yield from (each.object for each in obj.modifiers if each.type == "ARMATURE" and each.object)
-    if obj.data.shape_keys:
-        yield obj.data.shape_keys
-    while obj:
-        yield obj
-        obj = obj.parent
+class Source:
+    """The frames of all takes, in a row. Props are left out."""
+
+    def __init__(self, character: Character, takes: Sequence[Take]) -> None:
+        self.character, props = character, props_among(list(map(mesh_object, character.parts)))
+        self.parts = [name for name in character.parts if name not in props]
+        self.frames = [(take.action, frame) for take in takes for frame in take.frames]
+        self._counts: dict[str, int] = {}
+        # Whether shape keys move on top of a rig, as a face's do.
+        self.is_expressive = False
+
+    def survey(self, group: str | None) -> Generator[None, None, Survey]:
+        key_values: dict[str, list[list[float]]] = {name: [] for name in self.parts}
+
+        def with_keys(objects: list[Any]) -> np.ndarray:
+            for obj in objects:
+                key_values[obj.name].append([key.value for key in shape_keys(obj)])
+            return self._vertices(objects)
+
+        frames = [self.frames[index] for index in survey_frames(len(self.frames))]
+        vertices = np.stack((yield from self._each(frames, with_keys)))
+        ((shape, rest),) = yield from self._each(frames[:1], lambda objects: self._at_rest(objects, key_values, group))
+        return Survey(f"'{self.character.name}'", vertices, shape, rest)
+
+    def read(self, chunk: slice) -> Generator[None, None, np.ndarray]:
+        return np.stack((yield from self._each(self.frames[chunk], self._vertices)))
+
+    def check_unchanged(self, survey: Survey) -> Generator[None, None, None]:
+        first = yield from self.read(slice(1))
+        if not np.abs(first[0] - survey.vertices[0]).max() <= UNCHANGED * np.ptp(first[0].T, axis=1).max():
+            raise TransferError(f"{survey.name} was changed during the transfer; run it again")
+
+    def _each(
+        self, frames: Sequence[tuple[str | None, int]], read: Callable[[list[Any]], Value]
+    ) -> Generator[None, None, list[Value]]:
+        """What `read` makes of the objects on each frame. Between steps the scene is as the user left it."""
+        values: list[Value] = []
+        while len(values) < len(frames):
+            objects, action = list(map(mesh_object, self.parts)), frames[len(values)][0]
+            deadline = time.monotonic() + READ_SECONDS
+            with keeping_frame() as scene, playing(self.character, action):
+                for _, frame in takewhile(lambda each, action=action: each[0] == action, frames[len(values) :]):
+                    scene.frame_set(frame)
+                    values.append(read(objects))
+                    if time.monotonic() > deadline:
+                        break
+            yield
+        return values
+
+    def _vertices(self, objects: list[Any]) -> np.ndarray:
+        parts = [read_vertices(obj) for obj in objects]
+        for obj, points in zip(objects, parts, strict=True):
+            if (count := self._counts.setdefault(obj.name, len(points))) != len(points):
+                raise TransferError(
+                    f"'{obj.name}' has {len(points)} vertices on frame {current_scene().frame_current} but had "
+                    f"{count}; leave it unedited, and turn off modifiers that rebuild the mesh as it moves"
+                )
+        return np.concatenate(parts)
+
+    def _at_rest(
+        self, objects: list[Any], key_values: dict[str, list[list[float]]], group: str | None
+    ) -> tuple[Shape, bool]:
+        """The character as modelled, and true; or if that is unknown, as it is on the current frame."""
+        placer, shapes = Placer(objects), []
+        # A cache's base mesh is just one of its frames.
+        if all(modifier.type != "MESH_SEQUENCE_CACHE" for obj in objects for modifier in obj.modifiers):
+            for obj in objects:
+                moving = _moving_keys(obj, np.array(key_values[obj.name]))
+                self.is_expressive |= bool(moving and obj.find_armature())
+                shapes.append(modelled(obj, shaping(obj), moving, group).placed(placer.standing(obj)))
+        known = [len(shape.vertices) for shape in shapes] == [self._counts[obj.name] for obj in objects]
+        if not known:
+            shapes = [shape_of(obj, evaluated(obj).data, group).placed(obj.matrix_world) for obj in objects]
+        return joined(self.character.name, shapes, group), known
 
 
-def own_frames(obj: Any) -> tuple[int, int]:
-    """The first and last frame of the actions that move an object; the scene's if anything else does."""
-    animations = [block.animation_data for block in animated_blocks(obj) if block.animation_data]
-    spans = [animation.action.frame_range for animation in animations if animation.action]
-    uses_strips = any(each.use_nla and not track.mute for each in animations for track in each.nla_tracks)
-    if uses_strips or not spans:
-        return current_scene().frame_start, current_scene().frame_end
-    # Imported keys sit a rounding error off whole frames.
-    return math.floor(min(span[0] for span in spans) + 0.01), math.ceil(max(span[1] for span in spans) - 0.01)
-
-
-def read_vertices(obj: Any, expected_count: int | None = None) -> np.ndarray:
+def read_vertices(obj: Any) -> np.ndarray:
     """World-space vertices (V, 3) on the current frame."""
     shown = evaluated(obj)
-    points = mesh_positions(shown.data)
-    if expected_count not in (None, len(points)):
-        raise TransferError(
-            f"'{obj.name}' has {len(points)} vertices on frame {current_scene().frame_current} but "
-            f"{expected_count} on the first; turn off modifiers that rebuild the mesh as it moves"
-        )
-    return transformed(points, shown.matrix_world)
+    return transformed(mesh_positions(shown.data), shown.matrix_world)
 
 
-def read_survey(name: str, frames: list[int], group: str | None) -> Survey:
-    obj = mesh_object(name)
-    keys = obj.data.shape_keys.key_blocks if obj.data.shape_keys else []
-    with keeping_frame() as scene:
-        scene.frame_set(frames[0])
-        faces, count = triangles(evaluated(obj).data), len(evaluated(obj).data.vertices)
-        mask = read_mask(obj, evaluated(obj).data, group)
-        placement = obj.matrix_world.copy()
-        vertices, key_values = [], []
-        for frame in frames:
-            scene.frame_set(frame)
-            vertices.append(read_vertices(obj, count))
-            key_values.append([key.value for key in keys])
-        rest = _rest_vertices(obj, np.ptp(key_values, axis=0) > 0)
-    placed_rest = transformed(rest, placement) if rest is not None and len(rest) == count else None
-    return Survey(f"'{name}'", np.stack(vertices), faces, placed_rest, mask)
-
-
-def _rest_vertices(obj: Any, moving_keys: np.ndarray) -> np.ndarray | None:
-    """The mesh as modelled. Shape keys that hold one value are part of that, as in most character creators."""
-    if any(modifier.type == "MESH_SEQUENCE_CACHE" for modifier in obj.modifiers):
-        return None  # Its base mesh is just one frame of the cache.
-    with stand_in(obj) as copy:
-        for modifier in [each for each in copy.modifiers if each.type in POSING]:
-            copy.modifiers.remove(modifier)
-        for index in np.flatnonzero(moving_keys):
-            copy.data.shape_keys.key_blocks[int(index)].mute = True
-        return mesh_positions(evaluated(copy).data)
+def _moving_keys(obj: Any, values: np.ndarray) -> set[str]:
+    """Shape keys that hold one value over the frames (T, K) are part of the shape, as in most character creators."""
+    if len(values) == 1:
+        return animated_keys(obj)
+    varying = {key.name for key, spread in zip(shape_keys(obj), np.ptp(values, axis=0), strict=True) if spread}
+    return varying | set(read_record(obj).keys)

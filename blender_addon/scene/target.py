@@ -1,104 +1,129 @@
-"""Read the target, and express the backend's world-space motion in the target's own terms."""
+"""Read a target: what new shape keys add to, and where it stands."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from mathutils import Matrix, Quaternion
+from mathutils import Matrix
 
 from ..errors import TransferError
-from .compat import curves_in, mesh_positions
-from .masks import read_mask
-from .objects import evaluated, mesh_object, stand_in, transformed, triangles
-from .record import Record, read_record
+from ..motion.props import touching
+from ..request import Character
+from .characters import alone, props_among
+from .compat import mesh_positions
+from .key_source import animated_keys
+from .objects import mesh_object, transformed
+from .placement import Placer, riding, scaling
+from .record import read_record
+from .shape import Shape, joined, mirrors, modelled
+
+# Fewer vertices than this do not show how a bone turns.
+MIN_GRIP = 4
 
 
-@dataclass(frozen=True)
-class Target:
-    """The mesh with its own shape keys mixed in and no modifiers: what new shape keys add to."""
+@dataclass(frozen=True, eq=False)
+class Part:
+    """An object with its own shape keys mixed in, mirrored, and under no other modifier.
+
+    It stands at `space @ basis`, and inherits the motion of its `leader`, another part.
+    """
 
     name: str
-    local: np.ndarray
-    faces: np.ndarray
-    mask: np.ndarray | None
-    parent: Matrix
-    scale: tuple[float, float, float]
-    earlier: Record
+    local: Shape
+    space: Matrix
+    basis: Matrix
+    scale: tuple[float, ...]
+    leader: str | None
+    signature: int
 
     @property
     def world(self) -> Matrix:
-        return self.parent @ self.earlier.basis
+        return self.space @ self.basis
+
+    def within(self, offsets: np.ndarray) -> np.ndarray:
+        """World-space offsets (..., 3) in the object's own space."""
+        return offsets @ np.array(self.world.to_3x3().inverted(), np.float32).T
+
+    def found_again(self) -> Any:
+        obj = mesh_object(self.name)
+        if _signature(obj) != self.signature:
+            raise TransferError(f"'{self.name}' was changed during the transfer; run it again")
+        return obj
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """The `body` goes to the backend as one `shape`. Each of the `props` is held by weights (W,) on its vertices."""
+
+    name: str
+    body: list[Part]
+    shape: Shape
+    props: dict[Part, np.ndarray]
 
     @cached_property
-    def vertices(self) -> np.ndarray:
-        return transformed(self.local, self.world)
+    def columns(self) -> dict[Part, slice]:
+        """Where each part's vertices are: the body's first, then the props'."""
+        parts = [*self.body, *self.props]
+        ends = np.cumsum([len(part.local.vertices) for part in parts]).tolist()
+        return {part: slice(end - len(part.local.vertices), end) for part, end in zip(parts, ends, strict=True)}
 
-    def offsets(self, deformed: np.ndarray) -> np.ndarray:
-        """Within the object, for vertices (W, 3) in world space: exactly zero for those that have not moved."""
-        return (deformed - self.vertices) @ np.array(self.world.to_3x3().inverted(), np.float32).T
+    @property
+    def vertex_count(self) -> int:
+        return sum(len(part.local.vertices) for part in self.columns)
 
-
-@dataclass(frozen=True)
-class Pose:
-    """One frame: the object's transform within its parent, and each vertex's offset (W, 3) within the object."""
-
-    frame: int
-    location: tuple[float, ...]
-    rotation: Quaternion
-    offsets: np.ndarray
-    travels: bool
+    @cached_property
+    def height(self) -> float:
+        return float(np.ptp(self.shape.vertices[:, 2]))
 
 
-def read_key_target(name: str, group: str | None, replaced: Iterable[str]) -> Target:
-    """The target at rest: without the keys that are to be `replaced`, and any that are animated or driven."""
-    keys, moving = mesh_object(name).data.shape_keys, set()
-    if keys and (animation := keys.animation_data):
-        players = [animation, *(strip for track in animation.nla_tracks for strip in track.strips)]
-        paths = {curve.data_path for curves in (animation.drivers, *map(curves_in, players)) for curve in curves}
-        moving = {key.name for key in keys.key_blocks if key.path_from_id("value") in paths}
-    return read_target(name, group, {*moving, *replaced})
-
-
-def read_target(name: str, group: str | None, without: Iterable[str] = ()) -> Target:
+def read_key_target(name: str, group: str | None, replaced: Collection[str]) -> Target:
+    """One object at rest: without the keys that are to be `replaced`, and any that are animated or driven."""
     obj = mesh_object(name)
-    keys = obj.data.shape_keys
-    if obj.library or obj.data.library or obj.data.override_library:
-        raise TransferError(f"'{name}' is linked from another file and cannot get shape keys; make it local")
-    if keys and not keys.use_relative:
-        raise TransferError(f"'{name}' has absolute shape keys, which cannot be mixed with new ones")
-    if any(modifier.type == "MIRROR" and modifier.show_viewport for modifier in obj.modifiers):
-        raise TransferError(f"'{name}' has a Mirror modifier, which would mirror the motion; apply it first")
+    return read_target(alone(obj), group, {*animated_keys(obj), *replaced})
+
+
+def read_target(character: Character, group: str | None, without: Collection[str] = ()) -> Target:
+    objects = list(map(mesh_object, character.parts))
+    placer, props = Placer(objects), props_among(objects)
+    parts = [_read_part(obj, placer, group, without) for obj in objects]
+    body = [part for part in parts if part.name not in props]
+    shape = joined(character.name, [part.local.placed(part.world) for part in body], group)
+    return Target(character.name, body, shape, {part: _grip(part, body, shape) for part in parts if part.name in props})
+
+
+def _read_part(obj: Any, placer: Placer, group: str | None, without: Collection[str]) -> Part:
+    if obj.library:
+        raise TransferError(f"'{obj.name}' is linked from another file; use Object > Library Override > Make on it")
+    if obj.data.shape_keys and not obj.data.shape_keys.use_relative:
+        raise TransferError(f"'{obj.name}' has absolute shape keys, which cannot be mixed with new ones")
     if abs(obj.matrix_world.determinant()) == 0:
-        raise TransferError(f"'{name}' is scaled to zero")
-    earlier = read_record(obj)
-    with stand_in(obj) as copy:
-        copy.modifiers.clear()
-        for key in set(keys.key_blocks.keys()) & {*earlier.keys, *without} if keys else ():
-            copy.data.shape_keys.key_blocks[key].mute = True
-        local = mesh_positions(evaluated(copy).data)
-    x, y, z = (own * delta for own, delta in zip(obj.scale, obj.delta_scale, strict=True))
-    mask = read_mask(obj, obj.data, group)
-    return Target(name, local, triangles(obj.data), mask, parent_space(obj), (x, y, z), earlier)
+        raise TransferError(f"'{obj.name}' is scaled to zero")
+    local, leader = modelled(obj, mirrors(obj), {*read_record(obj).keys, *without}, group), placer.leader(obj)
+    scale = tuple(np.diag(np.array(scaling(obj)))[:3])
+    return Part(obj.name, local, placer.space(obj), placer.basis(obj), scale, leader and leader.name, _signature(obj))
 
 
-def parent_space(obj: Any) -> Matrix:
-    """The world matrix, on the current frame, in which the object's own transform acts."""
-    return obj.matrix_world @ obj.matrix_basis.inverted_safe()
+def _signature(obj: Any) -> int:
+    """Changes when the user edits, moves or re-parents an object, but not with the frame."""
+    placement = None if obj.animation_data else obj.matrix_basis.copy().freeze()
+    shape = mesh_positions(obj.data).tobytes(), len(obj.data.loops), *mirrors(obj)
+    return hash((shape, placement, obj.parent and obj.parent.name))
 
 
-def local_pose(target: Target, frame: int, parent: Matrix, deformed: np.ndarray, root: np.ndarray) -> Pose:
-    """Give the object as much of the root motion as a location and a rotation can, and the vertices the rest.
+def _grip(prop: Part, body: list[Part], shape: Shape) -> np.ndarray:
+    """The skin of the bone that carries the prop, or of the nearest above it that has any; else what touches it."""
+    if rides := riding(mesh_object(prop.name)):
+        bone = rides[0].data.bones.get(rides[1])
+        for name in [each.name for each in (bone, *bone.parent_recursive)] if bone else ():
+            weights = np.concatenate([_skin(part, name) for part in body])
+            if (weights > weights.max() / 2).sum() >= MIN_GRIP:
+                return weights
+    return touching(shape.vertices, transformed(prop.local.vertices, prop.world))
 
-    That rest is nothing, unless a parent is scaled unevenly.
-    """
-    motion = Matrix(root.tolist())
-    wanted = parent.inverted_safe() @ motion @ target.world
-    rotation = (wanted.to_3x3() @ Matrix.Diagonal(target.scale).inverted()).to_quaternion().normalized()
-    actual = parent @ Matrix.LocRotScale(wanted.translation[:], rotation, target.scale)
-    travels = not np.array_equal(root, np.eye(4)) or parent != target.parent
-    offsets = (
-        transformed(deformed, actual.inverted_safe() @ motion) - target.local if travels else target.offsets(deformed)
-    )
-    return Pose(frame, wanted.translation[:], rotation, offsets, travels)
+
+def _skin(part: Part, bone: str) -> np.ndarray:
+    obj = mesh_object(part.name)
+    weights = modelled(obj, mirrors(obj), (), bone).mask if bone in obj.vertex_groups else None
+    return np.zeros(len(part.local.vertices), np.float32) if weights is None else weights

@@ -1,81 +1,126 @@
-"""Write poses as one shape key per frame and root motion on the object: all of it, or nothing."""
+"""Write baked animations as shape keys and root motion on the objects: all of it, or nothing."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from mathutils import Quaternion
 
-from .changes import OWN_ACTION, add_key, assign, fork_action, ready_for_keys, refresh, retire
-from .compat import curves_of
-from .record import Record, write_record
-from .source import POSING
-from .target import Pose, Target
+from ..motion.compact import Blend
+from ..request import Request
+from .changes import add_key, changing, key_basis, reparent, set_transform, switch_off, transform_of
+from .compat import slot_name
+from .objects import mesh_object, shape_keys
+from .own_mesh import apply_mirrors, unshare
+from .placement import Placer, riding, scaling
+from .poses import Path
+from .record import TRANSFORM_PATHS, Record, numbers_of, write_record
+from .remove import take_back
+from .shape import POSING
+from .target import Part, Target
+from .tracks import Channels, Tracks
 
-LINEAR = 1  # The number of "LINEAR" among a keyframe's interpolations.
-TRANSFORM_PATHS = {"location", "rotation_euler", "rotation_quaternion", "rotation_axis_angle"}
 # These react to a pose, and so stay on.
 REACTING = {"CLOTH", "SOFT_BODY", "CORRECTIVE_SMOOTH"}
+KEY_NAME = "DiLO_{:04}"
 
 
-def write_animation(target: Target, poses: Sequence[Pose], whole: bool) -> None:
-    """`whole` poses take the place of the target's rig. Others, such as a face's, leave it working."""
-    with ExitStack() as undo:
-        obj, basis = ready_for_keys(target.name, len(target.local), undo)
-        keys = [add_key(obj, _key_name(pose), basis + pose.offsets, undo) for pose in poses]
-        shape_keys = obj.data.shape_keys
-        replaced = [shape_keys.key_blocks[name] for name in target.earlier.keys if name in shape_keys.key_blocks]
-        replaced = [key for key in replaced if key not in keys]
-        stale_paths = {key.path_from_id("value") for key in [*replaced, *keys]}
-        old_actions = [fork_action(shape_keys, f"{obj.name} DiLO Shapes", stale_paths, undo)]
-        _key_weights(shape_keys, keys, [pose.frame for pose in poses])
-        action = obj.animation_data and obj.animation_data.action
-        if whole or any(pose.travels for pose in poses) or (action and action.get(OWN_ACTION)):
-            old_actions.append(fork_action(obj, f"{obj.name} DiLO Root", TRANSFORM_PATHS, undo))
-            _key_root(obj, poses, undo)
-        for modifier in obj.modifiers:
-            if whole and modifier.type in POSING - REACTING:
-                assign(modifier, "show_viewport", False, undo)
-                assign(modifier, "show_render", False, undo)
-        undo.pop_all()
+@dataclass(frozen=True)
+class Baked:
+    """A target's motion. The `deformed` parts get shape keys.
 
-    for key in replaced:
-        obj.shape_key_remove(key)
-    for key, pose in zip(keys, poses, strict=True):
-        key.name = _key_name(pose)
-    retire(old_actions)
-    write_record(obj, Record([key.name for key in keys], target.earlier.basis))
-    refresh()
+    `whole` poses take the place of the target's rig. Others, such as a face's, leave it working.
+    """
+
+    target: Target
+    paths: dict[Part, Path]
+    blend: Blend
+    deformed: list[Part]
+    whole: bool
+
+    @cached_property
+    def weight_limits(self) -> tuple[float, float]:
+        weights = self.blend.weights
+        return (0, 1) if weights is None else (np.floor(weights.min(initial=0)), np.ceil(weights.max(initial=1)))
 
 
-def _key_name(pose: Pose) -> str:
-    return f"DiLO_{pose.frame:04}"
+def write_animation(request: Request, results: Sequence[Baked]) -> None:
+    objects = {part: part.found_again() for baked in results for part in baked.paths}
+    with changing() as (undo, removals):
+        tracks = Tracks(request, undo)
+        earlier = {part: take_back(obj, undo, removals) for part, obj in objects.items()}
+        for baked in results:
+            records = {part: Record(mesh=earlier[part].mesh, mirrors=earlier[part].mirrors) for part in baked.paths}
+            _write(baked, records, tracks, undo)
+            for part, record in records.items():
+                removals.callback(write_record, objects[part], record)
 
 
-def _key_weights(shape_keys: Any, keys: list[Any], frames: list[int]) -> None:
-    """Each key is 1 on its frame and 0 on its neighbours', so the weights always sum to one."""
-    curves = curves_of(shape_keys)
-    for index, key in enumerate(keys):
-        around = frames[max(index - 1, 0) : index + 2]
-        _add_curve(curves, key.path_from_id("value"), 0, around, np.equal(around, frames[index]))
+def _write(baked: Baked, records: dict[Part, Record], tracks: Tracks, undo: ExitStack) -> None:
+    objects = {part: mesh_object(part.name) for part in baked.paths}
+    names = _free_names(len(baked.blend.shapes), [objects[part] for part in baked.deformed])
+    for part, obj in objects.items():
+        record = records[part]
+        if baked.whole:
+            record.parenting = _dismount(obj, Placer(objects.values()), undo)
+            posing = [each for each in obj.modifiers if each.type in POSING - REACTING]
+            record.modifiers = [switch_off(modifier, undo) for modifier in posing]
+        if part in baked.deformed:
+            _add_keys(obj, part, baked, names, record, undo)
+        if baked.whole or baked.paths[part].travels:
+            _key_root(obj, part, baked.paths[part], record, tracks, undo)
+
+    def weights(rows: slice) -> Channels:
+        return [(f'key_blocks["{name}"].value', 0, baked.blend.curve(key, rows)) for key, name in enumerate(names)]
+
+    tracks.add([objects[part].data.shape_keys for part in baked.deformed], baked.target.name, "Shapes", weights)
 
 
-def _key_root(obj: Any, poses: Sequence[Pose], undo: ExitStack) -> None:
+def _free_names(count: int, objects: list[Any]) -> list[str]:
+    """All parts call a key alike, so that they can share an action."""
+    taken = {key.name for obj in objects for key in shape_keys(obj)}
+    return [name for number in range(count + len(taken)) if (name := KEY_NAME.format(number + 1)) not in taken][:count]
+
+
+def _add_keys(obj: Any, part: Part, baked: Baked, names: list[str], record: Record, undo: ExitStack) -> None:
+    original = obj.data
+    record.mirrors = [*record.mirrors, *apply_mirrors(obj, undo)]
+    unshare(obj, undo)
+    record.keys, record.mesh = names, record.mesh or (original if original != obj.data else None)
+    basis = key_basis(obj, undo)
+    for name, shape in zip(names, baked.blend.shapes, strict=True):
+        key = add_key(obj, name, basis + part.within(shape[baked.target.columns[part]]), undo)
+        key.slider_min, key.slider_max = baked.weight_limits
+
+
+def _dismount(obj: Any, placer: Placer, undo: ExitStack) -> dict[str, Any] | None:
+    """Take an object off the bone or the vertices that would move it too. Returns how it was parented."""
+    rides = None if placer.leader(obj) else riding(obj)
+    if not rides and obj.parent_type not in ("VERTEX", "VERTEX_3"):
+        return None
+    before = {"parent": obj.parent, "type": obj.parent_type, "bone": obj.parent_bone, "rides": rides and rides[1]}
+    before["inverse"] = numbers_of(obj.matrix_parent_inverse)
+    holder = rides[0] if rides else obj.parent
+    reparent(obj, holder, "OBJECT", "", placer.link(obj, holder), undo)
+    return before
+
+
+def _key_root(obj: Any, part: Part, path: Path, record: Record, tracks: Tracks, undo: ExitStack) -> None:
+    animation = obj.animation_data
+    record.transform = transform_of(obj) | {
+        "unscaled": numbers_of(part.basis @ scaling(obj).inverted_safe()),
+        "action": animation and animation.action,
+        "slot": slot_name(animation) or "",
+    }
     # Euler angles would blend the long way round when a body rolls over.
-    assign(obj, "rotation_mode", "QUATERNION", undo)
-    rotations = np.array([obj.delta_rotation_quaternion.inverted() @ pose.rotation for pose in poses])
-    flips = (rotations[1:] * rotations[:-1]).sum(1) < 0
-    rotations[1:] *= np.where(np.cumsum(flips) % 2, -1, 1)[:, None]
-    locations = np.array([pose.location for pose in poses]) - obj.delta_location
-    curves, frames = curves_of(obj), [pose.frame for pose in poses]
-    for path, values in (("location", locations), ("rotation_quaternion", rotations)):
-        for index, column in enumerate(values.T):
-            _add_curve(curves, path, index, frames, column)
+    set_transform(obj, record.transform | {"rotation_mode": "QUATERNION"}, undo)
+    undo_delta = np.array([obj.delta_rotation_quaternion.inverted() @ Quaternion(axis) for axis in np.eye(4)])
+    values = {"location": path.locations - obj.delta_location, "rotation_quaternion": path.rotations @ undo_delta}
 
+    def channels(rows: slice) -> Channels:
+        return [(name, index, column) for name, each in values.items() for index, column in enumerate(each[rows].T)]
 
-def _add_curve(curves: Any, path: str, index: int, frames: list[int], values: np.ndarray) -> None:
-    curve = curves.new(path, index=index)
-    curve.keyframe_points.add(len(frames))
-    curve.keyframe_points.foreach_set("co", np.column_stack([frames, values]).astype(np.float32).ravel())
-    curve.keyframe_points.foreach_set("interpolation", [LINEAR] * len(frames))
-    curve.update()
+    tracks.add([obj], obj.name, "Root", channels, TRANSFORM_PATHS)

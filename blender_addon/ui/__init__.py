@@ -1,24 +1,24 @@
-"""The N-panel and its operator."""
+"""The N-panel and its operators."""
 
 import bpy
 
 from ..link.backend import connector
-from .key_list import DILO_OT_choose_keys, DILO_UL_keys
-from .operator import DILO_OT_add_expressions, DILO_OT_cancel, DILO_OT_copy_keys, DILO_OT_transfer
-from .panel import DILO_PT_options, DILO_PT_transfer
-from .settings import DiloKeyName, DiloSettings
+from . import lists, operator, panel, settings
 from .status import status
 
-CLASSES = (
-    DiloKeyName, DiloSettings, DILO_OT_transfer, DILO_OT_copy_keys, DILO_OT_add_expressions, DILO_OT_cancel,
-    DILO_OT_choose_keys, DILO_UL_keys, DILO_PT_transfer, DILO_PT_options,
-)  # fmt: skip
+# Each module's classes that carry the add-on's prefix, in the order in which they stand there.
+CLASSES = [
+    each
+    for module in (settings, operator, lists, panel)
+    for name, each in vars(module).items()
+    if name.startswith(("DILO_", "Dilo")) and each.__module__ == module.__name__
+]
 
 
 def register() -> None:
     for each in CLASSES:
         bpy.utils.register_class(each)
-    bpy.types.Scene.dilo = bpy.props.PointerProperty(type=DiloSettings)  # type: ignore[attr-defined]
+    bpy.types.Scene.dilo = bpy.props.PointerProperty(type=settings.DiloSettings)  # type: ignore[attr-defined]
 
 
 def unregister() -> None:

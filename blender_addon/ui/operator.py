@@ -9,14 +9,18 @@ import bpy
 from ..bake import bake
 from ..copy_keys import copy_keys
 from ..errors import TransferError
-from ..job import Steps
-from .choice import chosen_keys, chosen_request
+from ..job import Progress, Steps
+from ..scene.objects import mesh_object
+from ..scene.remove import is_baked, remove_animation
+from .choice import chosen_characters, chosen_keys, chosen_request
 from .settings import EXPRESSIONS, KEYS
-from .status import status
+from .status import redraw_sidebars, status
 
 TICK_SECONDS = 0.01
 # Work per tick, after which Blender redraws and takes input.
 WORK_SECONDS = 0.02
+# Other modes keep a mesh, and its undo steps, to themselves.
+SETTLED_MODES = ("OBJECT", "POSE")
 
 
 class Stepping(bpy.types.Operator):
@@ -30,8 +34,8 @@ class Stepping(bpy.types.Operator):
 
     @classmethod
     def poll(cls, context: Any) -> bool:
-        cls.poll_message_set("Needs Object Mode, and no other transfer running")
-        return context.mode == "OBJECT" and not status.running
+        cls.poll_message_set("Another transfer is running")
+        return not status.running
 
     def execute(self, context: Any) -> set[Any]:
         self._start()
@@ -48,13 +52,15 @@ class Stepping(bpy.types.Operator):
             status.reset()
         elif event.type != "TIMER":
             return {"PASS_THROUGH"}
-        outcome = self._advance(WORK_SECONDS)
+        shown = status.progress
+        if status.running and context.mode not in SETTLED_MODES:
+            status.progress, outcome = Progress("Waiting for Object Mode"), {"PASS_THROUGH"}
+        else:
+            outcome = self._advance(WORK_SECONDS)
         if outcome != {"PASS_THROUGH"}:
             context.window_manager.event_timer_remove(self._timer)
-        for window in context.window_manager.windows:
-            for area in window.screen.areas:
-                if area.type == "VIEW_3D":
-                    area.tag_redraw()
+        if outcome != {"PASS_THROUGH"} or status.progress != shown:
+            redraw_sidebars(context)
         return outcome
 
     def cancel(self, context: Any) -> None:
@@ -64,6 +70,8 @@ class Stepping(bpy.types.Operator):
 
     def _start(self) -> None:
         def steps() -> Any:
+            if bpy.context.mode not in SETTLED_MODES:
+                bpy.ops.object.mode_set(mode="OBJECT")
             yield from self.steps(bpy.context)
 
         status.reset()
@@ -100,6 +108,20 @@ class DILO_OT_transfer(Stepping):
 
     def steps(self, context: Any) -> Steps[None]:
         return bake(chosen_request(context))
+
+
+class DILO_OT_remove(Stepping):
+    """Take the transferred animation off the targets, and give them back their own"""
+
+    bl_idname = "dilo.remove"
+    bl_label = "Remove Animation"
+
+    def steps(self, context: Any) -> Steps[None]:
+        objects = [mesh_object(name) for target in chosen_characters(context)[1] for name in target.parts]
+        if not any(map(is_baked, objects)):
+            raise TransferError("Select a mesh that has a transferred animation")
+        remove_animation(objects)
+        yield Progress("Removed the animation", 1.0)
 
 
 class DILO_OT_copy_keys(Stepping):

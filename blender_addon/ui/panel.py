@@ -5,10 +5,15 @@ from typing import Any
 
 import bpy
 
+from ..errors import TransferError
+from ..request import Character
+from ..scene.characters import alone
 from ..scene.key_source import key_names
-from ..scene.source import own_frames
-from .choice import chosen_objects
-from .settings import ANIMATION, EXPRESSIONS, GROUP, KEYS, WHOLE
+from ..scene.objects import scene_object
+from ..scene.remove import is_baked
+from ..scene.takes import take_of
+from .choice import chosen_characters, chosen_objects, field, field_name
+from .settings import ACTIONS, ALL, ANIMATION, COMPACT, EXPRESSIONS, GROUP, KEYS, POSE, RANGE, WHOLE
 from .status import status
 
 # Labels do not wrap by themselves. Pixels at an interface scale of one.
@@ -17,95 +22,134 @@ MARGINS = 85
 OPERATORS = {ANIMATION: "dilo.transfer", KEYS: "dilo.copy_keys", EXPRESSIONS: "dilo.add_expressions"}
 
 
-class DILO_PT_transfer(bpy.types.Panel):
-    bl_label = "Transfer Deformation"
+class Sidebar(bpy.types.Panel):
+    """The base of the panels, which is not registered itself."""
+
     bl_space_type = "VIEW_3D"
     bl_region_type = "UI"
     bl_category = "DiLO"
 
+
+class SubPanel(Sidebar):
+    bl_parent_id = "DILO_PT_transfer"
+    bl_options = {"DEFAULT_CLOSED"}  # noqa: RUF012
+
+
+class DILO_PT_transfer(Sidebar):
+    bl_label = "Transfer Deformation"
+
     def draw(self, context: Any) -> None:
         layout: Any = self.layout
         settings = context.scene.dilo
-        source, targets = chosen_objects(context, settings.mode)
+        source, targets = _chosen(context)
 
         fields = layout.column()
         fields.enabled = not status.running
         fields.column(align=True).prop(settings, "mode", expand=True)
         fields.separator()
         if settings.mode != EXPRESSIONS:
-            _object_field(fields, settings, "source", [source] if source else [])
-        _object_field(fields, settings, "target", targets)
+            _side(fields, settings, "source", [source] if source else [])
+        _side(fields, settings, "target", targets)
         fields.separator()
         if settings.mode == ANIMATION:
             _frames(fields, settings, source)
         else:
-            if source and key_names(source):
-                _keys(fields, settings, source)
+            if source and key_names(obj := scene_object(source.name)):
+                _ticks(fields, "keys", obj.data.shape_keys, "key_blocks", settings, "listed_key")
             row = fields.row()
             row.label(text="Same Name:")
             row.prop(settings, "clash", text="")
 
-        button = layout.row()
+        button = layout.row(align=True)
         button.scale_y = 1.5
         if status.running:
             button.operator("dilo.cancel", icon="CANCEL")
         else:
             button.operator(OPERATORS[settings.mode], icon="SHAPEKEY_DATA")
+            if settings.mode == ANIMATION and any(is_baked(scene_object(n)) for each in targets for n in each.parts):
+                button.operator("dilo.remove", text="", icon="TRASH")
         if status.error:
             _message(layout, context, status.error, "ERROR")
-        elif status.progress and status.running:
-            _message(layout, context, status.progress.text, "SORTTIME")
         elif status.progress:
-            _message(layout, context, f"Last transfer: {status.progress.text}", "CHECKMARK")
+            _message(layout, context, status.progress.text, "SORTTIME" if status.running else "CHECKMARK")
 
 
-class DILO_PT_options(bpy.types.Panel):
+class DILO_PT_options(SubPanel):
     bl_label = "Options"
-    bl_space_type = "VIEW_3D"
-    bl_region_type = "UI"
-    bl_parent_id = "DILO_PT_transfer"
-    bl_options = {"DEFAULT_CLOSED"}  # noqa: RUF012
 
     def draw(self, context: Any) -> None:
         layout: Any = self.layout
         settings = context.scene.dilo
-        source, targets = chosen_objects(context, settings.mode)
+        source, targets = _chosen(context)
         layout.enabled = not status.running
+        if settings.mode == ANIMATION:
+            layout.prop(settings, "keying")
+            if settings.keying == COMPACT:
+                layout.prop(settings, "tolerance")
         layout.prop(settings, "strength")
         sides = {"source": source} if settings.mode != EXPRESSIONS else {}
         sides["target"] = targets[0] if targets else None
-        for side, obj in sides.items():
+        for side, character in sides.items():
             layout.prop(settings, f"{side}_mask")
-            if obj and getattr(settings, f"{side}_mask") == GROUP:
-                layout.prop_search(settings, f"{side}_group", obj, "vertex_groups")
+            if character and getattr(settings, f"{side}_mask") == GROUP:
+                richest = max(map(scene_object, character.parts), key=lambda obj: len(obj.vertex_groups))
+                layout.prop_search(settings, f"{side}_group", richest, "vertex_groups")
         if any(getattr(settings, f"{side}_mask") != WHOLE for side in sides):
             layout.prop(settings, "softness")
         if settings.mode != EXPRESSIONS:
             layout.prop(settings, "model")
 
 
-def _object_field(layout: Any, settings: Any, field: str, chosen: list[Any]) -> None:
-    """The field, and if it is empty, what the selection gives instead."""
-    layout.prop(settings, field)
-    if chosen and not getattr(settings, field):
-        layout.label(text=", ".join(obj.name for obj in chosen), icon="RESTRICT_SELECT_OFF", translate=False)
+def _chosen(context: Any) -> tuple[Character | None, list[Character]]:
+    """What is wrong with the choice is told when a button is pressed."""
+    try:
+        if context.scene.dilo.mode == ANIMATION:
+            source, targets = chosen_characters(context)
+        else:
+            giver, takers = chosen_objects(context, context.scene.dilo.mode)
+            source, targets = giver and alone(giver), list(map(alone, takers))
+        for name in (name for each in (source, *targets) if each for name in each.parts):
+            scene_object(name)
+    except TransferError:
+        return None, []
+    return source, targets
 
 
-def _frames(layout: Any, settings: Any, source: Any) -> None:
-    layout.prop(settings, "use_range")
-    if settings.use_range:
+def _side(layout: Any, settings: Any, side: str, chosen: list[Character]) -> None:
+    """The field, and what it or else the selection stands for."""
+    row = layout.row(align=True)
+    row.prop(settings, field_name(settings, side))
+    if settings.mode == ANIMATION:
+        row.prop(settings, f"{side}_is_collection", text="", icon="OUTLINER_COLLECTION")
+    for each in chosen:
+        if len(each.parts) > 1 or not field(settings, side):
+            text = each.name if len(each.parts) == 1 else f"{each.name} ({len(each.parts)} meshes)"
+            layout.label(text=text, icon="RESTRICT_SELECT_OFF", translate=False)
+
+
+def _frames(layout: Any, settings: Any, source: Character | None) -> None:
+    layout.prop(settings, "frames", text="")
+    if settings.frames == RANGE:
         row = layout.row(align=True)
         row.prop(settings, "frame_start")
         row.prop(settings, "frame_end")
-    elif source:
-        layout.label(text="Frames {} to {}".format(*own_frames(source)), icon="TIME")
+    elif settings.frames == ACTIONS:
+        _ticks(layout, "actions", bpy.data, "actions", settings, "listed_action")
+        layout.row().prop(settings, "layout", expand=True)
+    elif settings.frames == ALL and source:
+        frames = take_of(source).frames
+        layout.label(text=f"Frames {frames[0]} to {frames[-1]}", icon="TIME")
+    row = layout.row()
+    if settings.frames != POSE:
+        row.prop(settings, "frame_step")
+    row.prop(settings, "in_place")
 
 
-def _keys(layout: Any, settings: Any, source: Any) -> None:
-    layout.template_list("DILO_UL_keys", "", source.data.shape_keys, "key_blocks", settings, "listed_key", rows=5)
+def _ticks(layout: Any, kind: str, *where: Any) -> None:
+    layout.template_list(f"DILO_UL_{kind}", "", *where, rows=5)
     row = layout.row(align=True)
     for which in ("ALL", "NONE"):
-        row.operator("dilo.choose_keys", text=which.title()).which = which
+        row.operator(f"dilo.choose_{kind}", text=which.title()).which = which
 
 
 def _message(layout: Any, context: Any, text: str, icon: str) -> None:

@@ -14,7 +14,7 @@ from bpy.props import (
 )
 
 from ..link.clash import Clash
-from ..request import Tuning
+from ..request import Keying, Tuning
 
 ANIMATION, KEYS, EXPRESSIONS = "ANIMATION", "KEYS", "EXPRESSIONS"
 MODES = [
@@ -33,37 +33,69 @@ MASKS = [
     (GROUP, "Vertex Group", "Only a vertex group, by its weights"),
     (SELECTION, "Selected Vertices", "Only the vertices that were last selected in Edit Mode"),
 ]
+ALL, POSE, RANGE, ACTIONS = "ALL", "POSE", "RANGE", "ACTIONS"
+FRAMES = [
+    (ALL, "Whole Animation", "All of what the source plays now"),
+    (POSE, "Current Pose", "The current frame alone"),
+    (RANGE, "Frame Range", "Chosen frames of what the source plays now"),
+    (ACTIONS, "Actions", "Chosen actions of the source, each to its own"),
+]
+STRIPS = "STRIPS"
+LAYOUTS = [
+    (STRIPS, "Strips", "NLA strips that play one after another"),
+    (ACTIONS, "Actions", "Actions on their own frames, stashed in the NLA editor. The first one plays"),
+]
+COMPACT = "COMPACT"
+KEYINGS = [
+    (COMPACT, "Compact", "As few shape keys as the tolerance allows, with animated weights"),
+    ("PER_FRAME", "Key per Frame", "One shape key for each frame: exact, but large"),
+]
+CHARACTER_TYPES = ("MESH", "ARMATURE", "EMPTY")
 
 
-def _is_mesh(_settings: Any, obj: Any) -> bool:
-    return obj.type == "MESH"
+def _may_be_character(settings: Any, obj: Any) -> bool:
+    return obj.type in (CHARACTER_TYPES if settings.mode == ANIMATION else ("MESH",))
 
 
-class DiloKeyName(bpy.types.PropertyGroup):
-    """A shape key, by the name that every property group has."""
+def _side_fields(side: str, description: str) -> dict[str, Any]:
+    name = side.title()
+    return {
+        side: PointerProperty(name=name, description=description, type=bpy.types.Object, poll=_may_be_character),
+        f"{side}_collection": PointerProperty(
+            name=name, description="A collection whose meshes are one character", type=bpy.types.Collection
+        ),
+        f"{side}_is_collection": BoolProperty(name="Collection", description="Choose a collection, not an object"),
+    }
+
+
+class DiloName(bpy.types.PropertyGroup):
+    """A shape key or an action, by the name that every property group has."""
 
 
 class DiloSettings(bpy.types.PropertyGroup):
     __annotations__ = {
         "mode": EnumProperty(name="Mode", items=MODES),
-        "source": PointerProperty(
-            name="Source",
-            description="The mesh that moves. If empty, the selected mesh that is not the target",
-            type=bpy.types.Object,
-            poll=_is_mesh,
-        ),
-        "target": PointerProperty(
-            name="Target",
-            description="The mesh to change. If empty, the active object, or for shape keys all other selected meshes",
-            type=bpy.types.Object,
-            poll=_is_mesh,
-        ),
-        "use_range": BoolProperty(
-            name="Custom Frame Range", description="Choose the frames, instead of the source's whole animation"
+        **_side_fields("source", "What moves. If empty, the selected character that is not the target"),
+        **_side_fields("target", "What is changed. If empty, all that is selected but the source"),
+        "frames": EnumProperty(name="Frames", items=FRAMES),
+        "frame_step": IntProperty(name="Step", description="Transfer every so many frames", default=1, min=1),
+        "actions": CollectionProperty(type=DiloName),
+        "listed_action": IntProperty(name="Action"),
+        "layout": EnumProperty(name="As", items=LAYOUTS),
+        "in_place": BoolProperty(name="In Place", description="Leave out the way across the floor"),
+        "keying": EnumProperty(name="Keys", items=KEYINGS),
+        "tolerance": FloatProperty(
+            name="Tolerance",
+            description="How far compact keys may leave any vertex off, as a share of the target's height",
+            default=100 * Keying.tolerance,
+            min=0.001,
+            max=10,
+            soft_max=1,
+            subtype="PERCENTAGE",
         ),
         "frame_start": IntProperty(name="Start", description="First frame to transfer", default=1),
         "frame_end": IntProperty(name="End", description="Last frame to transfer", default=250),
-        "left_out": CollectionProperty(type=DiloKeyName),
+        "left_out": CollectionProperty(type=DiloName),
         "listed_key": IntProperty(name="Shape Key"),
         "clash": EnumProperty(
             name="Same Name", description="What to do if a target has a key of that name", items=CLASHES

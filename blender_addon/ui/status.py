@@ -2,6 +2,7 @@
 
 from collections.abc import Generator
 from dataclasses import dataclass
+from typing import Any
 
 from ..job import Progress
 
@@ -20,3 +21,11 @@ class Status:
 
 
 status = Status()
+
+
+def redraw_sidebars(context: Any) -> None:
+    for window in context.window_manager.windows:
+        for area in window.screen.areas:
+            for region in area.regions if area.type == "VIEW_3D" else ():
+                if region.type == "UI":
+                    region.tag_redraw()

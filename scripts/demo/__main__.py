@@ -5,7 +5,9 @@ import bpy
 from blender_addon.bake import bake
 from blender_addon.link.backend import connector
 from blender_addon.request import Request
+from blender_addon.scene.characters import alone
 from blender_addon.scene.objects import current_scene
+from blender_addon.scene.takes import take_of
 from dilo_backend.data.files import read_clip
 from scripts.demo.objects import add_clip, add_mesh
 from scripts.demo.puppet import puppet
@@ -25,7 +27,7 @@ def main(folder: Path) -> None:
 
     print("Transferring the walk onto the puppet ...", flush=True)
     try:
-        *_, summary = bake(Request(source.name, target.name, range(1, len(clip.vertices) + 1)))
+        *_, summary = bake(Request(alone(source), (alone(target),), (take_of(alone(source)),)))
     finally:
         connector.stop()
     folder.mkdir(exist_ok=True)

@@ -58,7 +58,6 @@ def test_named_objects_and_an_action_give_an_animated_blend(runner, scene, tmp_p
     assert scene.read_bytes() == original
     bpy.ops.wm.open_mainfile(filepath=str(output))
     result, wanted = (shown(bpy.data.objects[name], KICK) for name in ("Taker", "Giver"))
-    assert len(bpy.data.objects["Taker"].data.shape_keys.key_blocks) == 1 + len(KICK)
     assert pose_error(result, wanted) < 0.15 * pose_error(wanted[:1], wanted)
 
 

@@ -1,0 +1,159 @@
+"""Express many frames as blends of few shape keys."""
+
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+# The weights are fitted on a sample of the vertices, which those that miss the tolerance then join.
+SAMPLE, JOINERS = 400, 200
+# A large mesh is first checked on this many vertices, which finds most such misses for a fraction of the work.
+POOL = 3000
+# The sample aims inside the tolerance, so that the vertices between its own pass too.
+AIM = 0.88
+# New keys, as a share of those there are: while the worst miss is over `FAR` tolerances, and from there on.
+FAST_GROWTH, SLOW_GROWTH, FAR = 0.25, 0.03, 3.0
+# Near the tolerance, a shift of stress often does what a new key would: keys are added once in so many rounds.
+PATIENCE = 3
+# How quickly the frames and vertices that miss most gain importance. Faster, and the fit swings between them.
+EMPHASIS = 0.4
+# Vertices times frames in one step: a few hundredths of a second.
+BLOCK = 600_000
+# What a .blend file spends on a vertex of a key, and on a keyframe.
+VERTEX_BYTES, KEYFRAME_BYTES = 12, 72
+
+
+@dataclass(frozen=True)
+class Blend:
+    """Keys' offsets (K, W, 3), and their weights (T, K) on each frame. Without weights, each frame is a key."""
+
+    shapes: np.ndarray
+    weights: np.ndarray | None = None
+
+    def curve(self, key: int, frames: slice) -> np.ndarray:
+        if self.weights is None:
+            return (np.arange(frames.start, frames.stop) == key).astype(np.float32)
+        return self.weights[frames, key]
+
+
+def compacted(offsets: np.ndarray, reach: np.ndarray, tolerance: float) -> Generator[None, None, Blend]:
+    """Few keys for frames (T, W, 3), with no vertex further off than `tolerance`; a key per frame if that is smaller.
+
+    `reach` (W,) is zero for the vertices that never move. Coincident vertices stay so, as all share the weights.
+    """
+    count, width = offsets.shape[:2]
+    affordable = count * width * VERTEX_BYTES // (width * VERTEX_BYTES + count * KEYFRAME_BYTES)
+    moving = np.random.default_rng(0).permutation(np.flatnonzero(reach))
+    if not len(moving):
+        return Blend(offsets[:0], np.zeros((count, 0), np.float32))
+    fit = _Fit(offsets[:, moving[:SAMPLE]])
+    checks = [offsets[:, moving[:POOL]], offsets] if len(moving) > 2 * POOL else [offsets]
+    for checked in checks:
+        while True:
+            while not fit.improve(AIM * tolerance):
+                if fit.weights.shape[1] > affordable:
+                    return Blend(offsets)
+                yield
+            weights = _about_poses(fit.weights)
+            shapes, misses = yield from _shapes(checked, weights, fit.solver(weights))
+            if misses.max() <= tolerance:
+                break
+            failed = np.flatnonzero(misses > AIM * tolerance)
+            failed = failed[np.argsort(-misses[failed])]
+            fit.join(checked[:, failed[:: -(-len(failed) // JOINERS)]])
+    return Blend(shapes, weights)
+
+
+class _Fit:
+    """Alternating least squares that stress the worst frames and vertices, and so approach the least largest miss.
+
+    On long clips that takes about six keys for every ten principal components that the same tolerance would need.
+    """
+
+    def __init__(self, sample: np.ndarray) -> None:
+        self.random = np.random.default_rng(0)
+        self.sample = np.ascontiguousarray(sample.transpose(0, 2, 1))
+        self.frame_stress, self.vertex_stress = (np.ones(count, np.float32) for count in sample.shape[:2])
+        self.weights = np.zeros((len(sample), 0), np.float32)
+        self.residual, self.growth, self.rounds = self.sample, 1, 0
+
+    def join(self, vertices: np.ndarray) -> None:
+        self.sample = np.concatenate([self.sample, vertices.transpose(0, 2, 1)], 2)
+        stress = np.full(vertices.shape[1], np.quantile(self.vertex_stress, 0.9), np.float32)
+        self.vertex_stress, self.rounds = np.concatenate([self.vertex_stress, stress]), 0
+
+    def solver(self, weights: np.ndarray) -> np.ndarray:
+        """The matrix (K, T) that gives the keys for any vertices' frames."""
+        return _least_squares(weights, self.frame_stress)
+
+    def improve(self, tolerance: float) -> bool:
+        """Take one round, and tell whether the sample is within the tolerance."""
+        flat = self.sample.reshape(len(self.sample), -1)
+        if self.growth:
+            self.weights = np.hstack([self.weights, self._missing(self.growth)])
+        shapes = self.solver(self.weights) @ flat
+        weights = flat @ _least_squares(shapes.T, np.tile(self.vertex_stress, 3)).T
+        self.weights = np.linalg.qr(weights)[0]
+        self.residual = self.sample - (self.weights @ (self.solver(self.weights) @ flat)).reshape(self.sample.shape)
+        squares = np.einsum("tiv,tiv->tv", self.residual, self.residual)
+        worst = float(np.sqrt(squares.max()))
+        self.growth, self.rounds = 0, self.rounds + 1
+        if worst <= tolerance:
+            return True
+        if worst > FAR * tolerance or self.rounds % PATIENCE == 0:
+            self.growth = 1 + int(self.weights.shape[1] * (FAST_GROWTH if worst > FAR * tolerance else SLOW_GROWTH))
+        self.frame_stress = _stressed(self.frame_stress, np.sqrt(squares.max(1)))
+        self.vertex_stress = _stressed(self.vertex_stress, np.sqrt(squares.max(0)))
+        return False
+
+    def _missing(self, count: int) -> np.ndarray:
+        """Weights (T, count) along which much of the residual lies."""
+        flat = (self.residual * self.vertex_stress).reshape(len(self.residual), -1)
+        mixes = self.random.standard_normal((count, len(flat)), np.float32) * self.frame_stress**2
+        return np.linalg.qr(flat @ (mixes @ flat).T)[0]
+
+
+def _least_squares(columns: np.ndarray, stress: np.ndarray) -> np.ndarray:
+    """The pseudo-inverse of (N, K) with a weight (N,) on each row."""
+    stressed = columns.T * stress.astype(np.float64) ** 2
+    return (np.linalg.pinv(stressed @ columns, 1e-13, hermitian=True) @ stressed).astype(np.float32)
+
+
+def _stressed(stress: np.ndarray, misses: np.ndarray) -> np.ndarray:
+    raised = stress * (misses / misses.mean() + 0.05) ** EMPHASIS
+    return np.maximum(raised / raised.mean(), 0.2)
+
+
+def _about_poses(weights: np.ndarray) -> np.ndarray:
+    """The same blends, of keys that are the most unlike frames.
+
+    Such keys make sense to an artist, keep their weights near one, and shade right in engines that blend normals.
+    """
+    left, chosen = weights.astype(np.float64), []
+    for _ in range(weights.shape[1]):
+        chosen.append(int(np.einsum("tk,tk->t", left, left).argmax()))
+        direction = left[chosen[-1]] / np.linalg.norm(left[chosen[-1]])
+        left -= np.outer(left @ direction, direction)
+    return (weights @ np.linalg.inv(weights[sorted(chosen)].astype(np.float64))).astype(np.float32)
+
+
+def _shapes(
+    offsets: np.ndarray, weights: np.ndarray, solver: np.ndarray
+) -> Generator[None, None, tuple[np.ndarray, np.ndarray]]:
+    """The keys (K, W, 3), and each vertex's largest miss (W,)."""
+    count, width = offsets.shape[:2]
+    shapes, misses = np.empty((len(solver), width, 3), np.float32), np.empty(width, np.float32)
+    for block in _blocks(width, BLOCK // count + 1):
+        flat = offsets[:, block].reshape(count, -1)
+        keys = solver @ flat
+        squares = weights @ keys
+        squares -= flat
+        squares *= squares
+        shapes[:, block] = keys.reshape(len(keys), -1, 3)
+        misses[block] = (squares[:, 0::3] + squares[:, 1::3] + squares[:, 2::3]).max(0)
+        yield
+    return shapes, np.sqrt(misses)
+
+
+def _blocks(count: int, size: int) -> Iterator[slice]:
+    return (slice(start, start + size) for start in range(0, count, size))

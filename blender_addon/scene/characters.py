@@ -1,0 +1,86 @@
+"""Which objects make up a character, and which of those are its props."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import bpy
+import numpy as np
+
+from ..errors import TransferError
+from ..request import Character
+from .compat import mesh_positions
+from .objects import ancestors, current_scene, evaluated, transformed
+from .placement import Placer, riding
+
+# A custom property by which the user says that an object is a prop, or that it is not.
+PROP = "dilo_prop"
+# Skinned meshes that span less of a character's height, such as a robot's hands, are not its body.
+BODY_SHARE = 0.5
+
+
+def character_of(thing: Any) -> Character:
+    """A collection's meshes; or an object's, with its children and all else on its armature."""
+    if isinstance(thing, bpy.types.Collection):
+        return character_from(thing.name, thing.all_objects)
+    head = head_of(thing)
+    meshes = (obj for obj in current_scene().objects if obj.type == "MESH")
+    members = (obj for obj in meshes if head in (obj, *ancestors(obj), _skin_rig(obj)) or head_of(obj) == head)
+    parts = {*(obj.name for obj in members if _is_shown(obj)), *([thing.name] if thing.type == "MESH" else [])}
+    return _character(next(iter(parts)) if len(parts) == 1 else head.name, parts)
+
+
+def character_from(name: str, objects: Iterable[Any]) -> Character:
+    """The meshes among `objects` that are shown."""
+    return _character(name, {obj.name for obj in objects if _is_shown(obj)})
+
+
+def alone(obj: Any) -> Character:
+    return Character(obj.name, (obj.name,))
+
+
+def head_of(obj: Any) -> Any:
+    """The object that stands for the character that `obj` belongs to: its armature, or its uppermost mesh."""
+    if obj.type != "MESH":
+        return obj
+    while not (rig := _rig(obj)) and obj.parent and obj.parent.type == "MESH":
+        obj = obj.parent
+    return rig or obj
+
+
+def props_among(parts: list[Any]) -> set[str]:
+    """Objects that are marked so, and those that ride on the bones of a skinned body, unless they are its head."""
+    riders = [obj for obj in parts if riding(obj) and not _skin_rig(obj)]
+    skinned, props = [obj for obj in parts if _skin_rig(obj)], set()
+    if riders and skinned:
+        placer = Placer(parts)
+        heights = {obj: transformed(np.array(obj.bound_box), placer.standing(obj))[:, 2] for obj in riders}
+        # A skinned mesh's box is that of its pose.
+        body = np.concatenate([_rest_heights(obj, placer) for obj in skinned])
+        if np.ptp(body) > BODY_SHARE * np.ptp(np.concatenate([body, *heights.values()])):
+            props = {obj for obj in riders if heights[obj].mean() < body.max()}
+    found = {obj.name for obj in parts if obj.get(PROP, obj in props)}
+    return found if len(found) < len(parts) else set()
+
+
+def _rest_heights(obj: Any, placer: Placer) -> np.ndarray:
+    return transformed(mesh_positions(obj.data), placer.standing(obj))[:, 2]
+
+
+def _character(name: str, parts: set[str]) -> Character:
+    if not parts:
+        raise TransferError(f"'{name}' holds no visible mesh. If it is a linked instance, make a library override")
+    return Character(name, tuple(sorted(parts)))
+
+
+def _is_shown(obj: Any) -> bool:
+    if obj.type != "MESH" or not obj.data.polygons or current_scene().objects.get(obj.name) != obj:
+        return False
+    return obj.visible_get() or (not obj.hide_render and evaluated(obj).is_evaluated)
+
+
+def _skin_rig(obj: Any) -> Any:
+    return next((each.object for each in obj.modifiers if each.type == "ARMATURE" and each.object), None)
+
+
+def _rig(obj: Any) -> Any:
+    return _skin_rig(obj) or next((each for each in ancestors(obj) if each.type == "ARMATURE"), None)

@@ -1,0 +1,28 @@
+"""Numbered places on a character. Those with the same number on the source and on the target match."""
+
+from typing import Any
+
+import numpy as np
+
+from .record import stored_on
+
+PROPERTY = "dilo_landmarks"
+FORMAT_VERSION = 1
+
+
+def stored_landmarks(obj: Any) -> list[dict[str, Any]]:
+    """Each has a `number`, a `place` within the object at rest, which outlasts edits, and the `vertex` that shows it."""
+    return stored_on(obj, PROPERTY, FORMAT_VERSION).get("marks", [])
+
+
+def store_landmarks(obj: Any, marks: list[dict[str, Any]]) -> None:
+    if marks:
+        obj[PROPERTY] = {"format_version": FORMAT_VERSION, "marks": marks}
+    else:
+        obj.pop(PROPERTY, None)
+
+
+def read_landmarks(obj: Any, vertices: np.ndarray) -> dict[int, int]:
+    """The nearest of the object's `vertices` (V, 3) to each."""
+    marks = stored_landmarks(obj) if len(vertices) else []
+    return {mark["number"]: int(np.square(vertices - mark["place"]).sum(1).argmin()) for mark in marks}

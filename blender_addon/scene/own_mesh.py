@@ -1,0 +1,61 @@
+"""Give a target a mesh that can take shape keys: local, not shared, and with both of its mirrored halves."""
+
+from contextlib import ExitStack
+from typing import Any
+
+import bmesh
+import bpy
+
+from ..errors import TransferError
+from .changes import assign, switch_off
+from .compat import key_points, mesh_positions, read_floats
+from .objects import evaluated, shape_keys, stand_in
+from .shape import keep_modifiers, mirrors
+
+
+def unshare(obj: Any, undo: ExitStack) -> None:
+    mesh = obj.data
+    if mesh.library or mesh.override_library or mesh.users - mesh.use_fake_user > 1:
+        assign(obj, "data", _copy(mesh, undo), undo)
+
+
+def apply_mirrors(obj: Any, undo: ExitStack) -> list[dict[str, Any]]:
+    """Shape keys come before modifiers, so a Mirror modifier would make both legs step at once.
+
+    The half mesh is not touched. Returns how the modifiers were, which are now off.
+    """
+    if names := mirrors(obj):
+        _mirror(obj, mesh := _copy(obj.data, undo))
+        assign(obj, "data", mesh, undo)
+    return [switch_off(obj.modifiers[name], undo) for name in names]
+
+
+def _copy(original: Any, undo: ExitStack) -> Any:
+    mesh = original.copy()
+    undo.callback(bpy.data.meshes.remove, mesh)
+    mesh.use_fake_user = False
+    return mesh
+
+
+def _mirror(obj: Any, mesh: Any) -> None:
+    halves = [read_floats(key_points(key), "co") for key in shape_keys(obj)]
+    with stand_in(obj) as copy:
+        keep_modifiers(copy, mirrors(obj))
+        copy.shape_key_clear()
+        wholes = []
+        # The basis goes last, and stays for the mesh itself.
+        for half in halves[::-1]:
+            copy.data.vertices.foreach_set("co", half.ravel())
+            copy.data.update()
+            wholes.insert(0, mesh_positions(evaluated(copy).data))
+        whole = bmesh.new()
+        whole.from_object(copy, bpy.context.evaluated_depsgraph_get())
+        whole.to_mesh(mesh)
+        whole.free()
+    for key, points in zip(mesh.shape_keys.key_blocks if halves else (), wholes, strict=True):
+        if len(points) != len(mesh.vertices):
+            raise TransferError(
+                f"The shape key '{key.name}' of '{obj.name}' opens or closes its mirrored seam; "
+                "turn off the Mirror modifier's Merge, or apply it"
+            )
+        key_points(key).foreach_set("co", points.ravel())
