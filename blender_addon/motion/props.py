@@ -20,7 +20,7 @@ def touching(body: np.ndarray, prop: np.ndarray) -> np.ndarray:
 
 
 def grip_motion(rest: np.ndarray, offsets: np.ndarray, grip: np.ndarray) -> np.ndarray:
-    """The rigid motion (T, 4, 4) that is nearest to that of vertices (V, 3) with `offsets` (T, V, 3), by `grip` (V,)."""
+    """The rigid motion (T, 4, 4) nearest to that of vertices (V, 3) with `offsets` (T, V, 3), by `grip` (V,)."""
     chosen = _few(np.flatnonzero(grip > grip.max() / 2))
     weights = grip[chosen] / grip[chosen].sum()
     before = rest[chosen].astype(np.float64)

@@ -11,7 +11,7 @@ FORMAT_VERSION = 1
 
 
 def stored_landmarks(obj: Any) -> list[dict[str, Any]]:
-    """Each has a `number`, a `place` within the object at rest, which outlasts edits, and the `vertex` that shows it."""
+    """Each has a `number`, a `place` in the object at rest, which outlasts edits, and the `vertex` that shows it."""
     return stored_on(obj, PROPERTY, FORMAT_VERSION).get("marks", [])
 
 
