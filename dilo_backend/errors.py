@@ -1,5 +1,9 @@
 """Errors meant for users. Each message names the thing at fault and what to do about it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
 
 class DiloError(Exception):
     """The CLI, the server and the panel show these without a traceback."""
@@ -9,5 +13,37 @@ class InputError(DiloError):
     """A file, mesh, setting or request cannot be used as it is."""
 
 
+class OutputError(DiloError):
+    """A result cannot be written, as on a full disk."""
+
+
 class FitError(DiloError):
     """The meshes are valid, but cannot be matched well enough for a usable result."""
+
+
+@contextmanager
+def reading(path: Path | str, kind: str) -> Iterator[None]:
+    """Parsers fail on a damaged file in every imaginable way. Each becomes one line that names the file."""
+    try:
+        yield
+    except DiloError:
+        raise
+    except MemoryError as problem:
+        raise InputError(f"{path} does not fit in this machine's memory") from problem
+    except Exception as problem:
+        cause = f"it lacks {problem}" if isinstance(problem, KeyError) else " ".join(str(problem).split())
+        raise InputError(f"{path} cannot be read as {kind}: {cause or 'it is cut short'}") from problem
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """The system's errors name a draft, or no file at all."""
+    try:
+        yield
+    except OSError as problem:
+        raise OutputError(f"{path} cannot be written: {problem.strerror or problem}") from problem
+
+
+def check_version(path: Path | str, found: int, supported: int) -> None:
+    if found > supported:
+        raise InputError(f"{path} was written by a newer release of DiLO; upgrade to read it")

@@ -11,13 +11,17 @@ from dilo_backend.analysis.placement import similarity
 from dilo_backend.analysis.refine import Refiner
 from dilo_backend.data.files import write_clip
 from dilo_backend.data.groups import Groups
+from dilo_backend.data.mesh import Mesh
 from dilo_backend.errors import InputError
+from dilo_backend.geometry.graph import edge_lengths
 from dilo_backend.geometry.rotations import best_rotation
 from dilo_backend.model.dilo import Model
 from dilo_backend.progress import counting
 from dilo_backend.transfer.fit import Fits
 
 CHUNK = 128
+# No pose or build makes the template's edges this much longer, beside the whole. Another vertex order does.
+MAX_EDGE_GROWTH = 1.6
 
 
 class Coder:
@@ -52,8 +56,22 @@ class Coder:
         return Fits.joined(fits)
 
 
+def in_training_order(model: Model, mesh: Mesh) -> bool:
+    """Whether the vertices are those of the model's training set. Without faces, only their places can tell."""
+    template = model.template
+    if mesh.topology == template.topology:
+        return True
+    if len(mesh.vertices) != int(template.topology.partition("-")[0]):
+        return False
+    own, usual = (
+        edge_lengths(points, template.edges).mean() / (np.linalg.norm(points.std(0)) + 1e-30)
+        for points in (mesh.vertices[template.indices], template.vertices)
+    )
+    return bool(own < MAX_EDGE_GROWTH * usual)
+
+
 def check_topology(model: Model, groups: Groups) -> None:
-    if groups.topology != model.template.topology:
+    if not in_training_order(model, groups.mesh(0)):
         raise InputError(
             f"The meshes in {groups.folder} ({groups.vertex_count} vertices) do not have the vertices and "
             f"faces of those that the '{model.name}' model was trained on; name another with --model"

@@ -8,7 +8,7 @@ from zipfile import ZipFile, is_zipfile
 import numpy as np
 
 from dilo_backend.data.npz import read_arrays, write_npz
-from dilo_backend.errors import InputError
+from dilo_backend.errors import InputError, reading
 from dilo_backend.model.dilo import Model
 from dilo_backend.transfer.fit import Fits
 
@@ -30,14 +30,14 @@ def write_codes(path: Path, encoded: Encoded, model: Model) -> None:
 def holds_codes(path: Path) -> bool:
     if not is_zipfile(path):
         return False
-    with ZipFile(path) as archive:
+    with reading(path, "an .npz archive"), ZipFile(path) as archive:
         return bool({"deformation.npy", "shape.npy"} & set(archive.namelist()))
 
 
 def read_codes(path: Path, model: Model) -> Encoded:
     """A file that users make needs only `deformation` and `shape`, and one row of either serves all of the other."""
     arrays = read_arrays(path)
-    if arrays.get("model", _fingerprint(model)) != _fingerprint(model):
+    if str(arrays.get("model", _fingerprint(model))) != _fingerprint(model):
         raise InputError(f"{path} holds the codes of another model than '{model.name}'; name that one with --model")
     arrays = {"rotation": np.eye(3), "scale": np.ones(1), "shift": np.zeros(3)} | arrays
     sizes = {"deformation": (model.size.deformation_size,), "shape": (model.size.shape_size,)}

@@ -96,7 +96,8 @@ def write_explanation(folder: Path, explanation: Explanation) -> None:
     with new_folder(folder) as draft:
         for encoder in explanation.importance:
             colours = (255 * explanation.colours(encoder)).astype(np.uint8)
-            coloured = trimesh.Trimesh(mesh.vertices, mesh.faces, vertex_colors=colours, process=False)
+            surface = trimesh.Trimesh(mesh.vertices, mesh.faces, vertex_colors=colours, process=False)
+            coloured = surface if len(mesh.faces) else trimesh.PointCloud(mesh.vertices, colours)
             coloured.export(draft / f"{encoder}.ply")
         figure.savefig(draft / "explanation.png", dpi=120)
         numbers = {"regions": explanation.regions} | explanation.importance

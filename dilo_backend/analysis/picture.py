@@ -26,10 +26,17 @@ def draw_meshes(
     seen = [centred(vertices @ view.T) for vertices in meshes]
     across, _, up = 1.03 * np.abs(np.stack(seen)).max((0, 1))
     for panel, vertices, colour in zip(panels, seen, colours, strict=True):
-        lit = colour * (AMBIENT + (1 - AMBIENT) * np.abs(point_normals(vertices, faces) @ LIGHT))[:, None]
-        far_first = faces[np.argsort(-vertices[faces, 1].mean(1))]
-        shades = lit[far_first].mean(1).clip(0, 1)
-        triangles = PolyCollection(vertices[far_first][..., ::2], facecolors=shades, edgecolors=shades, linewidths=0.3)
-        panel.add_collection(triangles, autolim=False)
+        if len(faces):
+            panel.add_collection(_shaded(vertices, faces, colour), autolim=False)
+        else:
+            far_first = np.argsort(-vertices[:, 1])
+            panel.scatter(*vertices[far_first, ::2].T, 2, np.broadcast_to(colour, vertices.shape)[far_first])
         panel.set(xlim=(-across, across), ylim=(-up, up), aspect="equal")
         panel.set_axis_off()
+
+
+def _shaded(vertices: np.ndarray, faces: np.ndarray, colour: np.ndarray) -> PolyCollection:
+    lit = colour * (AMBIENT + (1 - AMBIENT) * np.abs(point_normals(vertices, faces) @ LIGHT))[:, None]
+    far_first = faces[np.argsort(-vertices[faces, 1].mean(1))]
+    shades = lit[far_first].mean(1).clip(0, 1)
+    return PolyCollection(vertices[far_first][..., ::2], facecolors=shades, edgecolors=shades, linewidths=0.3)

@@ -5,7 +5,7 @@ from typer import Argument, Option
 
 from blender_addon.link.clash import Clash
 from blender_addon.link.wire import DEFAULT_SOFTNESS, FACE_MODEL
-from dilo_backend.cli.options import ModelChoice, Softness, Strength, check_not_input
+from dilo_backend.cli.options import ModelChoice, Softness, Strength, check_output
 from dilo_backend.errors import InputError
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def keys(
     """Give each of TARGETS the shape keys of SOURCE."""
     from dilo_backend.data.keys import read_keys
 
-    _check(output, [source], targets)
+    _check(output, targets, source, model)
     giver, takers = read_keys(source), [read_keys(each) for each in targets]
     giver = giver.only(key) if key else giver
 
@@ -57,7 +57,7 @@ def expressions(
     """Give each head in TARGETS the 52 ARKit shape keys."""
     from dilo_backend.data.keys import read_keys
 
-    _check(output, [], targets)
+    _check(output, targets, model)
     takers = [read_keys(each) for each in targets]
 
     from dilo_backend.transfer.key_sets import add_expressions
@@ -66,11 +66,8 @@ def expressions(
     _write(output, targets, add_expressions(takers, model, clash, Options(strength=strength, softness=softness), key))
 
 
-def _check(output: Path, sources: list[Path], targets: list[Path]) -> None:
-    from dilo_backend.data.files import check_destination
-
-    check_not_input(output, [*sources, *targets])
-    check_destination(output)
+def _check(output: Path, targets: list[Path], *others: Path | str) -> None:
+    check_output(output, *targets, *others)
     if len(targets) > 1 and output.suffix.lower() == ".npz":
         raise InputError(f"{output} can hold one target only; name a new folder")
     if len({_file_name(each).lower() for each in targets}) < len(targets):

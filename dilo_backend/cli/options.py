@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
+from dilo_backend.data.output import check_file, check_not_input
 from dilo_backend.errors import InputError
 
 ModelChoice = Annotated[
@@ -18,11 +19,6 @@ ModelOption = Annotated[str, Option(help="A model file, or a shipped model's nam
 MeshOutput = Annotated[Path, Option("--output", "-o", help="An .npz, or a new folder for one OBJ per mesh.")]
 Refine = Annotated[bool, Option(help="Optimise the encoders' codes until they fit the mesh, as a transfer does.")]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="The same seed gives the same result.")]
-
-
-def check_not_input(output: Path, inputs: list[Path]) -> None:
-    if output.resolve() in [each.resolve() for each in inputs]:
-        raise InputError(f"{output} is one of the inputs; choose another output")
 
 
 class Vary(StrEnum):
@@ -42,11 +38,11 @@ def check_output(output: Path | None, *inputs: str | Path | None, suffixes: tupl
         return
     place, sources = output.resolve(), [Path(each).resolve() for each in inputs if each]
     check_not_input(output, sources)
-    if (not suffixes or ".npz" in suffixes) and any(place.is_relative_to(source) for source in sources):
+    if (not suffixes or ".npz" in suffixes) and any(source in place.parents for source in sources):
         raise InputError(f"{output} would lie among the meshes that are read; choose another output")
-    if suffixes and output.suffix.lower() not in suffixes:
-        raise InputError(f"{output} must end in {' or '.join(suffixes)}")
-    if output.suffix.lower() in (*suffixes, ".npz") and output.is_dir():
-        raise InputError(f"{output} is a folder; choose another output")
     if not suffixes:
         check_destination(output)
+    elif output.suffix.lower() not in suffixes:
+        raise InputError(f"{output} must end in {' or '.join(suffixes)}")
+    else:
+        check_file(output)

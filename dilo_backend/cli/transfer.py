@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from blender_addon.link.wire import DEFAULT_SOFTNESS
-from dilo_backend.cli.options import ModelChoice, Softness, Strength, check_not_input
+from dilo_backend.cli.options import ModelChoice, Softness, Strength, check_output
 from dilo_backend.errors import InputError
 
 
@@ -25,10 +25,9 @@ def transfer(
     """Make TARGET move as SOURCE does."""
     import numpy as np
 
-    from dilo_backend.data.files import check_destination, read_clip, read_mesh, write_clip
+    from dilo_backend.data.files import read_clip, read_mesh, write_clip
 
-    check_not_input(output, [source, target])
-    check_destination(output)
+    check_output(output, source, target, model)
     clip, mesh = read_clip(source), read_mesh(target)
     if landmark:
         on_source, on_target = zip(*map(_vertex_pair, landmark), strict=True)

@@ -15,10 +15,10 @@ from platformdirs import user_cache_path
 
 from dilo_backend.data.files import read_clip
 from dilo_backend.data.layout import frame_names
+from dilo_backend.data.obj import ObjReader
 from dilo_backend.data.output import replacing
-from dilo_backend.data.reader import Reader
 from dilo_backend.data.sizes import surface_sizes
-from dilo_backend.errors import InputError
+from dilo_backend.errors import InputError, writing
 
 FORMAT_VERSION = 1
 
@@ -36,7 +36,7 @@ class Parsed:
     digest: str
 
     def faces(self) -> np.ndarray:
-        return np.load(self.folder / "faces.npy")
+        return np.load(self.folder / "faces.npy", allow_pickle=False)
 
     def vertices(self) -> np.ndarray:
         """A new map (M, V, 3) each time, so that pages leave the process with the array."""
@@ -54,7 +54,7 @@ def parsed(data: Path, identity: str, files: dict[Path, str], advance: Callable[
     key = hashlib.sha256(os.fsencode(data.resolve() / identity)).hexdigest()[:24]
     folder = cache_folder() / f"meshes-{key}"
     stamps = [[str(path.resolve()), name, path.stat().st_size, path.stat().st_mtime_ns] for path, name in files.items()]
-    with FileLock(folder.with_suffix(".lock")):
+    with writing(folder), FileLock(folder.with_suffix(".lock")):
         index = _read_index(folder)
         if (index.get("format_version"), index.get("stamps")) != (FORMAT_VERSION, stamps):
             shutil.rmtree(folder, ignore_errors=True)
@@ -76,8 +76,9 @@ def check_one_topology(files: Sequence[str], topologies: Sequence[str]) -> None:
 def _read_index(folder: Path) -> dict:
     try:
         index = json.loads((folder / "index.json").read_text())
-        Parsed(folder, **index["meshes"]).vertices()
-    except (OSError, ValueError, KeyError, TypeError):
+        entry = Parsed(folder, **index["meshes"])
+        entry.vertices(), entry.faces()
+    except (OSError, EOFError, ValueError, KeyError, TypeError):
         return {}
     return index
 
@@ -86,16 +87,16 @@ def _parse(files: dict[Path, str], folder: Path, advance: Callable[[], None]) ->
     names: list[str] = []
     sources: list[str] = []
     sizes: list[float] = []
-    read, topologies, digest = Reader(), [], hashlib.sha256()
+    objs, topologies, digest = ObjReader(), [], hashlib.sha256()
     with (folder / "vertices.f32").open("wb") as store:
         for path, name in files.items():
-            clip = read(path)
+            clip = read_clip(path, objs)
             first = clip.frame(0)
             count = len(clip.vertices)
             names += frame_names(clip, name)
             sources += [str(path.resolve())] * count
             sizes += surface_sizes(clip.vertices, clip.faces).tolist()
-            if min(sizes[-count:]) == 0:
+            if len(clip.faces) and min(sizes[-count:]) == 0:
                 raise InputError(f"{path} has no surface: all its faces have zero area")
             topologies.append(first.topology)
             store.write(clip.vertices.data)

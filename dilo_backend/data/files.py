@@ -3,17 +3,22 @@
 import re
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from blender_addon.link.limits import check_size
+from dilo_backend.data.gltf import read_gltf
 from dilo_backend.data.mesh import Clip, Mesh
 from dilo_backend.data.npz import read_npz, write_npz
-from dilo_backend.data.obj import read_obj, write_objs
-from dilo_backend.data.output import check_new_folder, new_folder
-from dilo_backend.errors import InputError
+from dilo_backend.data.obj import ObjReader, write_objs
+from dilo_backend.data.off import read_off
+from dilo_backend.data.output import check_file, check_new_folder, new_folder
+from dilo_backend.data.ply import read_ply
+from dilo_backend.data.stl import read_stl
+from dilo_backend.errors import InputError, reading
 
-SUFFIXES = (".npz", ".obj", ".ply", ".off", ".stl", ".glb", ".gltf")
+READERS = {".ply": read_ply, ".off": read_off, ".stl": read_stl, ".glb": read_gltf, ".gltf": read_gltf}
+SUFFIXES = (".npz", ".obj", *READERS)
 
 
 def mesh_files(folder: Path) -> list[Path]:
@@ -23,11 +28,11 @@ def mesh_files(folder: Path) -> list[Path]:
         return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"(\d+)", path.stem.lower()))]
 
     files = (path for path in folder.iterdir() if path.suffix.lower() in SUFFIXES and not path.name.startswith("."))
-    return sorted(files, key=numeric_order)
+    return sorted((path for path in files if not path.is_dir()), key=numeric_order)
 
 
-def read_clip(path: str | Path) -> Clip:
-    """An .npz, a folder of numbered meshes, or one mesh file as a single frame."""
+def read_clip(path: str | Path, objs: ObjReader | None = None) -> Clip:
+    """An .npz, a folder of numbered meshes, or one mesh file as a single frame. Share `objs` among many files."""
     path = Path(path)
     if path.is_dir():
         return read_sequence(mesh_files(path), str(path))
@@ -38,10 +43,8 @@ def read_clip(path: str | Path) -> Clip:
         raise InputError(f"{path} is not a kind of file that DiLO reads ({', '.join(SUFFIXES)})")
     if suffix == ".npz":
         return read_npz(path)
-    try:
-        vertices, faces = read_obj(path) if suffix == ".obj" else _read_with_trimesh(path)
-    except Exception as problem:  # trimesh's parsers fail on a damaged file in every imaginable way.
-        raise InputError(f"{path} cannot be read as a mesh: {problem}") from problem
+    with reading(path, "a mesh"):
+        vertices, faces = READERS.get(suffix, objs or ObjReader())(path)
     return Clip(vertices[None], faces, name=str(path))
 
 
@@ -49,12 +52,16 @@ def read_sequence(files: list[Path], name: str) -> Clip:
     """The frames of several files of one topology, joined."""
     if not files:
         raise InputError(f"{name} holds no mesh files ({', '.join(SUFFIXES)})")
-    clips = [read_clip(path) for path in files]
-    first = clips[0].frame(0)
-    for clip in clips[1:]:
-        clip.check_topology(first)
-    names = tuple(each for clip in clips for each in clip.names or [""] * len(clip.vertices))
-    return replace(clips[0], vertices=np.concatenate([clip.vertices for clip in clips]), name=name, names=names)
+    objs, frames, names = ObjReader(), [], list[str]()
+    first = read_clip(files[0], objs)
+    mesh = first.frame(0)
+    for number, path in enumerate(files):
+        check_size(name, InputError, vertices=len(mesh.vertices), frames=len(names) + len(files) - number)
+        clip = read_clip(path, objs) if number else first
+        clip.check_topology(mesh)
+        frames.append(clip.vertices)
+        names += clip.names or [""] * len(clip.vertices)
+    return replace(first, vertices=np.concatenate(frames), name=name, names=tuple(names))
 
 
 def read_mesh(path: str | Path) -> Mesh:
@@ -67,10 +74,11 @@ def read_mesh(path: str | Path) -> Mesh:
 def check_destination(path: Path) -> None:
     """Refuse what `write_clip` could not write, before the work is done."""
     if path.suffix.lower() == ".npz":
-        return
-    if path.suffix.lower() in SUFFIXES:
+        check_file(path)
+    elif path.suffix.lower() in SUFFIXES:
         raise InputError(f"{path}: a result is written as an .npz or as a folder of meshes")
-    check_new_folder(path)
+    else:
+        check_new_folder(path)
 
 
 def write_clip(path: str | Path, frames: np.ndarray, faces: np.ndarray) -> None:
@@ -83,11 +91,3 @@ def write_clip(path: str | Path, frames: np.ndarray, faces: np.ndarray) -> None:
         with new_folder(path) as draft:
             digits = max(4, len(str(len(frames))))
             write_objs(draft, (f"frame_{number + 1:0{digits}}" for number in range(len(frames))), frames, faces)
-
-
-def _read_with_trimesh(path: Path) -> tuple[np.ndarray, np.ndarray]:
-    import trimesh  # Takes half a second, which the other formats need not pay.
-
-    scene = trimesh.load_scene(path, process=False, fix_texture=False, skip_materials=True)
-    geometry: Any = scene.to_geometry()
-    return np.asarray(geometry.vertices), np.asarray(getattr(geometry, "faces", []))

@@ -6,15 +6,22 @@ from pathlib import Path
 import numpy as np
 
 from dilo_backend.data.cache import check_one_topology, parsed
+from dilo_backend.data.cloud import surface_through
 from dilo_backend.data.layout import find_layout
 from dilo_backend.data.mesh import Clip, Mesh
+from dilo_backend.data.sizes import surface_sizes
+from dilo_backend.errors import InputError
 from dilo_backend.progress import counting
+
+# Enough poses of a point cloud to see which of its parts only touch.
+COMPARED_POSES = 16
 
 
 class Groups:
     """Meshes are numbered through all identities in turn, and those numbers are called rows.
 
     `owners`, `names`, `files` and `sizes` give each row's identity, deformation, file and root of its area.
+    Point clouds, whose points match in order, are given rough `faces`.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -31,6 +38,17 @@ class Groups:
         self.sizes = np.concatenate([part.sizes for part in self._parts]).astype(np.float32)
         self.files = [file for part in self._parts for file in part.files]
         self.digest = hashlib.sha256("".join(part.digest for part in self._parts).encode()).hexdigest()
+        self.are_clouds = not len(self.faces)
+        if self.are_clouds:
+            self._give_surface()
+
+    def _give_surface(self) -> None:
+        poses = self.take(np.unique(np.linspace(0, len(self._parts[0].names) - 1, COMPARED_POSES, dtype=int)))
+        spreads = poses.std(1).sum(1)[:, None, None]
+        self.faces = surface_through(poses / np.where(spreads > 0, spreads, 1), self.files[0])
+        self.sizes = np.concatenate([surface_sizes(part.vertices(), self.faces) for part in self._parts])
+        if not self.sizes.all():
+            raise InputError(f"{self.files[self.sizes.argmin()]} has no size: all its points are in one place")
 
     def __len__(self) -> int:
         return len(self._parts)

@@ -8,7 +8,7 @@ from pathlib import Path
 from dilo_backend.data.files import mesh_files
 from dilo_backend.data.mesh import Clip
 from dilo_backend.data.published import PUBLISHED, Published
-from dilo_backend.errors import InputError
+from dilo_backend.errors import InputError, check_version, reading
 
 # Marks a generated set as standing in for a published one, whose splits it then has.
 MANIFEST = "dilo-dataset.json"
@@ -69,19 +69,16 @@ def write_manifest(folder: Path, published: Published) -> None:
 
 
 def _read_manifest(path: Path) -> Published:
-    try:
+    with reading(path, "a data set's manifest"):
         manifest = json.loads(path.read_bytes())
-        if manifest["format_version"] > FORMAT_VERSION:
-            raise InputError(f"{path} was written by a newer release of DiLO; upgrade to read it")
+        check_version(path, manifest["format_version"], FORMAT_VERSION)
         return PUBLISHED[manifest["stands_in_for"]]
-    except (ValueError, KeyError, TypeError) as problem:
-        raise InputError(f"{path} is damaged; generate the set again") from problem
 
 
 def _files_below(folder: Path) -> list[Path]:
     inner = (path for path in folder.iterdir() if path.is_dir() and not path.name.startswith("."))
     ordered = sorted(inner, key=lambda path: _order(path.name))
-    return [*filter(Path.is_file, mesh_files(folder)), *(file for path in ordered for file in _files_below(path))]
+    return [*mesh_files(folder), *(file for path in ordered for file in _files_below(path))]
 
 
 def _as_published(paths: dict[Path, str], published: Published) -> Layout | None:

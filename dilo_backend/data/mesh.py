@@ -6,10 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
+from blender_addon.link.limits import check_size
 from dilo_backend.errors import InputError
 
 # The name of the pose that a set of expressions is measured from.
 NEUTRAL = "neutral"
+# Far beyond any scene, and its square is still a float32.
+MAX_COORDINATE = 1e15
 
 
 def no_landmarks() -> np.ndarray:
@@ -18,7 +21,7 @@ def no_landmarks() -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Mesh:
-    """Vertices (V, 3) and triangles (F, 3). Errors call the mesh by `name`.
+    """Vertices (V, 3) and triangles (F, 3), of which a point cloud has none. Errors call the mesh by `name`.
 
     `landmarks` (L,) are vertices that match, in order, those of the other mesh in a transfer. `mask` (V,)
     is how much each vertex takes part in one, from 0 to 1.
@@ -45,6 +48,10 @@ class Mesh:
     def topology(self) -> str:
         """A digest that is equal for meshes with the same vertex count and triangles."""
         return f"{len(self.vertices)}-{hashlib.sha256(self.faces.tobytes()).hexdigest()}"
+
+    def check_surface(self) -> None:
+        if not len(self.faces):
+            raise InputError(f"{self.name} has no faces, and a transfer needs a surface")
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,32 +101,45 @@ class Clip:
 
 def checked_vertices(vertices: np.ndarray, dimensions: int, name: str) -> np.ndarray:
     """Finite float32 coordinates: one mesh's with two dimensions, a clip's with three."""
-    array = np.asarray(vertices)
+    array = _array(vertices, name)
     if array.size == 0:
         raise InputError(f"{name} has no vertices")
     if array.ndim != dimensions or array.shape[-1] != 3 or array.dtype.kind not in "fiu":
         expected = "(vertices, 3)" if dimensions == 2 else "(frames, vertices, 3)"
         raise InputError(f"{name} needs numbers of shape {expected}, not {array.dtype} {array.shape}")
-    array = np.require(array, np.float32, ["C", "W"])
-    if not np.isfinite(array).all():
+    check_size(name, InputError, vertices=array.shape[-2], frames=len(array) if dimensions == 3 else 1)
+    reach = np.abs(np.array([array.min(), array.max()], float)).max()
+    if not np.isfinite(reach):
         raise InputError(f"{name} has NaN or infinite coordinates")
-    return array
+    if reach > MAX_COORDINATE:
+        raise InputError(f"{name} has a coordinate of {reach:.3g}, and the limit is {MAX_COORDINATE:g}; scale it down")
+    return np.require(array, np.float32, ["C", "W"])
+
+
+def _array(values: object, name: str) -> np.ndarray:
+    try:
+        return np.asarray(values)
+    except ValueError as problem:
+        raise InputError(f"{name} has rows of different lengths") from problem
 
 
 def _checked_faces(faces: np.ndarray, vertex_count: int, name: str) -> np.ndarray:
-    array = np.asarray(faces)
+    array = _array(faces, name)
     if array.size == 0:
-        raise InputError(f"{name} has no faces; a surface is needed")
+        return np.zeros((0, 3), np.int64)
     if array.ndim != 2 or array.shape[1] != 3 or array.dtype.kind not in "iu":
         raise InputError(f"{name} needs integer faces of shape (triangles, 3), not {array.dtype} {array.shape}")
+    check_size(name, InputError, triangles=len(array))
     if array.min() < 0 or array.max() >= vertex_count:
         raise InputError(f"{name} has faces that point outside its {vertex_count} vertices")
     return np.require(array, np.int64, ["C", "W"])
 
 
 def _checked_landmarks(landmarks: np.ndarray, vertex_count: int, name: str) -> np.ndarray:
-    array = np.asarray(landmarks)
-    if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
+    array = _array(landmarks, name)
+    if array.size == 0:
+        return no_landmarks()
+    if array.ndim != 1 or array.dtype.kind not in "iu":
         raise InputError(f"{name} needs a list of vertex numbers as landmarks, not {array.dtype} {array.shape}")
     if ((array < 0) | (array >= vertex_count)).any():
         raise InputError(f"{name} has landmarks outside its vertices 0 to {vertex_count - 1}")
@@ -129,7 +149,7 @@ def _checked_landmarks(landmarks: np.ndarray, vertex_count: int, name: str) -> n
 def _checked_mask(mask: np.ndarray | None, vertex_count: int, name: str) -> np.ndarray | None:
     if mask is None:
         return None
-    array = np.asarray(mask)
+    array = _array(mask, name)
     if array.shape != (vertex_count,) or array.dtype.kind not in "fiub" or not ((array >= 0) & (array <= 1)).all():
         raise InputError(f"{name} needs a mask of one weight from 0 to 1 for each of its {vertex_count} vertices")
     if not array.any():

@@ -1,21 +1,27 @@
-"""Outputs appear whole or not at all."""
+"""Outputs appear whole or not at all, and never in the place of an input."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from dilo_backend.errors import InputError
+from dilo_backend.errors import InputError, writing
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a path to write to, which takes the place of `path` once the block has succeeded."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=path.parent, prefix=".dilo-") as scratch:
-        draft = Path(scratch) / path.name
-        yield draft
-        draft.replace(path)
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=path.parent, prefix=".dilo-") as scratch:
+            draft = Path(scratch) / path.name
+            yield draft
+            if draft.is_file():
+                # Without this, a power cut may leave the new name on an empty file.
+                with draft.open("ab") as file:
+                    os.fsync(file.fileno())
+            draft.replace(path)
 
 
 @contextmanager
@@ -32,3 +38,14 @@ def new_folder(path: Path) -> Iterator[Path]:
 def check_new_folder(path: Path) -> None:
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
         raise InputError(f"{path} already exists and is not an empty folder; remove it or choose another")
+
+
+def check_file(path: Path) -> None:
+    if path.is_dir():
+        raise InputError(f"{path} is a folder; choose another output")
+
+
+def check_not_input(output: Path, inputs: Iterable[Path]) -> None:
+    """Also by another name: through a link, or in another case where the file system ignores it."""
+    if output.exists() and any(each.exists() and output.samefile(each) for each in inputs):
+        raise InputError(f"{output} is one of the inputs; choose another output")

@@ -3,13 +3,15 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import torch
-from safetensors import SafetensorError, safe_open
+from safetensors import safe_open
 from safetensors.torch import save
 
 from dilo_backend.data.output import replacing
-from dilo_backend.errors import InputError
+from dilo_backend.errors import InputError, check_version, reading
 from dilo_backend.model.architecture import Architecture
 from dilo_backend.model.detail import Detail
 from dilo_backend.model.dilo import Model, Record, best_device
@@ -41,19 +43,21 @@ def load_model(model: str | Path = DEFAULT_MODEL) -> Model:
     path = shipped_models().get(str(model), Path(model))
     if not path.is_file():
         raise InputError(f"{model} is neither a model file nor a shipped model ({', '.join(shipped_models())})")
-    try:
-        with safe_open(path, "pt") as file:
-            header = json.loads((file.metadata() or {})["dilo"])
-            tensors = {key: file.get_tensor(key) for key in list(file.keys())}
-    except (SafetensorError, KeyError) as problem:
-        raise InputError(f"{path} is not a DiLO model file") from problem
-    if header["format_version"] > FORMAT_VERSION:
-        raise InputError(f"{path} was written by a newer release of DiLO; upgrade to use it")
+    with reading(path, "a DiLO model"), safe_open(path, "pt") as file:
+        header = json.loads((file.metadata() or {})["dilo"])
+        check_version(path, header["format_version"], FORMAT_VERSION)
+        loaded = _assembled(header, {key: file.get_tensor(key) for key in list(file.keys())}, path.stem)
+    return loaded.to(best_device()).eval().requires_grad_(False)
+
+
+def _assembled(header: dict[str, Any], tensors: dict[str, torch.Tensor], name: str) -> Model:
+    if not all(np.isfinite(tensor.numpy()).all() for tensor in tensors.values()):
+        raise ValueError("it has NaN or infinite weights")
     arrays = {key: tensors.pop(f"template.{key}").numpy() for key in TEMPLATE_ARRAYS}
-    loaded = Model(Architecture(**header["size"]), Template(**arrays, topology=header["topology"]), path.stem)
+    loaded = Model(Architecture(**header["size"]), Template(**arrays, topology=header["topology"]), name)
     if detail := {key.removeprefix("detail."): tensors.pop(key).numpy() for key in list(tensors) if "detail." in key}:
         loaded.detail = Detail(**detail)
     loaded.load_state_dict(tensors)
     loaded.record = Record(**header.get("record", {}))
     loaded.named_poses = header.get("named_poses", {})
-    return loaded.to(best_device()).eval().requires_grad_(False)
+    return loaded

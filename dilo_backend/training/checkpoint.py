@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from safetensors import SafetensorError
 from safetensors.torch import load, save
 from torch import Tensor, frombuffer, uint8
 from torch.optim import Optimizer
 
-from dilo_backend.errors import InputError
+from dilo_backend.errors import check_version, reading
 from dilo_backend.model.dilo import Model
 from dilo_backend.training.config import TrainingConfig
 from dilo_backend.training.history import Epoch, Position
@@ -63,16 +62,14 @@ class Checkpoint:
 
     @staticmethod
     def unpacked(content: bytes, name: str) -> "Checkpoint":
-        try:
+        with reading(name, "a checkpoint (remove it to train afresh)"):
             tensors = load(content)
             header = json.loads(tensors.pop("header").numpy().tobytes())
-        except (SafetensorError, KeyError, ValueError) as problem:
-            raise InputError(f"{name} is not a DiLO checkpoint; remove it to train afresh") from problem
-        if header["format_version"] > FORMAT_VERSION:
-            raise InputError(f"{name} was written by a newer release of DiLO; upgrade to resume it")
-        position = Position(**header["position"] | {"history": [Epoch(**row) for row in header["position"]["history"]]})
-        config = changed(TrainingConfig(), header["config"])
-        return Checkpoint(config, header["data"], position, tensors, header["counters"])
+            check_version(name, header["format_version"], FORMAT_VERSION)
+            history = [Epoch(**row) for row in header["position"]["history"]]
+            config = changed(TrainingConfig(), header["config"])
+            position = Position(**header["position"] | {"history": history})
+            return Checkpoint(config, header["data"], position, tensors, header["counters"])
 
     def _under(self, prefix: str) -> dict[str, Any]:
         values = self.tensors | self.counters

@@ -5,6 +5,7 @@ from tempfile import TemporaryFile
 
 import numpy as np
 import torch
+from scipy.spatial import KDTree
 from torch import Tensor
 from torch.nn.functional import normalize
 
@@ -12,8 +13,9 @@ from dilo_backend.data.cache import cache_folder
 from dilo_backend.data.groups import Groups
 from dilo_backend.data.mesh import Mesh
 from dilo_backend.data.thin import thinned
-from dilo_backend.errors import InputError
+from dilo_backend.errors import InputError, writing
 from dilo_backend.geometry.rotations import best_rotation, nearest_rotation
+from dilo_backend.geometry.surface import area_vectors
 from dilo_backend.model.architecture import Architecture
 from dilo_backend.model.template import Template
 from dilo_backend.training.up import axis_name, standing_turn
@@ -55,9 +57,11 @@ def reduce_groups(groups: Groups, size: Architecture, rows: np.ndarray | None = 
     surveyed = np.array(
         [members[at][0] for at in np.unique(np.linspace(0, len(members) - 1, SURVEYED_GROUPS, dtype=int))]
     )
-    template = coarse_template([groups.mesh(row) for row in surveyed], groups.sizes[surveyed], size)
+    template = coarse_template(groups, surveyed, size)
     if template.coarse_nodes.stop < MIN_NODES:
         raise InputError(f"The meshes in {groups.folder} are too coarse to train on; subdivide them")
+    if groups.are_clouds:
+        template = replace(template, faces=_wound_outwards(template, groups.mesh(surveyed[0])))
     labels = torch.repeat_interleave(torch.tensor([len(each) for each in members]))
     meshes = _gathered(groups, rows, np.concatenate([_units(groups.sizes[each]) for each in members]), template)
     core = torch.from_numpy(template.core)
@@ -78,18 +82,26 @@ def reduce_groups(groups: Groups, size: Architecture, rows: np.ndarray | None = 
     return TrainingSet(template, meshes, labels, groups.names[rows].tolist(), axis_name(standing))
 
 
-def coarse_template(meshes: list[Mesh], sizes: np.ndarray, size: Architecture) -> Template:
+def coarse_template(groups: Groups, rows: np.ndarray, size: Architecture) -> Template:
     """Spread vertices evenly over the outside. A face shows its inside too, and the paper's networks take all."""
-    first = meshes[0]
-    poses = np.stack([mesh.vertices for mesh in meshes]) / sizes[:, None, None]
+    meshes = [groups.mesh(row) for row in rows]
+    poses = np.stack([mesh.vertices for mesh in meshes]) / groups.sizes[rows, None, None]
     # glTF splits vertices along seams and creases, which would cut the template into islands.
     _, kept, same = np.unique(np.hstack(list(poses)), axis=0, return_index=True, return_inverse=True)
-    faces = kept[same.ravel()][first.faces]
-    eligible = np.zeros(len(first.vertices), bool)
+    faces = kept[same.ravel()][groups.faces]
+    eligible = np.zeros(groups.vertex_count, bool)
     for mesh in meshes:
         eligible[faces[prepare(mesh).triangles] if size.skins else faces] = True
     seeds, joined = thinned(poses, faces, eligible, size.vertices)
-    return Template(poses[0, seeds], joined, seeds, first.topology)
+    return Template(poses[0, seeds], joined, seeds, groups.topology)
+
+
+def _wound_outwards(template: Template, mesh: Mesh) -> np.ndarray:
+    """The template's faces, each turned to agree with the outside of the mesh nearest to it."""
+    surface, faces = prepare(mesh), template.faces
+    vertices = surface.normalised(mesh.vertices[template.indices])
+    outwards = surface.normals[KDTree(surface.points).query(vertices)[1]][faces].sum(1)
+    return np.where((area_vectors(vertices, faces) * outwards).sum(1, keepdims=True) < 0, faces[:, ::-1], faces)
 
 
 def _units(sizes: np.ndarray) -> np.ndarray:
@@ -99,12 +111,13 @@ def _units(sizes: np.ndarray) -> np.ndarray:
 
 def _gathered(groups: Groups, rows: np.ndarray, units: np.ndarray, template: Template) -> Tensor:
     """The meshes' template vertices, scaled and centred on their cores, in a file that goes with the process."""
-    with TemporaryFile(dir=cache_folder()) as file:
-        meshes = np.memmap(file, np.float32, "w+", shape=(len(rows), *template.vertices.shape))
-    for chunk in (slice(start, start + CHUNK) for start in range(0, len(rows), CHUNK)):
-        points = groups.take(rows[chunk], template.indices) / units[chunk, None, None]
-        meshes[chunk] = points - (template.core @ points)[:, None]
-    return torch.from_numpy(meshes)
+    # Written, and only then mapped: on a full disk, filling a map kills the process.
+    with writing(cache_folder()), TemporaryFile(dir=cache_folder()) as file:
+        for chunk in (slice(start, start + CHUNK) for start in range(0, len(rows), CHUNK)):
+            points = groups.take(rows[chunk], template.indices) / units[chunk, None, None]
+            file.write((points - (template.core @ points)[:, None]).astype(np.float32).tobytes())
+        file.flush()
+        return torch.from_numpy(np.memmap(file, np.float32, "r+", shape=(len(rows), *template.vertices.shape)))
 
 
 def _most_typical(meshes: Tensor, turns: Tensor) -> int:

@@ -1,6 +1,5 @@
 """The folder beside a model, MODEL.training, which holds its settings, its curves and its checkpoint."""
 
-import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -39,11 +38,8 @@ class Run:
             yield
 
     def save(self, checkpoint: Checkpoint) -> None:
-        with replacing(self.checkpoint) as draft, draft.open("wb") as file:
-            file.write(checkpoint.packed())
-            # Without this, a power cut may leave the new name on an empty file.
-            file.flush()
-            os.fsync(file.fileno())
+        with replacing(self.checkpoint) as draft:
+            draft.write_bytes(checkpoint.packed())
 
     def report(self, history: list[Epoch]) -> None:
         write_json(self.history, {"epochs": [asdict(epoch) for epoch in history]})

@@ -11,12 +11,16 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from dilo_backend.analysis import embed
+from dilo_backend.analysis.codes import in_training_order
 from dilo_backend.analysis.explain import region_importance
 from dilo_backend.data.files import read_clip, write_clip
+from dilo_backend.data.mesh import Mesh
 from dilo_backend.data.npz import write_npz
+from dilo_backend.model.storage import load_model
+from dilo_backend.training.job import train_to_file
 from scripts.benchmark.error import pose_error
 from tests.commands import dilo, refusal
-from tests.worms import FACES, random_poses, worm
+from tests.worms import FACES, SETTINGS, random_poses, worm
 
 POSES = random_poses(4, np.random.default_rng(7))
 SLIM, STOUT = worm((0.7, 1.3, 0.16), POSES), worm((1.3, 0.8, 0.27), POSES)
@@ -61,10 +65,44 @@ def test_a_target_keeps_a_bump_that_the_model_cannot_shape(model, tmp_path):
     assert np.linalg.norm(offsets[:, tip], axis=1) == pytest.approx(0.3, abs=0.08)
 
 
-def test_a_mesh_of_another_topology_is_fitted_first(tmp_path, still):
-    write_npz(tmp_path / "puppet.npz", vertices=still.vertices, faces=still.faces)
+@pytest.mark.parametrize("as_cloud", [False, True])
+def test_a_mesh_of_another_topology_or_a_scan_is_fitted_first_where_it_lies(tmp_path, still, as_cloud):
+    lying = trimesh.Trimesh(100 * still.vertices[:, [1, 2, 0]] + 50, still.faces)
+    scan = trimesh.sample.sample_surface(lying, 5000, seed=0)[0]
+    write_npz(
+        tmp_path / "puppet.npz",
+        **{"vertices": scan} if as_cloud else {"vertices": lying.vertices, "faces": lying.faces},
+    )
     (decoded,) = generated(tmp_path, "body", "decode", tmp_path / "puppet.npz")
-    assert np.median(KDTree(still.vertices).query(decoded)[0]) < 0.02 * np.ptp(still.vertices[:, 2])
+    assert np.median(KDTree(scan).query(decoded)[0]) < 0.02 * lying.extents.max()
+
+
+def test_a_point_cloud_in_the_training_order_gets_its_meshs_codes(model, tmp_path):
+    write_npz(cloud := tmp_path / "cloud.npz", vertices=SLIM)
+    np.testing.assert_array_equal(
+        generated(tmp_path, model, "decode", cloud),
+        generated(tmp_path, model, "decode", saved(tmp_path / "mesh.npz", SLIM)),
+    )
+    assert not in_training_order(load_model(model), Mesh(np.random.default_rng(0).permutation(SLIM[0]), []))
+    write_npz(cloud, vertices=SLIM[0])
+    dilo("explain", cloud, "--model", model, "-o", tmp_path / "why", "--regions", 8, "--samples", 50)
+    assert len(np.unique(trimesh.load(tmp_path / "why" / "shape.ply").colors, axis=0)) > 2
+
+
+def test_a_model_trained_on_point_clouds_is_like_one_trained_on_meshes(data, model, tmp_path):
+    for path in data.glob("*/poses.npz"):
+        write_npz(tmp_path / "clouds" / path.relative_to(data), vertices=read_clip(path).vertices)
+    cloudy = tmp_path / "cloud.safetensors"
+    train_to_file(tmp_path / "clouds", cloudy, SETTINGS | {"epochs": 20, "encoder_epochs": 30, "validation": 0.25})
+    assert "refined codes" in dilo("evaluate", tmp_path / "clouds", "--model", cloudy)
+    source, target = saved(tmp_path / "source.npz", SLIM[1:]), saved(tmp_path / "target.npz", STOUT[0])
+    result = generated(tmp_path, cloudy, "decode", source, "--shape-from", target)
+    assert pose_error(result, STOUT[1:]) < 0.2 * pose_error(SLIM[1:], STOUT[1:])
+    # The surface that was found is closed, single, and wound outwards.
+    own, true = (
+        trimesh.Trimesh(each.vertices, each.faces) for each in (load_model(path).template for path in (cloudy, model))
+    )
+    assert (own.area, own.volume) == pytest.approx((true.area, true.volume), rel=0.1)
 
 
 def test_codes_may_be_made_by_hand_but_not_for_another_model(model, tmp_path):

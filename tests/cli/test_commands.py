@@ -8,6 +8,7 @@ import trimesh
 from dilo_backend.data.files import read_clip, write_clip
 from dilo_backend.model.storage import load_model
 from scripts.demo.walk import CLIP
+from tests.commands import refusal
 from tests.worms import FACES, random_poses, worm, write_worms
 
 
@@ -46,7 +47,8 @@ def test_a_model_from_train_transfers_a_folder_of_meshes_to_a_folder(tmp_path):
     [
         (["transfer", "nowhere.npz", CLIP, "-o", "{out}.npz"], "nowhere.npz does not exist"),
         (["transfer", CLIP, CLIP, "-o", "{out}.npz"], "has 28 frames, where one still mesh is needed"),
-        (["transfer", "{out}.npz", CLIP, "-o", "{out}.npz"], "is one of the inputs"),
+        (["transfer", "{mesh}", CLIP, "-o", "{mesh}"], "is one of the inputs"),
+        (["transfer", CLIP, "{mesh}", "-o", "{mesh}/out.npz"], "among the meshes"),
         (["transfer", CLIP, CLIP, "-o", "{out}.obj"], "an .npz or as a folder"),
         (["transfer", CLIP, "{mesh}", "-o", "{out}.npz", "--landmark", "3"], "two vertex numbers"),
         (["transfer", CLIP, "{mesh}", "-o", "{out}.npz", "--landmark", "3:8"], "landmarks outside its vertices 0 to 7"),
@@ -55,7 +57,5 @@ def test_a_model_from_train_transfers_a_folder_of_meshes_to_a_folder(tmp_path):
 )
 def test_bad_input_is_one_line_and_writes_nothing(tmp_path, words, cause):
     trimesh.creation.box().export(mesh := tmp_path / "box.ply")
-    done = dilo(*(word.format(out=tmp_path / "out", mesh=mesh) if isinstance(word, str) else word for word in words))
-    assert (done.returncode, done.stderr.count("\n")) == (1, 1)
-    assert cause in done.stderr
+    assert cause in refusal(*(str(word).format(out=tmp_path / "out", mesh=mesh) for word in words))
     assert list(tmp_path.iterdir()) == [mesh]

@@ -32,10 +32,10 @@ def test_obj_keeps_its_vertices_across_materials_and_uv_seams(tmp_path, encoding
     np.testing.assert_array_equal(mesh.faces, FACES)
 
 
-@pytest.mark.parametrize("suffix", [".ply", ".off", ".glb"])
+@pytest.mark.parametrize("suffix", [".ply", ".OFF", ".GLB"])
 def test_other_formats_keep_vertex_order_and_count(tmp_path, suffix):
     path = tmp_path / f"mesh{suffix}"
-    trimesh.Trimesh(VERTICES, FACES, process=False).export(path)
+    trimesh.Trimesh(VERTICES, FACES, process=False).export(path, suffix[1:].lower())
     np.testing.assert_array_equal(read_mesh(path).vertices, VERTICES)
 
 
@@ -52,6 +52,8 @@ def test_numbered_meshes_are_read_in_numeric_order(tmp_path):
     for number in (10, 2, 1):
         trimesh.Trimesh(VERTICES + number, FACES, process=False).export(tmp_path / f"pose_{number}.ply")
     (tmp_path / "._pose_1.ply").write_bytes(b"left by a Mac")
+    (tmp_path / "Thumbs.db").write_bytes(b"left by Windows")
+    (tmp_path / "backup.obj").mkdir()
     assert read_clip(tmp_path).vertices[:, 0, 0].tolist() == [1, 2, 10]
 
 
@@ -65,13 +67,17 @@ def test_a_frame_of_another_topology_is_named(tmp_path):
 @pytest.mark.parametrize(
     ("arrays", "cause"),
     [
-        ({"vertices": VERTICES}, "no 'faces' array"),
+        ({"faces": FACES}, "no 'vertices' array"),
         ({"vertices": VERTICES * np.nan, "faces": FACES}, "NaN"),
         ({"vertices": VERTICES, "faces": FACES + 1}, "outside its 6 vertices"),
         ({"vertices": VERTICES[:, :2], "faces": FACES}, "shape"),
         ({"vertices": VERTICES, "faces": FACES, "rest": VERTICES[:4]}, "4 at rest"),
         ({"vertices": VERTICES, "faces": FACES, "format_version": 2}, "newer release"),
-        ({"vertices": np.array([{}]), "faces": FACES}, "not a readable"),
+        ({"vertices": VERTICES, "format_version": "one"}, "cannot be read as an .npz"),
+        ({"vertices": VERTICES[:0]}, "no vertices"),
+        ({"vertices": VERTICES.astype(float) * 1e300}, "scale it down"),
+        ({"vertices": VERTICES.astype(str)}, "needs numbers"),
+        ({"vertices": np.array([{}]), "faces": FACES}, "allow_pickle=False"),
     ],
 )
 def test_bad_archives_name_the_file_and_the_cause(tmp_path, arrays, cause):

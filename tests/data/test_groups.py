@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 import trimesh
 
-from dilo_backend.data import reader
+from dilo_backend.data import cache
 from dilo_backend.data.files import read_clip
 from dilo_backend.data.groups import Groups
 from dilo_backend.data.npz import write_npz
+from dilo_backend.data.obj import ObjReader
 from dilo_backend.data.sizes import surface_sizes
 from dilo_backend.data.split import split_groups
 from dilo_backend.errors import InputError
@@ -66,7 +67,7 @@ def test_files_are_parsed_once_and_again_when_they_change(tmp_path, monkeypatch)
     for name in ("a/0.ply", "a/1.ply", "b/0.ply"):
         write_box(tmp_path / name)
     before, read = Groups(tmp_path).digest, []
-    monkeypatch.setattr(reader, "read_clip", lambda path: read.append(path) or read_clip(path))
+    monkeypatch.setattr(cache, "read_clip", lambda path, objs: read.append(path) or read_clip(path))
     assert (Groups(tmp_path).digest, read) == (before, [])
     write_box(tmp_path / "b/0.ply", 2)
     os.utime(tmp_path / "b/0.ply", (1, 1))
@@ -88,9 +89,8 @@ def test_files_are_parsed_once_and_again_when_they_change(tmp_path, monkeypatch)
 def test_the_shortcut_for_repeated_faces_reads_what_the_parser_does(tmp_path, head):
     (first := tmp_path / "first.obj").write_text("v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3\n")
     (second := tmp_path / "second.obj").write_bytes(f"{head}\nf 1 2 3\n".encode())
-    read = reader.Reader()
-    read(first)
-    np.testing.assert_array_equal(read(second).vertices, read_clip(second).vertices)
+    read_clip(first, objs := ObjReader())
+    np.testing.assert_array_equal(read_clip(second, objs).vertices, read_clip(second).vertices)
 
 
 def test_a_damaged_cache_is_made_again(tmp_path, monkeypatch):
