@@ -114,7 +114,7 @@ def test_an_unfinished_run_is_neither_lost_nor_mixed_with_another(data, tmp_path
     assert "not those of the unfinished run" in refusal("train", other, "-o", output, "--resume")
     assert Run(output).checkpoint.read_bytes() == kept
     Run(output).checkpoint.write_bytes(kept[:100])
-    assert "is not a DiLO checkpoint" in refusal("train", data, "-o", output, "--resume")
+    assert "cannot be read as a checkpoint" in refusal("train", data, "-o", output, "--resume")
 
 
 def test_bad_options_are_refused_and_leave_nothing(data, config, tmp_path):
