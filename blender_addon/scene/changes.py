@@ -27,7 +27,7 @@ def changing() -> Iterator[tuple[ExitStack, ExitStack]]:
     for action in [each for each in bpy.data.actions if each.get(OWN_ACTION) and not each.users]:
         bpy.data.actions.remove(action)
     # An action's name may have been taken by one that is gone now.
-    for action in [each for each in bpy.data.actions if WANTED_NAME in each]:
+    for action in [each for each in bpy.data.actions if each.get(WANTED_NAME)]:
         action.name = action.pop(WANTED_NAME)
     current_scene().frame_set(current_scene().frame_current, subframe=current_scene().frame_subframe)
 

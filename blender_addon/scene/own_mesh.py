@@ -42,7 +42,7 @@ def _mirror(obj: Any, mesh: Any) -> None:
     with stand_in(obj) as copy:
         keep_modifiers(copy, mirrors(obj))
         copy.shape_key_clear()
-        wholes = []
+        wholes: list[Any] = []
         # The basis goes last, and stays for the mesh itself.
         for half in halves[::-1]:
             copy.data.vertices.foreach_set("co", half.ravel())

@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Callable, Generator, Sequence
-from itertools import takewhile
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, TypeVar
 
 import numpy as np
@@ -66,7 +67,7 @@ class Source:
             objects, action = list(map(mesh_object, self.parts)), frames[len(values)][0]
             deadline = time.monotonic() + READ_SECONDS
             with keeping_frame() as scene, playing(self.character, action):
-                for _, frame in takewhile(lambda each, action=action: each[0] == action, frames[len(values) :]):
+                for _, frame in next(groupby(frames[len(values) :], itemgetter(0)))[1]:
                     scene.frame_set(frame)
                     values.append(read(objects))
                     if time.monotonic() > deadline:

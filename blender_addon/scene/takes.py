@@ -66,7 +66,7 @@ def playing(character: Character, action: str | None) -> Iterator[None]:
             for setting, value in (("action_influence", 1.0), ("action_blend_type", "REPLACE")):
                 assign(block.animation_data, setting, value, undo)
             _keep_pose(block, undo)
-            switch_action(block, bpy.data.actions[action], slot, undo)
+            switch_action(block, bpy.data.actions[str(action)], slot, undo)
         yield
 
 

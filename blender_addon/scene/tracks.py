@@ -37,7 +37,7 @@ class Tracks:
             for number, (take, rows, span) in enumerate(zip(request.takes, request.rows, request.spans, strict=True)):
                 action = self._action(f"{name} {take.action} {kind}", owners[0], take.frames, channels(rows))
                 for owner in owners:
-                    self._add_strip(owner, action, take.action, span.start, first=number == 0)
+                    self._add_strip(owner, action, str(take.action), span.start, first=number == 0)
             return
         frames, curves = request.spans[0], channels(request.rows[0])
         for owner in keeping:

@@ -68,7 +68,7 @@ class Ticking(bpy.types.Operator):
     def execute(self: Any, context: Any) -> set[Any]:
         listed = getattr(context.scene.dilo, self.kind.setting)
         if self.which == "ONE":
-            names = set(listed.keys()) ^ {self.key}
+            names: Collection[str] = set(listed.keys()) ^ {self.key}
         else:
             names = self.kind.offered(context) if (self.which == "ALL") == self.kind.lists_ticked else ()
         listed.clear()
