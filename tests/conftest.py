@@ -5,8 +5,8 @@ import sys
 import numpy as np
 import pytest
 
-from blender_addon.link.backend import OwnBackend
 from blender_addon.link.client import Client, finished
+from blender_addon.link.own import OwnBackend
 from dilo_backend.data.files import read_clip
 from dilo_backend.data.mesh import Mesh
 from dilo_backend.model.storage import load_model

@@ -1,67 +1,23 @@
 """Find a running backend, or start one that ends with this process."""
 
 import os
-import re
-import shutil
-import subprocess
-import sys
-import tempfile
-import time
-from collections.abc import Generator
-from importlib.util import find_spec
+import secrets
+from collections.abc import Callable, Generator
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from ..errors import TransferError
-from .client import Client
-from .wire import DEFAULT_HOST, DEFAULT_PORT, READY
+from .access import Key, user_proof
+from .client import GREETING, Client
+from .own import OwnBackend
+from .settings import Settings
+from .wire import DEFAULT_HOST, DEFAULT_PORT, Message
 
-# A backend on this machine answers within milliseconds, if it is there.
-PROBE_SECONDS = 0.3
-# Importing torch from a cold network drive can take this long.
-START_SECONDS = 180
-CHECKOUT = Path(__file__).resolve().parents[2]
+DEFAULT_ADDRESS = f"tcp://{DEFAULT_HOST}:{DEFAULT_PORT}"
+# A backend on this machine answers within milliseconds, and a closed port at once.
+PROBE_SECONDS = 2.0
 
-
-class OwnBackend:
-    """A child process on a free loopback port. It exits when its standard input closes, so even a crash of
-    Blender leaves nothing behind."""
-
-    def __init__(self) -> None:
-        command = [*_dilo_command(), "serve", "--port", "0", "--attached"]
-        # Blender's own settings would point the child at the wrong Python libraries.
-        environment = {key: value for key, value in os.environ.items() if key not in ("PYTHONPATH", "PYTHONHOME")}
-        self._folder = tempfile.TemporaryDirectory(prefix="dilo-", ignore_cleanup_errors=True)
-        self._log = Path(self._folder.name) / "backend.log"
-        try:
-            with self._log.open("wb") as log:
-                self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=log, stderr=log, env=environment)
-        except OSError as problem:
-            raise TransferError(f"Cannot start the backend with {command[0]}: {problem.strerror}") from problem
-
-    def address(self) -> Generator[None, None, str]:
-        deadline = time.monotonic() + START_SECONDS
-        while not (ready := re.search(f"{READY}(\\S+)\\s", self._output())):
-            self.check()
-            if time.monotonic() > deadline:
-                self.stop()
-                raise TransferError(f"The backend did not start within {START_SECONDS} seconds")
-            time.sleep(0.005)
-            yield
-        return ready[1]
-
-    def check(self) -> None:
-        if self.process.poll() is not None:
-            last_line = self._output().strip().rpartition("\n")[2]
-            cause = "it may have run out of memory" if last_line.startswith(READY) else last_line
-            raise TransferError(f"The backend ended with status {self.process.returncode}: {cause}")
-
-    def stop(self) -> None:
-        self.process.kill()
-        self.process.communicate()
-        self._folder.cleanup()
-
-    def _output(self) -> str:
-        return self._log.read_text(errors="replace")
+Connecting = Generator[str | None, None, Client]
 
 
 class Connector:
@@ -69,59 +25,58 @@ class Connector:
 
     def __init__(self) -> None:
         self.own: OwnBackend | None = None
+        # The last backend's reply to `hello`, with its `address`.
+        self.greeting: Message | None = None
+        # The add-on puts its preferences here, and Blender's rule on going online.
+        self.preferences: Callable[[], Settings] = Settings
+        self.check_address: Callable[[str], None] = lambda address: None
 
-    def connect(self) -> Generator[None, None, Client]:
+    @property
+    def settings(self) -> Settings:
+        return self.preferences().with_environment()
+
+    def connect(self) -> Connecting:
         """Yield until a backend has answered the handshake."""
-        if self.own and self.own.process.poll() is not None:
+        settings = self.settings
+        if self.own and not (self.own.running and self.own.settings == settings):
             self.stop()
-        if not self.own and (client := (yield from _running_backend())):
-            return client
-        self.own = self.own or OwnBackend()
-        return Client((yield from self.own.address()))
+        if settings.address:
+            self.check_address(settings.address)
+            key = Key.read(Path(settings.key)) if settings.key else None
+            return (yield from self._greeted(Client(settings.address, key=key)))
+        if self.own and self.greeting:
+            with suppress(TransferError):  # It froze while nobody was waiting for it.
+                return (yield from self._greeted((yield from self.own.client())))
+            self.stop()
+        elif not (self.own or settings.models or "DILO_ADDRESS" in os.environ):
+            with suppress(TransferError, OSError):  # Whatever holds the default port, it is not for us.
+                return (yield from self._greeted(Client(DEFAULT_ADDRESS, PROBE_SECONDS), prove=True))
+        self.own = self.own or OwnBackend(settings)
+        return (yield from self._greeted((yield from self.own.client())))
 
     def check(self) -> None:
-        """Report the death of our own backend at once, where a time-out would take a while."""
+        """Report the death of our own backend at once, also while no reply is awaited."""
         if self.own:
             self.own.check()
 
     def stop(self) -> None:
         if self.own:
             self.own.stop()
-            self.own = None
+        self.own = self.greeting = None
 
-
-def _running_backend() -> Generator[None, None, Client | None]:
-    address = os.environ.get("DILO_ADDRESS", f"tcp://{DEFAULT_HOST}:{DEFAULT_PORT}")
-    if not address:
-        return None
-    client = Client(address)
-    # An address that the user named is waited for, and is an error if it stays silent.
-    deadline = time.monotonic() + (float("inf") if "DILO_ADDRESS" in os.environ else PROBE_SECONDS)
-    answered = False
-    try:
-        for _ in client.wait(client.send("hello")):
-            if time.monotonic() > deadline:
-                return None
-            yield
-        answered = True
+    def _greeted(self, client: Client, prove: bool = False) -> Connecting:
+        with ExitStack() as unless_greeted:
+            unless_greeted.callback(client.close)
+            self.greeting = None
+            greeting = yield from client.wait(GREETING)
+            if prove:
+                challenge = secrets.token_hex()
+                answer = yield from client.wait(client.send("prove", challenge=challenge))
+                if answer.get("proof") != user_proof(client.address, challenge):
+                    raise TransferError(f"The backend at {client.address} is another user's")
+            unless_greeted.pop_all()
+        self.greeting = greeting | {"address": client.address}
         return client
-    finally:
-        if not answered:
-            client.close()
-
-
-def _dilo_command() -> list[str]:
-    if python := os.environ.get("DILO_PYTHON"):
-        return [python, "-m", "dilo_backend"]
-    if find_spec("torch") and find_spec("dilo_backend"):  # Blender as a module, in the backend's environment.
-        return [sys.executable, "-m", "dilo_backend"]
-    folders = [CHECKOUT / ".venv" / "bin", CHECKOUT / ".venv" / "Scripts", os.environ.get("PATH", "")]
-    if dilo := shutil.which("dilo", path=os.pathsep.join(map(str, folders))):
-        return [dilo]
-    raise TransferError(
-        "The DiLO backend is not installed. Run 'python scripts/run.py setup' in the project's folder, "
-        "or set DILO_PYTHON to a Python that has it"
-    )
 
 
 connector = Connector()

@@ -2,20 +2,19 @@
 
 import itertools
 import time
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from typing import Any, TypeVar
 
-import zmq
-
 from ..errors import TransferError
+from .access import Key
+from .line import Line
 from .wire import Message, WireError, pack, unpack
 
 POLL_MILLISECONDS = 5
-# A busy backend still answers a greeting at once, so one that stays silent this long is gone or frozen.
-GREETING_INTERVAL = 2.0
-PATIENCE = 30.0
-# Time for a last "cancel" to leave when the socket closes.
-LINGER_MILLISECONDS = 200
+# Seconds of silence after which a backend counts as gone. A network may drop out for a moment.
+PATIENCE = 20.0
+# The number of the `hello` that opens each connection.
+GREETING = 0
 
 Value = TypeVar("Value")
 
@@ -30,43 +29,46 @@ def finished(steps: Generator[Any, None, Value]) -> Value:
 
 
 class Client:
-    def __init__(self, address: str, patience: float = PATIENCE) -> None:
-        self.address, self.patience = address, patience
-        self._numbers = itertools.count(1)
+    """`address` is tcp://HOST:PORT, or tcp://PASSWORD@HOST:PORT. `when_lost` may raise a more telling error."""
+
+    def __init__(
+        self,
+        address: str,
+        patience: float = PATIENCE,
+        key: Key | None = None,
+        when_lost: Callable[[], None] = lambda: None,
+    ) -> None:
+        scheme, separator, rest = address.rpartition("://")
+        password, _, place = rest.rpartition("@")
+        self.address = scheme + separator + place
+        self._when_lost = when_lost
+        self._numbers = itertools.count(GREETING)
         self._replies: dict[int, Message] = {}
-        self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.DEALER)
-        self._socket.setsockopt(zmq.LINGER, LINGER_MILLISECONDS)
-        try:
-            self._socket.connect(address)
-        except zmq.ZMQError as problem:
-            self.close()
-            raise TransferError(f"'{address}' is not a backend address such as tcp://127.0.0.1:5000") from problem
+        self._line = Line(self.address, password, key, patience)
+        # Heartbeats start only with a connection, and any ZeroMQ program answers them.
+        self._deadline = time.monotonic() + patience
+        self.send("hello")
 
     def close(self) -> None:
-        self._socket.close()
+        self._line.close()
 
     def send(self, op: str, **fields: Any) -> int:
         """Queue a request and return its number, for `wait`."""
         number = next(self._numbers)
-        self._socket.send_multipart(pack({"op": op, "id": number, **fields}))
+        try:
+            self._line.send(pack({"op": op, "id": number, **fields}))
+        except WireError as problem:
+            raise TransferError(str(problem)) from problem
         return number
 
     def wait(self, number: int) -> Generator[str | None, None, Message]:
         """Return a request's reply. Meanwhile yield every few milliseconds: what the backend reports, or None."""
-        heard = time.monotonic()
-        greeted: float | None = None
         while number not in self._replies:
-            if self._socket.poll(POLL_MILLISECONDS):
-                heard, greeted = time.monotonic(), None
-                yield self._receive()
-                continue
-            now = time.monotonic()
-            if greeted is None and now - heard > GREETING_INTERVAL:
-                self._socket.send_multipart(pack({"op": "hello", "id": 0}))
-                greeted = now
-            if greeted is not None and now - greeted > self.patience:
-                raise TransferError(f"The backend at {self.address} stopped answering; try again")
-            yield None
+            if frames := self._line.receive(POLL_MILLISECONDS):
+                yield self._take(frames)
+            else:
+                self._check()
+                yield None
         reply = self._replies.pop(number)
         if "error" in reply:
             raise TransferError(reply["error"])
@@ -76,14 +78,20 @@ class Client:
         """Send a request and block until its reply."""
         return finished(self.wait(self.send(op, **fields)))
 
-    def _receive(self) -> str | None:
+    def _check(self) -> None:
+        if fault := self._line.fault() or ("does not answer" if time.monotonic() > self._deadline else ""):
+            self._when_lost()
+            raise TransferError(f"The backend at {self.address} {fault}")
+
+    def _take(self, frames: list[Any]) -> str | None:
         try:
-            message = unpack(self._socket.recv_multipart())
+            message = unpack(frames)
         except WireError as problem:
             raise TransferError(f"The backend at {self.address} cannot be used. {problem}") from problem
+        if not isinstance(message.get("id"), int):
+            raise TransferError(message.get("error", f"{self.address} is not a DiLO backend"))
+        self._deadline = float("inf")
         if "progress" in message:
             return message["progress"]
-        if message.get("id") is None:
-            raise TransferError(message.get("error", f"{self.address} is not a DiLO backend"))
         self._replies[message["id"]] = message
         return None

@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from blender_addon.errors import TransferError
 from dilo_backend.cli import (
     classify,
     dataset,
@@ -27,8 +28,10 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (transfer.transfer, keys.keys, keys.expressions, serve.serve, dataset.dataset, train.train):
+for command in (transfer.transfer, keys.keys, keys.expressions, dataset.dataset, train.train):
     app.command()(command)
+for set_up in (serve.serve, serve.keygen):
+    app.command(rich_help_panel="Set-up")(set_up)
 for analysis in (
     evaluate.evaluate,
     encode.encode,
@@ -45,5 +48,5 @@ for analysis in (
 def main() -> None:
     try:
         app(prog_name="dilo")
-    except (DiloError, OSError) as problem:
+    except (DiloError, TransferError, OSError) as problem:
         sys.exit(f"error: {problem}")

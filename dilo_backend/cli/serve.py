@@ -1,24 +1,53 @@
+import os
 import sys
+import threading
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from blender_addon.link.wire import DEFAULT_HOST, DEFAULT_PORT, READY
 
 
 def serve(
     port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = DEFAULT_PORT,
-    host: Annotated[str, Option(help="The address to listen on. Whoever can reach it can use it.")] = DEFAULT_HOST,
-    model: Annotated[list[Path] | None, Option(help="A model file to offer too, named after the file.")] = None,
-    attached: Annotated[bool, Option("--attached", help="Exit when standard input closes.")] = False,
+    host: Annotated[str, Option(help="The address to listen on. Any but loopback needs --keys.")] = DEFAULT_HOST,
+    keys: Annotated[Path | None, Option(help="A folder from 'dilo keygen': encrypt, and let in its clients.")] = None,
+    models: Annotated[Path | None, Option(help="A folder of models to offer too, named after their files.")] = None,
+    model: Annotated[list[Path] | None, Option(help="A single model file, likewise.")] = None,
+    attached: Annotated[
+        bool, Option("--attached", help="Read the clients' password from standard input, and exit when that closes.")
+    ] = False,
 ) -> None:
     """Run the backend that Blender talks to."""
-    from dilo_backend.model.storage import load_model, shipped_models
+    from dilo_backend.service.gate import Gate
+
+    gate = Gate(host, sys.stdin.readline().strip() if attached else None, keys)
+
+    from dilo_backend.service.models import offered_models
     from dilo_backend.service.operations import Operations
     from dilo_backend.service.server import Server
 
-    models = [load_model(path) for path in [*shipped_models().values(), *(model or [])]]
-    server = Server(Operations({each.name: each for each in models}), host, port)
+    server = Server(Operations(offered_models(model or [], models)), gate, port)
     print(f"{READY}{server.address}", flush=True)
-    server.run(until_closed=sys.stdin if attached else None)
+    if attached:
+        threading.Thread(target=_exit_when_input_closes, daemon=True).start()
+    server.run()
+
+
+def keygen(
+    folder: Annotated[Path, Argument(help="The backend's keys. It is made if it is missing.")],
+    clients: Annotated[list[str], Argument(help="A name for each new client.")],
+) -> None:
+    """Make the keys for a backend that other machines use."""
+    from dilo_backend.service.gate import make_keys
+
+    for name, path in zip(clients, make_keys(folder, clients), strict=True):
+        print(f"Give {path} to {name} alone")
+    print(f"Start the backend with --keys {folder} and --host")
+
+
+def _exit_when_input_closes() -> None:
+    while os.read(sys.stdin.fileno(), 4096):
+        pass
+    os._exit(0)  # Nothing needs saving, and a running fit need not finish.

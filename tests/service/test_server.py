@@ -1,35 +1,16 @@
 """A real backend process, over a real socket."""
 
-import subprocess
-import sys
-
-import msgpack
 import numpy as np
 import pytest
-import zmq
 
 from blender_addon.errors import TransferError
 from blender_addon.link.client import Client, finished
-from blender_addon.link.schedule import survey_frames
-from blender_addon.link.wire import PROTOCOL, pack, unpack
+from dilo_backend.model.storage import SHIPPED
 from dilo_backend.transfer.result import Motion
 
 
-@pytest.fixture
-def meshes(walker, still):
-    return {
-        "source": walker.vertices[survey_frames(len(walker.vertices))],
-        "source_faces": walker.faces,
-        "rest": walker.rest,
-        "source_name": "Walker",
-        "target": still.vertices,
-        "target_faces": still.faces,
-        "target_name": "Puppet",
-    }
-
-
-def test_the_backend_listens_on_loopback_and_lists_its_models(client, backend_address):
-    assert backend_address.startswith("tcp://127.0.0.1:")
+def test_the_backend_listens_on_loopback_and_lists_its_models(client):
+    assert client.address.startswith("tcp://127.0.0.1:")
     assert client.call("hello")["device"] in ("cpu", "cuda")
     assert "body" in [model["name"] for model in client.call("models")["models"]]
 
@@ -84,6 +65,7 @@ def test_a_job_belongs_to_its_client(client, backend_address, meshes, walker):
         ("dance", {}, "no operation 'dance'"),
         ("encode", {}, "needs 'vertices'"),
         ("decode", {"model": "horse"}, "no model 'horse'; it has: body"),
+        ("decode", {"model": str(SHIPPED / "body.safetensors")}, "has no model"),
         ("decode", {"deformation": np.zeros(3), "shape": np.zeros(3)}, "'deformation' must be"),
     ],
 )
@@ -91,28 +73,3 @@ def test_bad_requests_name_the_cause_and_leave_the_backend_running(client, op, f
     with pytest.raises(TransferError, match=cause):
         client.call(op, **fields)
     assert client.call("models")["models"]
-
-
-@pytest.mark.parametrize(
-    ("frames", "cause"),
-    [
-        ([msgpack.packb({"op": "hello", "id": 1, "protocol": PROTOCOL + 1})], "of the same release"),
-        ([b"hello?"], "Malformed"),
-        ([pack({"op": "encode", "id": 1, "vertices": np.zeros(6)})[0], b"short"], "Malformed"),
-    ],
-    ids=["version", "text", "truncated"],
-)
-def test_foreign_messages_get_an_explanation(backend_address, frames, cause):
-    with zmq.Context.instance().socket(zmq.DEALER) as socket:
-        socket.connect(backend_address)
-        socket.send_multipart(frames)
-        assert cause in unpack(socket.recv_multipart())["error"]
-
-
-def test_a_port_in_use_is_a_clear_error(backend_address):
-    port = backend_address.rpartition(":")[2]
-    done = subprocess.run(
-        [sys.executable, "-m", "dilo_backend", "serve", "--port", port], capture_output=True, text=True
-    )
-    assert done.returncode == 1
-    assert done.stderr.startswith(f"error: Cannot listen on 127.0.0.1, port {port}")

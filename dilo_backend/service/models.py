@@ -1,0 +1,25 @@
+"""The models that a backend offers. Whoever starts it names files; its clients name only models."""
+
+import logging
+from pathlib import Path
+
+from dilo_backend.errors import InputError
+from dilo_backend.model.dilo import Model
+from dilo_backend.model.storage import load_model, shipped_models
+
+
+def model_files(folder: Path) -> list[Path]:
+    if not folder.is_dir():
+        raise InputError(f"The folder of models {folder} does not exist")
+    return [path for path in sorted(folder.iterdir()) if path.suffix.lower() == ".safetensors"]
+
+
+def offered_models(files: list[Path], folder: Path | None) -> dict[str, Model]:
+    """By name. Of two with one name, a named file comes before the folder's, and that before a shipped one."""
+    models = [load_model(path) for path in shipped_models().values()]
+    for path in model_files(folder) if folder else []:
+        try:
+            models.append(load_model(path))
+        except InputError as problem:  # Other programs keep their models in this format too.
+            logging.warning("Left out: %s", problem)
+    return {model.name: model for model in [*models, *map(load_model, files)]}

@@ -1,0 +1,24 @@
+"""A backend as a user starts it, on a free loopback port."""
+
+import subprocess
+import sys
+from contextlib import closing, contextmanager
+
+from blender_addon.link.client import Client
+from blender_addon.link.wire import READY
+
+
+@contextmanager
+def serving(*words, env=None):
+    """Yield its process and its address."""
+    command = [sys.executable, "-m", "dilo_backend", "serve", "--port", "0", *map(str, words)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=env) as process:
+        try:
+            yield process, process.stdout.readline().removeprefix(READY).strip()
+        finally:
+            process.kill()
+
+
+def greet(address, **options):
+    with closing(Client(address, **options)) as client:
+        return client.call("hello")

@@ -1,0 +1,198 @@
+"""Bad messages, many clients and clients that vanish, against one real backend process."""
+
+import os
+import socket
+import struct
+import sys
+import time
+from contextlib import closing
+from pathlib import Path
+
+import msgpack
+import numpy as np
+import pytest
+import zmq
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from blender_addon.errors import TransferError
+from blender_addon.link import backend
+from blender_addon.link.client import Client, finished
+from blender_addon.link.limits import MAX_MESSAGE_BYTES
+from blender_addon.link.wire import MAX_HEADER_BYTES, PROTOCOL, pack, unpack
+from dilo_backend.service.server import SWEEP_SECONDS
+from tests.commands import refusal
+from tests.service.serving import greet, serving
+
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="Reads /proc")
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    return tmp_path_factory.mktemp("home")
+
+
+@pytest.fixture(scope="module")
+def served(home):
+    with serving(env=os.environ | {"HOME": str(home), "USERPROFILE": str(home)}) as served:
+        yield served
+
+
+@pytest.fixture(scope="module")
+def backend_address(served):
+    return served[1]
+
+
+def exchange(address, frames):
+    with zmq.Context.instance().socket(zmq.DEALER) as dealer:
+        dealer.rcvtimeo = 60_000
+        dealer.connect(address)
+        dealer.send_multipart(frames)
+        while "progress" in (reply := unpack(dealer.recv_multipart())):
+            pass
+        return reply
+
+
+def megabytes(process, kind):
+    status = dict(line.split(":", 1) for line in Path(f"/proc/{process.pid}/status").read_text().splitlines())
+    return int(status[kind].split()[0]) / 1024
+
+
+def header(**fields):
+    return msgpack.packb({"op": "hello", "id": 1, "protocol": PROTOCOL} | fields)
+
+
+@pytest.mark.parametrize(
+    ("frames", "cause"),
+    [
+        ([header(protocol=PROTOCOL + 1)], "of the same release"),
+        ([b"hello?"], "not msgpack"),
+        ([b""], "not msgpack"),
+        ([header(id="one")], "needs 'id'"),
+        ([pack({"op": "encode", "id": 1, "vertices": np.zeros(6)})[0], b"short"], "shape of 'vertices'"),
+        (pack({"op": np.zeros(6), "id": 1}), "needs 'op'"),
+        ([header(arrays=[["vertices", "|O", [1]]]), bytes(8)], "each array needs"),
+        ([header(op="x" * MAX_HEADER_BYTES)], "the limit is"),
+        ([header(op="\0" * (MAX_HEADER_BYTES // 2))], "no operation"),
+    ],
+    ids=["version", "text", "empty", "id", "truncated", "array for text", "objects", "long header", "long quote"],
+)
+def test_foreign_messages_get_an_explanation(backend_address, frames, cause):
+    assert cause in exchange(backend_address, frames)["error"]
+
+
+VALUES = st.sampled_from(
+    [None, True, -1, 2**63, 0.5, float("nan"), "", "body", "none", b"x", [], [[1]], {"a": 1}]
+) | st.builds(np.zeros, st.sampled_from([(), (0,), (3,), (0, 3), (4, 3), (2, 4, 3)]), st.sampled_from(["f4", "i4"]))
+FIELDS = (
+    "vertices faces model deformation shape job source source_faces target target_faces rest keys strength softness "
+    "source_name source_landmarks target_landmarks source_mask target_mask"
+)
+
+
+@settings(max_examples=150, derandomize=True, database=None, deadline=None)
+@given(
+    op=st.sampled_from(["encode", "decode", "bind", "frames", "cancel", "prove"]),
+    odd=st.dictionaries(st.sampled_from(FIELDS.split()), VALUES, max_size=3),
+)
+def test_fields_of_any_kind_get_a_line_that_names_the_cause(backend_address, op, odd):
+    corners, faces = np.eye(3), np.array([[0, 1, 2]])
+    # Without the odd fields, indices are out of range, so that no example pays for a fit.
+    sound = {"source": corners[None], "source_faces": faces, "target": corners, "target_faces": faces + 1}
+    request = {"op": op, "id": 1, "vertices": corners, "faces": faces + 1, **sound, **odd}
+    error = exchange(backend_address, pack(request)).get("error", "")
+    assert "\n" not in error and not error.startswith("The backend failed")
+
+
+@on_linux
+def test_a_frame_past_the_limit_is_refused_on_its_length_alone(served):
+    process, address = served
+    before = megabytes(process, "VmPeak")
+    ready = b"\x05READY\x0bSocket-Type" + struct.pack("!I", 6) + b"DEALER"
+    with socket.create_connection(("127.0.0.1", int(address.rpartition(":")[2])), timeout=30) as peer:
+        # By ZeroMQ's RFC 23: the greeting, the handshake, and the start of a long frame.
+        peer.sendall((b"\xff" + bytes(8) + b"\x7f\x03\x00NULL").ljust(64, b"\0") + bytes([4, len(ready)]) + ready)
+        heard = b""
+        while b"ROUTER" not in heard:
+            heard += (part := peer.recv(4096))
+            assert part
+        peer.sendall(b"\x02" + struct.pack("!Q", MAX_MESSAGE_BYTES + 1))
+        assert peer.recv(4096) == b""
+    assert megabytes(process, "VmPeak") - before < 1000
+    assert greet(address)["device"]
+
+
+def test_a_request_past_the_limit_is_refused_before_it_is_copied(client):
+    with pytest.raises(TransferError, match=f"the limit is {MAX_MESSAGE_BYTES:,}"):
+        client.send("encode", vertices=np.broadcast_to(0.0, (10**12, 3)))
+    assert client.call("models")["models"]
+
+
+def test_a_long_job_stalls_neither_status_requests_nor_another_client(client, backend_address, meshes):
+    job = client.send("bind", **meshes)
+    steps = client.wait(job)
+    next(text for text in steps if text)
+    assert client.call("hello")["jobs"]
+    with closing(Client(backend_address)) as other:
+        size = next(model for model in other.call("models")["models"] if model["name"] == "body")
+        codes = {name: np.zeros(size[f"{name}_size"]) for name in ("deformation", "shape")}
+        assert len(other.call("decode", **codes)["vertices"])
+    # Only a job that is still running can be cancelled.
+    client.call("cancel", job=job)
+    with pytest.raises(TransferError, match="cancelled"):
+        finished(steps)
+
+
+def test_two_clients_at_once_each_get_their_own_result(client, backend_address, meshes, walker, walked):
+    with closing(Client(backend_address)) as other:
+        runs = {client: slice(0, 4), other: slice(20, 26)}
+        jobs = {each: each.send("bind", **meshes) for each in runs}
+        sent = {each: each.send("frames", job=jobs[each], vertices=walker.vertices[runs[each]]) for each in runs}
+        for each, run in runs.items():
+            np.testing.assert_allclose(finished(each.wait(sent[each]))["root"], walked.root[run], atol=1e-3)
+
+
+@on_linux
+def test_memory_is_flat_after_a_thousand_requests_with_abandoned_ones(served, meshes, walker):
+    process, address = served
+    ballast = np.ones(250_000, np.float32)  # A megabyte, so that keeping even one request in ten would show.
+    frame = {"vertices": walker.vertices[:1], "ballast": ballast}
+
+    def after(clients):
+        for _ in range(clients):
+            with closing(Client(address)) as client:
+                job = client.send("bind", **meshes, ballast=ballast)
+                for _ in range(100):
+                    client.send("decode", ballast=ballast)
+                client.call("frames", job=job, **frame)
+                for _ in range(100):
+                    client.send("frames", job=job, **frame)
+                client.call("hello")  # They have all arrived. The client leaves without replies or a cancel.
+        while greet(address)["jobs"]:
+            time.sleep(0.1)
+        time.sleep(3 * SWEEP_SECONDS)
+        return megabytes(process, "VmRSS")
+
+    warm = after(1)
+    assert after(5) - warm < 100
+
+
+def test_a_port_in_use_is_a_clear_error(backend_address):
+    port = backend_address.rpartition(":")[2]
+    assert refusal("serve", "--port", port).startswith(f"error: Cannot listen on 127.0.0.1, port {port}")
+
+
+@pytest.mark.parametrize("same_user", [True, False])
+def test_a_backend_on_the_default_port_is_used_only_if_the_same_user_runs_it(
+    backend_address, home, tmp_path, monkeypatch, same_user
+):
+    monkeypatch.setattr(backend, "DEFAULT_ADDRESS", backend_address)
+    monkeypatch.setattr(Path, "home", lambda: home if same_user else tmp_path)
+    monkeypatch.delenv("DILO_ADDRESS")
+    monkeypatch.setenv("DILO_PYTHON", str(tmp_path / "python"))
+    if same_user:
+        with closing(finished(backend.Connector().connect())) as client:
+            assert client.address == backend_address
+    else:
+        with pytest.raises(TransferError, match="Cannot start the backend"):
+            finished(backend.Connector().connect())
