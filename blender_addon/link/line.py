@@ -15,7 +15,7 @@ HEARTBEAT_MILLISECONDS = 500
 # Time for a last "cancel" to leave when the socket closes.
 LINGER_MILLISECONDS = 200
 REFUSED = "does not accept this client; it needs a key file that it allows"
-FAULTS = {
+FAULTS: dict[int, str] = {
     zmq.EVENT_CLOSED: "is not running, or cannot be reached",
     zmq.EVENT_DISCONNECTED: "stopped answering",
     zmq.EVENT_HANDSHAKE_FAILED_AUTH: REFUSED,

@@ -50,3 +50,5 @@ def main() -> None:
         app(prog_name="dilo")
     except (DiloError, TransferError, OSError) as problem:
         sys.exit(f"error: {problem}")
+    except MemoryError:
+        sys.exit("error: out of memory; use a smaller mesh or a shorter clip")

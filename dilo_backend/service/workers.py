@@ -86,5 +86,7 @@ def refusal(problem: Exception) -> Message:
     """The reply that tells of an exception that is being handled."""
     if isinstance(problem, DiloError | WireError):
         return {"error": str(problem)[:MAX_ERROR_LENGTH]}
+    if isinstance(problem, MemoryError):
+        return {"error": "The backend ran out of memory; use a smaller mesh"}
     logging.exception("A request failed")
     return {"error": f"The backend failed: {problem!r}"[:MAX_ERROR_LENGTH]}

@@ -40,7 +40,9 @@ def test_the_walk_through_goes_from_obj_files_to_a_transfer(tmp_path, monkeypatc
         text=True,
         env=os.environ | {"PYTHONPATH": str(PAGE.parents[1])},
     ) as server:
-        client, motion = Client(server.stdout.readline().removeprefix(READY).strip()), read_clip("motion")
+        print("word", file=server.stdin, flush=True)
+        address = server.stdout.readline().removeprefix(READY).strip().replace("//", "//word@")
+        client, motion = Client(address), read_clip("motion")
         meshes = {"source": motion.vertices, "source_faces": motion.faces, "source_name": "Motion"}
         meshes |= {"target": still.vertices, "target_faces": still.faces, "target_name": "Newcomer"}
         try:
