@@ -13,6 +13,7 @@ from .motion.compact import Blend, compacted
 from .motion.props import grip_motion
 from .motion.travel import in_place
 from .request import Request
+from .scene.objects import keeping_frame
 from .scene.poses import parent_spaces, paths
 from .scene.shape import Survey
 from .scene.source import Source
@@ -31,7 +32,9 @@ def bake(request: Request) -> Steps[None]:
     source, tuning = Source(request.source, request.takes), request.tuning
     targets = []
     for character in request.targets:
-        targets.append(read_target(character, tuning.target_mask))
+        with keeping_frame() as scene:  # So that the result does not depend on where the playhead is.
+            scene.frame_set(request.spans[0][0])
+            targets.append(read_target(character, tuning.target_mask))
         check_size(f"'{character.name}'", TransferError, vertices=targets[-1].vertex_count, frames=len(source.frames))
         yield Progress("Reading the meshes")
     results, summaries = [], []

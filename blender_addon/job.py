@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Generator
-from contextlib import ExitStack, closing
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -34,16 +34,27 @@ Steps = Generator[Progress, None, Value]
 
 
 def connected() -> Steps[Client]:
-    client = yield from showing(connector.connect(), Progress("Starting the backend"))
-    with ExitStack() as failure:
-        failure.callback(client.close)
-        yield from ask(client, "hello", "Greeting the backend")
-        failure.pop_all()
-    return client
+    return (yield from showing(connector.connect(), Progress("Starting the backend")))
 
 
-def ask(client: Client, op: str, text: str) -> Steps[Message]:
-    return (yield from showing(client.wait(client.send(op)), Progress(text)))
+def ask(client: Client, op: str, text: str, **fields: Any) -> Steps[Message]:
+    return (yield from showing(client.wait(client.send(op, **fields)), Progress(text)))
+
+
+def mesh_fields(mesh: Survey | Target, side: str) -> Message:
+    """A request's "source" or "target"."""
+    vertices = mesh.vertices if isinstance(mesh, Survey) else mesh.shape.vertices
+    name = mesh.name if isinstance(mesh, Survey) else f"'{mesh.name}'"
+    return {side: vertices, f"{side}_name": name, f"{side}_faces": mesh.shape.faces, f"{side}_mask": mesh.shape.mask}
+
+
+def match_fields(survey: Survey, target: Target, tuning: Tuning) -> Message:
+    fields = {"model": tuning.model, "strength": tuning.strength, "softness": tuning.softness}
+    paired = sorted(survey.shape.landmarks.keys() & target.shape.landmarks.keys())
+    for side, mesh in (("source", survey), ("target", target)):
+        landmarks = np.array([mesh.shape.landmarks[number] for number in paired], int)
+        fields |= mesh_fields(mesh, side) | {f"{side}_landmarks": landmarks}
+    return fields | {"rest": survey.shape.vertices if survey.at_rest else None}
 
 
 class Job:
@@ -51,26 +62,7 @@ class Job:
 
     def __init__(self, client: Client, survey: Survey, target: Target, tuning: Tuning, keys: bool) -> None:
         self.client, self.vertex_count = client, survey.vertices.shape[1] + len(target.shape.vertices)
-        source, shape = survey.shape, target.shape
-        paired = sorted(source.landmarks.keys() & shape.landmarks.keys())
-        self.number = client.send(
-            "bind",
-            model=tuning.model,
-            keys=keys,
-            strength=tuning.strength,
-            softness=tuning.softness,
-            source_name=survey.name,
-            source=survey.vertices,
-            source_faces=source.faces,
-            source_mask=source.mask,
-            source_landmarks=np.array([source.landmarks[number] for number in paired], int),
-            rest=source.vertices if survey.at_rest else None,
-            target_name=f"'{target.name}'",
-            target=shape.vertices,
-            target_faces=shape.faces,
-            target_mask=shape.mask,
-            target_landmarks=np.array([shape.landmarks[number] for number in paired], int),
-        )
+        self.number = client.send("bind", keys=keys, **match_fields(survey, target, tuning))
 
     def close(self) -> None:
         self.client.send("cancel", job=self.number)

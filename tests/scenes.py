@@ -2,9 +2,12 @@
 
 import bpy
 import numpy as np
+from mathutils import Matrix
 
+from blender_addon.scene.compat import curves_in
 from blender_addon.scene.source import read_vertices
 from scripts.demo.objects import add_mesh
+from tests.key_scenes import linked
 
 
 def shown(obj, frames):
@@ -19,13 +22,17 @@ def shown(obj, frames):
 def snapshot():
     """All that a transfer may touch."""
 
+    def paths(owner):
+        return [curve.data_path for curve in curves_in(owner.animation_data)], len(owner.animation_data.nla_tracks)
+
     def described(obj):
         keys = getattr(obj.data, "shape_keys", None)
         return (
             np.array(obj.matrix_basis).tolist(),
             obj.rotation_mode,
+            (obj.data and obj.data.name, obj.parent and obj.parent.name, obj.parent_type),
             list(obj.keys()),
-            [obj.animation_data and obj.animation_data.action, keys and keys.animation_data],
+            [obj.animation_data and obj.animation_data.action, keys and keys.animation_data and paths(keys)],
             keys and keys.key_blocks.keys(),
             [modifier.show_viewport for modifier in obj.modifiers],
         )
@@ -34,18 +41,43 @@ def snapshot():
     return {obj.name: described(obj) for obj in bpy.data.objects}, blocks, bpy.context.scene.frame_current
 
 
-def select(source, target):
+def select(*objects):
+    """The last becomes the active one."""
     for obj in bpy.context.scene.objects:
-        obj.select_set(obj in (source, target))
-    bpy.context.view_layer.objects.active = target
+        obj.select_set(obj in objects)
+    bpy.context.view_layer.objects.active = objects[-1] if objects else None
+
+
+def hang(obj, parent, bone=""):
+    """Parent an object where it stands, to a bone as that is at rest."""
+    obj.parent = parent
+    if bone:
+        rest = parent.data.bones[bone]
+        obj.parent_type, obj.parent_bone = "BONE", bone
+        obj.matrix_parent_inverse = (rest.matrix_local @ Matrix.Translation((0, rest.length, 0))).inverted()
+
+
+def split(name, figure, selections, rig=None):
+    """An object for each selection of faces, in turn on each of the rig's bones."""
+    parts = []
+    for index, chosen in enumerate(selections):
+        used, faces = np.unique(figure.faces[chosen], return_inverse=True)
+        parts.append(add_mesh(f"{name} {index:02}", figure.vertices[used], faces.reshape(-1, 3)))
+        if rig:
+            hang(parts[-1], rig, figure.bones[index])
+    return parts
+
+
+def add_stick(name, start, end, parent, bone=""):
+    corners = np.array([start, np.add(start, (0.03, 0, 0)), np.add(start, (0, 0, 0.03)), end])
+    hang(obj := add_mesh(name, corners, np.array([(0, 1, 2), (0, 3, 1), (1, 3, 2), (2, 3, 0)])), parent, bone)
+    return obj
 
 
 def add_rigged(name, figure):
     """A figure on an armature, with the actions Kick (frames 3 to 9) and Wave (1 to 5, assigned)."""
     obj = add_mesh(name, figure.vertices, figure.faces)
-    rig = bpy.data.objects.new(f"{name} Rig", bpy.data.armatures.new(name))
-    bpy.context.scene.collection.objects.link(rig)
-    select(rig, rig)
+    select(rig := linked(f"{name} Rig", bpy.data.armatures.new(name)))
     bpy.ops.object.mode_set(mode="EDIT")
     for index, (bone, joint, parent) in enumerate(zip(figure.bones, figure.joints, figure.parents, strict=True)):
         edited = rig.data.edit_bones.new(bone)

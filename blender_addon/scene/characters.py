@@ -9,6 +9,7 @@ import numpy as np
 from ..errors import TransferError
 from ..request import Character
 from .compat import mesh_positions
+from .notes import notes
 from .objects import ancestors, current_scene, evaluated, transformed
 from .placement import Placer, riding
 
@@ -58,7 +59,7 @@ def props_among(parts: list[Any]) -> set[str]:
         body = np.concatenate([_rest_heights(obj, placer) for obj in skinned])
         if np.ptp(body) > BODY_SHARE * np.ptp(np.concatenate([body, *heights.values()])):
             props = {obj for obj in riders if heights[obj].mean() < body.max()}
-    found = {obj.name for obj in parts if obj.get(PROP, obj in props)}
+    found = {obj.name for obj in parts if notes(obj).get(PROP, obj in props)}
     return found if len(found) < len(parts) else set()
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .record import stored_on
+from .notes import read_versioned, write_versioned
 
 PROPERTY = "dilo_landmarks"
 FORMAT_VERSION = 1
@@ -12,14 +12,11 @@ FORMAT_VERSION = 1
 
 def stored_landmarks(obj: Any) -> list[dict[str, Any]]:
     """Each has a `number`, a `place` in the object at rest, which outlasts edits, and the `vertex` that shows it."""
-    return stored_on(obj, PROPERTY, FORMAT_VERSION).get("marks", [])
+    return read_versioned(obj, PROPERTY, FORMAT_VERSION).get("marks", [])
 
 
 def store_landmarks(obj: Any, marks: list[dict[str, Any]]) -> None:
-    if marks:
-        obj[PROPERTY] = {"format_version": FORMAT_VERSION, "marks": marks}
-    else:
-        obj.pop(PROPERTY, None)
+    write_versioned(obj, PROPERTY, FORMAT_VERSION, {"marks": marks})
 
 
 def read_landmarks(obj: Any, vertices: np.ndarray) -> dict[int, int]:

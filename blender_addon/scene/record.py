@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from mathutils import Matrix
 
-from ..errors import TransferError
+from .notes import notes, read_versioned, write_versioned
 
 PROPERTY = "dilo"
 FORMAT_VERSION = 1
@@ -34,7 +34,7 @@ class Record:
 
 
 def read_record(obj: Any) -> Record:
-    record = Record(**stored_on(obj, PROPERTY, FORMAT_VERSION))
+    record = Record(**read_versioned(obj, PROPERTY, FORMAT_VERSION))
     # Once the user has cleared the root motion, the object stands where they put it.
     if record.transform and not any(player.action.get(OWN_ACTION) for player in players(obj)):
         record.transform = None
@@ -42,15 +42,11 @@ def read_record(obj: Any) -> Record:
 
 
 def write_record(obj: Any, record: Record) -> None:
-    obj[PROPERTY] = {"format_version": FORMAT_VERSION, **{name: value for name, value in vars(record).items() if value}}
+    write_versioned(obj, PROPERTY, FORMAT_VERSION, vars(record))
 
 
-def stored_on(obj: Any, name: str, version: int) -> dict[str, Any]:
-    """A custom property's fields but its version, of which there are none if the object lacks it."""
-    stored = obj[name].to_dict() if name in obj else {}
-    if stored.pop("format_version", version) > version:
-        raise TransferError(f"'{obj.name}' was changed by a newer release of DiLO; upgrade to work on it")
-    return stored
+def is_baked(obj: Any) -> bool:
+    return PROPERTY in notes(obj)
 
 
 def players(owner: Any) -> list[Any]:

@@ -11,11 +11,7 @@ from .compat import action_curves, curves_in, curves_of, key_points, read_floats
 from .curves import copy_curve
 from .objects import shape_keys
 from .own_mesh import apply_mirrors, unshare
-from .record import BAKED_ACTION, OWN_ACTION, PROPERTY, TRANSFORM_PATHS, Record, matrix_of, read_record
-
-
-def is_baked(obj: Any) -> bool:
-    return PROPERTY in obj
+from .record import BAKED_ACTION, OWN_ACTION, TRANSFORM_PATHS, Record, is_baked, matrix_of, read_record, write_record
 
 
 def remove_animation(objects: Iterable[Any]) -> None:
@@ -30,7 +26,7 @@ def remove_animation(objects: Iterable[Any]) -> None:
             obj.shape_key_clear()
         if record.mesh:
             _give_back(obj, record)
-        del obj[PROPERTY]
+        write_record(obj, Record())
 
 
 def take_back(obj: Any, undo: ExitStack, removals: ExitStack) -> Record:

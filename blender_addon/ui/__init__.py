@@ -3,25 +3,28 @@
 import bpy
 
 from ..link.backend import connector
-from . import lists, operator, panel, settings
+from . import landmarks, lists, operator, panel, settings, tool_panels, tools
 from .status import status
 
 # Each module's classes that carry the add-on's prefix, in the order in which they stand there.
 CLASSES = [
     each
-    for module in (settings, operator, lists, panel)
+    for module in (settings, operator, tools, landmarks, lists, panel, tool_panels)
     for name, each in vars(module).items()
     if name.startswith(("DILO_", "Dilo")) and each.__module__ == module.__name__
 ]
+_drawing: list[object] = []
 
 
 def register() -> None:
     for each in CLASSES:
         bpy.utils.register_class(each)
     bpy.types.Scene.dilo = bpy.props.PointerProperty(type=settings.DiloSettings)  # type: ignore[attr-defined]
+    _drawing.append(bpy.types.SpaceView3D.draw_handler_add(landmarks.draw_landmarks, (), "WINDOW", "POST_PIXEL"))
 
 
 def unregister() -> None:
+    bpy.types.SpaceView3D.draw_handler_remove(_drawing.pop(), "WINDOW")
     status.reset()
     connector.stop()
     del bpy.types.Scene.dilo  # type: ignore[attr-defined]

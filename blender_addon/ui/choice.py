@@ -8,6 +8,7 @@ from ..link.clash import Clash
 from ..request import SELECTED, Character, Keying, KeysRequest, Request, Take, Tuning
 from ..scene.characters import alone, character_of
 from ..scene.key_source import key_names
+from ..scene.objects import scene_object
 from ..scene.takes import actions_for, is_animated, stepping, take_of
 from .settings import (
     ACTIONS,
@@ -35,10 +36,11 @@ def field_name(settings: Any, side: str) -> str:
 def chosen_characters(context: Any) -> tuple[Character | None, list[Character]]:
     """The source and the targets, as far as the fields or else the selection settle them."""
     things = [field(context.scene.dilo, side) for side in ("source", "target")]
-    active = context.view_layer.objects.active
-    selected = sorted(context.selected_objects, key=lambda obj: obj == active)
+    selected = _selected(context)
     source, target = (thing and character_of(thing) for thing in things)
-    others = [each for each in _characters(selected) if not _overlap(each, source) and not _overlap(each, target)]
+    others = [
+        each for each in selected_characters(context) if not _overlap(each, source) and not _overlap(each, target)
+    ]
     if len({each for each in (source, target, *others) if each}) == 1:
         # Two meshes of one character, such as a body and a shirt on its rig.
         meshes = [
@@ -60,10 +62,25 @@ def chosen_pair(context: Any) -> tuple[Character, list[Character]]:
     return source, targets
 
 
-def _characters(objects: list[Any]) -> list[Character]:
-    """In order, without those that are a part of another."""
+def chosen_meshes(context: Any) -> list[Any]:
+    source, targets = chosen_characters(context)
+    return [scene_object(name) for each in (source, *targets) if each for name in each.parts]
+
+
+def chosen_model(context: Any) -> str | None:
+    """The one that is named, for what cannot pick one itself."""
+    name = context.scene.dilo.model.strip()
+    return None if name in ("", "auto", "none") else name
+
+
+def _selected(context: Any) -> list[Any]:
+    return sorted(context.selected_objects, key=lambda obj: obj == context.view_layer.objects.active)
+
+
+def selected_characters(context: Any) -> list[Character]:
+    """The active one last, and without those that are a part of another."""
     found: list[Character] = []
-    for obj in objects:
+    for obj in _selected(context):
         with suppress(TransferError):
             if obj.type in CHARACTER_TYPES:
                 known = next((each for each in found if obj.name in each.parts), None) or character_of(obj)

@@ -11,7 +11,8 @@ from ..copy_keys import copy_keys
 from ..errors import TransferError
 from ..job import Progress, Steps
 from ..scene.objects import mesh_object
-from ..scene.remove import is_baked, remove_animation
+from ..scene.record import is_baked
+from ..scene.remove import remove_animation
 from .choice import chosen_characters, chosen_keys, chosen_request
 from .settings import EXPRESSIONS, KEYS
 from .status import redraw_sidebars, status
@@ -88,7 +89,7 @@ class Stepping(bpy.types.Operator):
                 # The last step has changed the scene: nothing may come between it and its undo step.
                 if status.progress.share < 1 and time.monotonic() > deadline:
                     return {"PASS_THROUGH"}
-        except TransferError as problem:
+        except (TransferError, OSError) as problem:
             status.reset(str(problem))
         except Exception as problem:
             traceback.print_exc()

@@ -10,7 +10,7 @@ from ..request import Character
 from ..scene.characters import alone
 from ..scene.key_source import key_names
 from ..scene.objects import scene_object
-from ..scene.remove import is_baked
+from ..scene.record import is_baked
 from ..scene.takes import take_of
 from .choice import chosen_characters, chosen_objects, field, field_name
 from .settings import ACTIONS, ALL, ANIMATION, COMPACT, EXPRESSIONS, GROUP, KEYS, POSE, RANGE, WHOLE
@@ -41,7 +41,7 @@ class DILO_PT_transfer(Sidebar):
     def draw(self, context: Any) -> None:
         layout: Any = self.layout
         settings = context.scene.dilo
-        source, targets = _chosen(context)
+        source, targets = shown_choice(context)
 
         fields = layout.column()
         fields.enabled = not status.running
@@ -80,7 +80,7 @@ class DILO_PT_options(SubPanel):
     def draw(self, context: Any) -> None:
         layout: Any = self.layout
         settings = context.scene.dilo
-        source, targets = _chosen(context)
+        source, targets = shown_choice(context)
         layout.enabled = not status.running
         if settings.mode == ANIMATION:
             layout.prop(settings, "keying")
@@ -100,7 +100,7 @@ class DILO_PT_options(SubPanel):
             layout.prop(settings, "model")
 
 
-def _chosen(context: Any) -> tuple[Character | None, list[Character]]:
+def shown_choice(context: Any) -> tuple[Character | None, list[Character]]:
     """What is wrong with the choice is told when a button is pressed."""
     try:
         if context.scene.dilo.mode == ANIMATION:

@@ -50,6 +50,11 @@ KEYINGS = [
     (COMPACT, "Compact", "As few shape keys as the tolerance allows, with animated weights"),
     ("PER_FRAME", "Key per Frame", "One shape key for each frame: exact, but large"),
 ]
+VARIED = [
+    ("deformation", "Pose", "Draw new poses"),
+    ("shape", "Shape", "Draw new proportions"),
+    ("both", "Both", "Draw new poses and proportions"),
+]
 CHARACTER_TYPES = ("MESH", "ARMATURE", "EMPTY")
 
 
@@ -118,4 +123,9 @@ class DiloSettings(bpy.types.PropertyGroup):
         "target_mask": EnumProperty(name="Onto", description="The part of the target that changes", items=MASKS),
         "source_group": StringProperty(name="Group"),
         "target_group": StringProperty(name="Group"),
+        "show_landmarks": BoolProperty(name="Show Landmarks", default=True),
+        "vary": EnumProperty(name="Vary", items=VARIED),
+        "count": IntProperty(name="Count", description="How many samples to add", default=4, min=1, max=64),
+        "seed": IntProperty(name="Seed", description="The same seed gives the same samples", min=0),
+        "set_folder": StringProperty(name="Folder", description="Where the training set goes", subtype="DIR_PATH"),
     }

@@ -2,20 +2,23 @@
 
 from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 from importlib.metadata import version
 from numbers import Real
-from typing import Any
 
 import numpy as np
 import torch
 
 from blender_addon.link.wire import FACE_MODEL, Message
-from dilo_backend.data.mesh import Clip, Mesh, checked_vertices, no_landmarks
+from dilo_backend.data.mesh import Mesh, checked_vertices
 from dilo_backend.errors import InputError
 from dilo_backend.model.dilo import Model, best_device
 from dilo_backend.model.storage import DEFAULT_MODEL
+from dilo_backend.service.explore import attention, blend, sample
+from dilo_backend.service.fields import field, mesh_in, survey_in
 from dilo_backend.transfer.memory import Memory
 from dilo_backend.transfer.pipeline import Options, Transfer, expressions
+from dilo_backend.transfer.preview import match_colours
 from dilo_backend.transfer.route import AUTO, loaded_model, register_poses, routes_for
 
 
@@ -25,8 +28,8 @@ class Operations:
         self._memory = Memory()
         # The requests that need no job, by their `op`.
         self.single: dict[str, Callable[[Message], Message]] = {
-            each.__name__: each for each in (self.encode, self.decode, self.expressions)
-        }
+            each.__name__: each for each in (self.encode, self.decode, self.expressions, self.preview)
+        } | {each.__name__: partial(self._with_model, each) for each in (blend, sample, attention)}
 
     def hello(self) -> Message:
         return {"release": version("dilo-blender"), "device": str(best_device())}
@@ -58,20 +61,15 @@ class Operations:
         return {"rest": head.rest, "vertices": head.vertices, "faces": head.faces, "names": list(head.names)}
 
     def bind(self, request: Message, report: Callable[[str], None]) -> Transfer:
-        def extras(side: str) -> tuple[str, np.ndarray, np.ndarray | None]:
-            name = str(request.get(f"{side}_name", f"The {side}"))
-            return name, request.get(f"{side}_landmarks", no_landmarks()), request.get(f"{side}_mask")
-
-        source, source_faces, target, target_faces = (
-            field(request, name, np.ndarray) for name in ("source", "source_faces", "target", "target_faces")
-        )
         kinds = {"keys": bool, "strength": Real, "softness": Real}
         options = Options(**{name: field(request, name, kind) for name, kind in kinds.items() if name in request})
-        survey = Clip(source, source_faces, request.get("rest"), *extras("source"))
         routes = routes_for(str(request.get("model", AUTO)), self._models)
-        return Transfer(
-            routes, survey, Mesh(target, target_faces, *extras("target")), options, self._memory.reporting(report)
-        )
+        return Transfer(routes, survey_in(request), mesh_in(request, "target"), options, self._memory.reporting(report))
+
+    def preview(self, request: Message) -> Message:
+        transfer = self.bind(request | {"keys": False}, lambda _: None)
+        source, target = match_colours(transfer)
+        return {"source": source, "target": target, "summary": str(transfer.report)}
 
     def frames(self, request: Message, transfer: Transfer) -> Message:
         motion = transfer(checked_vertices(field(request, "vertices", np.ndarray), 3, transfer.source_name))
@@ -80,8 +78,5 @@ class Operations:
     def _model(self, request: Message) -> Model:
         return loaded_model(str(request.get("model", DEFAULT_MODEL)), self._models)
 
-
-def field(request: Message, name: str, kind: type) -> Any:
-    if not isinstance(request.get(name), kind):
-        raise InputError(f"The request needs '{name}' of type {kind.__name__}")
-    return request[name]
+    def _with_model(self, work: Callable[[Model, Message, Memory], Message], request: Message) -> Message:
+        return work(self._model(request), request, self._memory)

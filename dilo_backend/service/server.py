@@ -10,10 +10,11 @@ from blender_addon.link.access import user_proof
 from blender_addon.link.limits import MAX_MESSAGE_BYTES
 from blender_addon.link.wire import Message, pack, unpack
 from dilo_backend.errors import InputError
+from dilo_backend.service.fields import field
 from dilo_backend.service.gate import Gate
 from dilo_backend.service.idle import release_memory
 from dilo_backend.service.jobs import Jobs
-from dilo_backend.service.operations import Operations, field
+from dilo_backend.service.operations import Operations
 from dilo_backend.service.workers import Work, Workers, refusal
 
 # How soon a vanished client's jobs are freed. Waking also lets Ctrl-C through on Windows.

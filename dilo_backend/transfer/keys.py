@@ -31,7 +31,7 @@ class KeyTransfer:
 
     @property
     def report(self) -> Report:
-        return self.face.report if self.face else self._paired.report
+        return self.face.report if self.face else self.pairing.report
 
     def __call__(self, frames: np.ndarray) -> Motion:
         moves = frames - self.source.vertices
@@ -49,9 +49,9 @@ class KeyTransfer:
         return offsets
 
     @cached_property
-    def _paired(self) -> Pairing:
+    def pairing(self) -> Pairing:
         return pair(self.routes, [self.source], self.target, self.memory)
 
     @cached_property
     def _detail(self) -> Detail:
-        return self.memory(Detail, self._paired.source, self._paired.target)
+        return self.memory(Detail, self.pairing.source, self._paired.target)

@@ -1,0 +1,54 @@
+"""Write characters' poses as a data set for `dilo train`: a folder for each, with a file for each action."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from urllib.parse import quote
+
+import numpy as np
+
+from .errors import TransferError
+from .job import Progress, Steps, showing
+from .request import Character, Take
+from .scene.source import Source
+
+# Of the .npz clips that docs/transfer.md describes.
+FORMAT_VERSION = 1
+
+
+def export_training_set(takes: dict[Character, Sequence[Take]], folder: Path) -> Steps[None]:
+    """The characters join any that the folder has already. Theirs appear whole, or not at all."""
+    first: tuple[str, int, np.ndarray] | None = None
+    with ExitStack() as outputs:
+        drafts = {each: outputs.enter_context(new_folder(folder / _file_name(each.name))) for each in takes}
+        for character, take in ((character, take) for character, own in takes.items() for take in own):
+            source, name = Source(character, [take]), take.action or "animation"
+            progress = Progress(f"Reading '{name}' of '{character.name}'")
+            faces = (yield from showing(source.survey(None), progress)).shape.faces
+            vertices = yield from showing(source.read(slice(None)), progress)
+            first = first or (character.name, vertices.shape[1], faces)
+            if vertices.shape[1] != first[1] or not np.array_equal(faces, first[2]):
+                raise TransferError(
+                    f"'{character.name}' does not have the vertices and faces of '{first[0]}', as training needs"
+                )
+            path = drafts[character] / f"{_file_name(name)}.npz"
+            np.savez(path, format_version=FORMAT_VERSION, vertices=vertices, faces=faces)
+    count = sum(len(take.frames) for own in takes.values() for take in own)
+    yield Progress(f"Wrote {count} poses of {len(takes)} characters to {folder}", 1.0)
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    if path.exists():
+        raise TransferError(f"{path} already exists; remove it or choose another folder")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=path.parent, prefix=".dilo-") as scratch:
+        (draft := Path(scratch) / path.name).mkdir()
+        yield draft
+        draft.replace(path)
+
+
+def _file_name(name: str) -> str:
+    """Different for different names, and neither a path nor a hidden file."""
+    return "".join(each if each.isalnum() else quote(each, safe=" ").replace(".", "%2E") for each in name)

@@ -1,0 +1,33 @@
+"""Read a request's fields."""
+
+from typing import Any
+
+import numpy as np
+
+from blender_addon.link.wire import Message
+from dilo_backend.data.mesh import Clip, Mesh, no_landmarks
+from dilo_backend.errors import InputError
+
+
+def field(request: Message, name: str, kind: type) -> Any:
+    if not isinstance(request.get(name), kind):
+        raise InputError(f"The request needs '{name}' of type {kind.__name__}")
+    return request[name]
+
+
+def mesh_in(request: Message, side: str) -> Mesh:
+    """The "source" or the "target"."""
+    return Mesh(*_arrays(request, side), *_extras(request, side))
+
+
+def survey_in(request: Message) -> Clip:
+    return Clip(*_arrays(request, "source"), request.get("rest"), *_extras(request, "source"))
+
+
+def _arrays(request: Message, side: str) -> tuple[np.ndarray, np.ndarray]:
+    return field(request, side, np.ndarray), field(request, f"{side}_faces", np.ndarray)
+
+
+def _extras(request: Message, side: str) -> tuple[str, np.ndarray, np.ndarray | None]:
+    name = str(request.get(f"{side}_name", f"The {side}"))
+    return name, request.get(f"{side}_landmarks", no_landmarks()), request.get(f"{side}_mask")

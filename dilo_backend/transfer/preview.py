@@ -1,0 +1,39 @@
+"""Show a match as colours: places that a transfer takes for the same get the same one."""
+
+import numpy as np
+
+from dilo_backend.transfer.face.chart import chart
+from dilo_backend.transfer.face.pipeline import FaceTransfer
+from dilo_backend.transfer.face.register import Face
+from dilo_backend.transfer.pipeline import Transfer
+from dilo_backend.transfer.registration import Registration
+from dilo_backend.transfer.weights import bind
+
+# Dark bands across the template's width and height, by which elbows and knees can be compared.
+BANDS, BAND_DEPTH = 7, 0.55
+UNMATCHED = 0.5
+
+
+def match_colours(transfer: Transfer) -> list[np.ndarray]:
+    """The source's (V, 3) and the target's (W, 3)."""
+    route = transfer.route
+    if isinstance(route, FaceTransfer):
+        return [_of_face(each.face) for each in (route.source, route.target)]
+    return [_of_body(each) for each in (route.pairing.source, route.pairing.target)]
+
+
+def _of_body(registration: Registration) -> np.ndarray:
+    binding, template = bind(registration), registration.template.vertices
+    return _colours(np.einsum("vk,vki->vi", binding.weights, template[binding.nodes]), template)
+
+
+def _of_face(face: Face) -> np.ndarray:
+    colours = _colours(chart(face).places, face.anatomy.vertices)
+    return face.unwelded(colours[None] - UNMATCHED)[0] + UNMATCHED
+
+
+def _colours(places: np.ndarray, template: np.ndarray) -> np.ndarray:
+    """Red grows to the left, green upwards and blue to the back."""
+    across, back, up = ((places - template.min(0)) / np.ptp(template, axis=0).clip(1e-9)).clip(0, 1).T
+    bands = np.cos(np.pi * BANDS * (np.abs(2 * across - 1) - up)) ** 8
+    return (np.stack([across, up, back], 1) ** 2 * (1 - BAND_DEPTH * bands)[:, None]).astype(np.float32)
