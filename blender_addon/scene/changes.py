@@ -24,12 +24,16 @@ def changing() -> Iterator[tuple[ExitStack, ExitStack]]:
         yield undo, removals
         undo.pop_all()
     removals.close()
-    for action in [each for each in bpy.data.actions if each.get(OWN_ACTION) and not each.users]:
-        bpy.data.actions.remove(action)
+    drop_unused_actions()
     # An action's name may have been taken by one that is gone now.
     for action in [each for each in bpy.data.actions if each.get(WANTED_NAME)]:
         action.name = action.pop(WANTED_NAME)
     current_scene().frame_set(current_scene().frame_current, subframe=current_scene().frame_subframe)
+
+
+def drop_unused_actions() -> None:
+    for action in [each for each in bpy.data.actions if each.get(OWN_ACTION) and not each.users]:
+        bpy.data.actions.remove(action)
 
 
 def assign(owner: Any, attribute: str, value: Any, undo: ExitStack) -> None:

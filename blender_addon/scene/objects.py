@@ -26,6 +26,8 @@ def mesh_object(name: str) -> Any:
         raise TransferError(f"'{name}' is in Edit Mode; switch to Object Mode")
     if not evaluated(found).is_evaluated:
         raise TransferError(f"'{name}' is disabled in viewports, so Blender does not animate it; enable it")
+    if not (found.matrix_world.determinant() or found.animation_data):
+        raise TransferError(f"'{name}' is scaled to zero")
     return found
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import bpy
 
-from .changes import assign, changing, fork_action, reparent, set_transform, switch_action, switch_on
+from .changes import assign, changing, drop_unused_actions, fork_action, reparent, set_transform, switch_action, switch_on
 from .compat import action_curves, curves_in, curves_of, key_points, read_floats
 from .curves import copy_curve
 from .objects import shape_keys
@@ -27,6 +27,7 @@ def remove_animation(objects: Iterable[Any]) -> None:
         if record.mesh:
             _give_back(obj, record)
         write_record(obj, Record())
+    drop_unused_actions()
 
 
 def take_back(obj: Any, undo: ExitStack, removals: ExitStack) -> Record:

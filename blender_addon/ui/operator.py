@@ -91,6 +91,8 @@ class Stepping(bpy.types.Operator):
                     return {"PASS_THROUGH"}
         except (TransferError, OSError) as problem:
             status.reset(str(problem))
+        except MemoryError:
+            status.reset("Blender ran out of memory; transfer fewer frames at a time")
         except Exception as problem:
             traceback.print_exc()
             status.reset(f"Unexpected error, with details in the console: {problem!r}")

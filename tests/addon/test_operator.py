@@ -149,33 +149,3 @@ def test_a_missing_selection_is_explained(target):
 def test_a_source_that_changes_topology_is_refused(source):
     source.modifiers.new("Build", "BUILD").frame_start = -60
     assert_fails_and_changes_nothing("turn off modifiers that rebuild the mesh")
-
-
-def test_a_fault_while_writing_is_rolled_back(monkeypatch):
-    def fail(*_):
-        raise MemoryError
-
-    monkeypatch.setattr(write, "_key_root", fail)
-    assert_fails_and_changes_nothing("MemoryError")
-
-
-def steps_until(text):
-    steps = bake(Request(alone(bpy.data.objects["Walker"]), (alone(bpy.data.objects["Puppet"]),), (Take(FRAMES),)))
-    next(progress for progress in steps if text in progress.text)
-    return steps
-
-
-def test_cancelling_changes_nothing():
-    before = snapshot()
-    steps_until("frame").close()
-    assert snapshot() == before
-
-
-def test_a_backend_that_dies_is_reported_and_the_next_transfer_starts_another():
-    before = snapshot()
-    steps = steps_until("Fitting")
-    connector.own.process.kill()
-    with pytest.raises(TransferError, match="The backend ended"):
-        list(steps)
-    assert snapshot() == before
-    assert bpy.ops.dilo.transfer() == {"FINISHED"}

@@ -167,7 +167,7 @@ def test_a_failure_on_the_last_target_leaves_all_as_it_was(source, target, monke
             raise MemoryError
 
     monkeypatch.setattr(key_motion.KeyMotion, "copy", fail_second)
-    with pytest.raises(RuntimeError, match="MemoryError"):
+    with pytest.raises(RuntimeError, match="out of memory"):
         bpy.ops.dilo.copy_keys()
     assert snapshot() == before
 

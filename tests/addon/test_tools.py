@@ -13,6 +13,7 @@ from dilo_backend.data.groups import Groups
 from scripts.benchmark.error import pose_error
 from scripts.demo.objects import add_mesh
 from scripts.demo.puppet import puppet
+from scripts.demo.walk import walk
 from tests.scenes import add_rigged, select, shown, snapshot
 
 pytestmark = pytest.mark.usefixtures("addon")
@@ -61,7 +62,8 @@ def test_landmarks_placed_on_a_pose_reach_the_backend_in_pairs(source, target, m
     assert not landmark_numbers(alone(source))
 
 
-def test_a_blend_s_sliders_take_a_copy_to_the_other_s_pose_and_shape(target, walker, truth):
+def test_a_blend_s_sliders_take_a_copy_to_the_other_s_pose_and_shape(target, walker):
+    truth = walk(FIGURE)
     other = add_mesh("Walker", walker.vertices[7], walker.faces)
     select(other, target)
     before = snapshot()[0]["Taker"]

@@ -1,0 +1,200 @@
+"""What may happen during a bake. Each time the scene stays as it was, and the next try works."""
+
+import os
+import signal
+
+import bpy
+import numpy as np
+import pytest
+
+from blender_addon.bake import bake
+from blender_addon.errors import TransferError
+from blender_addon.link import limits, schedule
+from blender_addon.link.backend import connector
+from blender_addon.request import Request, Take
+from blender_addon.scene import write
+from blender_addon.scene.characters import character_of
+from blender_addon.ui.status import status
+from scripts.benchmark.error import pose_error
+from scripts.demo.objects import add_mesh
+from scripts.demo.puppet import puppet
+from tests.scenes import add_rigged, add_stick, select, shown, snapshot
+
+pytestmark = pytest.mark.usefixtures("addon")
+FIGURE = puppet(2)
+SOURCE, TARGET = 'Gi"ver \\ é', "Ta]ker's \"\\"
+STAGES = ["Reading", "Fitting", "frame 0", "frame 4", "making keys", "Writing"]
+
+
+@pytest.fixture(autouse=True)
+def scene(monkeypatch):
+    monkeypatch.setattr(schedule, "CHUNK_FRAMES", 2)
+    bpy.ops.wm.read_homefile(use_empty=True)
+    select(add_rigged(SOURCE, FIGURE), add_mesh(TARGET, FIGURE.vertices, FIGURE.faces))
+    bpy.data.actions["Kick"].name = 'Kick "high" \\'
+
+
+def named(name):
+    return bpy.data.objects[name]
+
+
+def steps_until(text):
+    source, target = (character_of(named(name)) for name in (SOURCE, TARGET))
+    steps = bake(Request(source, (target,), (Take(range(1, 13), 'Kick "high" \\'),)))
+    next(progress for progress in steps if text in progress.text)
+    return steps
+
+
+def assert_next_try_works():
+    select(named(SOURCE), named(TARGET))
+    assert bpy.ops.dilo.transfer() == {"FINISHED"}
+    assert pose_error(*(shown(named(name), range(1, 6)) for name in (TARGET, SOURCE))) < 0.01
+
+
+def assert_fails_and_changes_nothing(steps, cause):
+    before = snapshot()
+    with pytest.raises(TransferError, match=cause):
+        list(steps)
+    assert snapshot() == before
+
+
+@pytest.mark.parametrize("stage", STAGES)
+def test_cancelling_changes_nothing(stage):
+    before = snapshot()
+    steps_until(stage).close()
+    assert snapshot() == before
+    assert_next_try_works()
+
+
+def move(obj):
+    obj.location.x += 1
+
+
+def sculpt(obj):
+    obj.data.vertices[0].co.z += 0.1
+
+
+def extend(obj):
+    obj.data.vertices.add(1)
+
+
+def rename(obj):
+    obj.name = "Renamed"
+
+
+def edit(obj):
+    select(obj)
+    bpy.ops.object.mode_set(mode="EDIT")
+
+
+@pytest.mark.parametrize("name", [SOURCE, TARGET])
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda obj: bpy.data.objects.remove(obj), "There is no object"),
+        (rename, "There is no object"),
+        (move, "was changed during the transfer"),
+        (sculpt, "was changed during the transfer"),
+        (extend, "was changed during the transfer|leave it unedited"),
+        (edit, "is in Edit Mode"),
+    ],
+)
+def test_a_change_to_either_mesh_is_noticed(name, change, cause):
+    steps = steps_until("frame 4")
+    change(named(name))
+    bpy.context.view_layer.update()
+    assert_fails_and_changes_nothing(steps, cause)
+
+
+def test_an_undo_that_leaves_the_meshes_alone_does_no_harm():
+    bpy.ops.ed.undo_push()
+    bpy.ops.object.empty_add()
+    bpy.ops.ed.undo_push()
+    steps = steps_until("frame 4")
+    bpy.ops.ed.undo()
+    assert "Empty" not in bpy.data.objects
+    assert list(steps)[-1].text.startswith("12 frames")
+    assert np.ptp(shown(named(TARGET), [3, 9]), axis=0).max() > 0.5
+
+
+def test_loading_another_file_ends_the_bake():
+    steps = steps_until("frame 4")
+    bpy.ops.wm.read_homefile(use_empty=True)
+    assert_fails_and_changes_nothing(steps, "There is no object")
+
+
+@pytest.mark.parametrize(
+    ("stage", "fault"), [("Fitting", signal.SIGKILL), ("frame 4", signal.SIGKILL), ("frame 0", signal.SIGSTOP)]
+)
+def test_a_backend_that_dies_or_freezes_is_reported_and_leaves_no_process(stage, fault):
+    steps = steps_until(stage)
+    process = connector.own.process
+    os.kill(process.pid, fault)
+    assert_fails_and_changes_nothing(steps, "The backend")
+    process.wait(10)
+
+
+def test_the_transfer_after_a_dead_backend_starts_another():
+    steps_until("frame 0").close()
+    connector.own.process.kill()
+    connector.own.process.wait()
+    assert_next_try_works()
+
+
+def test_a_fault_while_writing_leaves_the_earlier_result_whole(monkeypatch):
+    def fail_last(obj, *arguments):
+        key_root(obj, *arguments)
+        if obj.name == "Sword":
+            raise MemoryError
+
+    bpy.data.objects.remove(named(TARGET))
+    rig = add_rigged(TARGET, FIGURE).parent
+    add_stick("Sword", (-0.78, 0, 1.23), (-0.78, -1, 1.23), rig, "RightHand")
+    list(steps_until("Reading"))
+    played, before, key_root = shown(named(TARGET), range(1, 13)), snapshot(), write._key_root
+    monkeypatch.setattr(write, "_key_root", fail_last)
+    select(named(SOURCE), named(TARGET))
+    with pytest.raises(RuntimeError, match="memory"):
+        bpy.ops.dilo.transfer()
+    assert snapshot() == before
+    np.testing.assert_array_equal(shown(named(TARGET), range(1, 13)), played)
+
+
+def lose_place(obj):
+    obj.data.vertices[5].co.x = float("nan")
+
+
+def flatten(obj):
+    obj.scale.z = 0
+
+
+def strip_faces(obj):
+    obj.data.clear_geometry()
+    obj.data.from_pydata(FIGURE.vertices.tolist(), [], [])
+
+
+@pytest.mark.parametrize("name", [SOURCE, TARGET])
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lose_place, "NaN"),
+        (flatten, "scaled to zero"),
+        (strip_faces, "no faces"),
+        (lambda obj: obj.data.clear_geometry(), "no vertices"),
+    ],
+)
+def test_a_bad_mesh_gets_one_line_that_names_it(name, spoil, cause, capfd):
+    spoil(named(name))
+    bpy.context.view_layer.update()
+    with pytest.raises(RuntimeError, match=cause):
+        bpy.ops.dilo.transfer()
+    assert f"'{name}'" in status.error
+    assert "\n" not in status.error
+    assert "Traceback" not in capfd.readouterr().err
+
+
+def test_too_many_frames_are_refused_before_any_is_read():
+    settings = bpy.context.scene.dilo
+    settings.frames, settings.frame_end = "RANGE", 2**30
+    with pytest.raises(RuntimeError, match=f"the limit is {limits.MAX_FRAMES:,}"):
+        bpy.ops.dilo.transfer()
