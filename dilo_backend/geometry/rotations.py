@@ -4,27 +4,37 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-# A small second singular value nearly triples with each step and convergence is then quadratic:
-# this reaches float32 precision even for a patch as thin as a finger.
-POLAR_STEPS = 10
+# This reaches float32 precision even for a patch as thin as a hair.
+POLAR_STEPS = 5
 
 
 def nearest_rotation(matrix: Tensor) -> Tensor:
     """The rotation nearest to each matrix (..., 3, 3); never a reflection.
 
-    Adding the cofactor matrix keeps the singular vectors and evens out the singular values, also at rank
-    two (a flat patch). On many small matrices this is several times faster than an SVD.
+    Adding the cofactor matrix at an equal norm keeps the singular vectors and evens out the singular values, also
+    at rank two (a flat patch). It is Higham's scaled Newton iteration, and on many small matrices is far faster
+    than an SVD. The result has the entries first in memory, and the other dimensions in the order that they had.
     """
-    rows = matrix.movedim((-2, -1), (0, 1)).contiguous()
+    order = sorted(range(matrix.ndim - 2), key=matrix.stride, reverse=True)
+    entries = matrix.permute(-2, -1, *order).contiguous().flatten(0, 1)
     for _ in range(POLAR_STEPS):
-        rows = _with_norm_of_rotation(rows)
-        below, above = rows.roll(-1, 0), rows.roll(1, 0)
-        rows = rows + below.roll(-1, 1) * above.roll(1, 1) - below.roll(1, 1) * above.roll(-1, 1)
-    return _with_norm_of_rotation(rows).movedim((0, 1), (-2, -1)).contiguous()
+        entries = entries * _inverse_norm(entries)
+        cofactors = _cofactors(entries)
+        entries = entries.addcmul(cofactors, _inverse_norm(cofactors))
+    rotation = (entries * (3**0.5 * _inverse_norm(entries))).unflatten(0, (3, 3))
+    return rotation.movedim(tuple(range(matrix.ndim)), (-2, -1, *order))
 
 
-def _with_norm_of_rotation(rows: Tensor) -> Tensor:
-    return rows * (rows.square().sum((0, 1)) / 3).clamp_min(1e-30).rsqrt()
+def _inverse_norm(entries: Tensor) -> Tensor:
+    return (entries * entries).sum(0).clamp_min(1e-30).rsqrt()
+
+
+def _cofactors(entries: Tensor) -> Tensor:
+    """Of matrices given as their nine entries (9, ...)."""
+    a, b, c, d, e, f, g, h, i = entries
+    minors = [(e, i, f, h), (f, g, d, i), (d, h, e, g), (h, c, i, b), (i, a, g, c), (g, b, h, a)]
+    minors += [(b, f, c, e), (c, d, a, f), (a, e, b, d)]
+    return torch.stack([torch.addcmul(p * q, r, s, value=-1) for p, q, r, s in minors])
 
 
 def axes_to_rotation(axes: Tensor) -> Tensor:
@@ -61,4 +71,10 @@ def patch_means(patches: Tensor, values: Tensor) -> Tensor:
 
 def rotate(rotations: Tensor, vectors: Tensor) -> Tensor:
     """Turn each vector (..., 3) by its own rotation (..., 3, 3)."""
-    return (rotations * vectors[..., None, :]).sum(-1)
+    (first, second, third), (x, y, z) = rotations.unbind(-1), vectors[..., None].unbind(-2)
+    return (first * x).addcmul(second, y).addcmul(third, z)
+
+
+def compose(outer: Tensor, inner: Tensor) -> Tensor:
+    """`outer @ inner`, which on many small matrices is faster as elementwise work."""
+    return rotate(outer[..., None, :, :], inner.mT).mT

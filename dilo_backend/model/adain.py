@@ -39,5 +39,5 @@ def conditioned(
 ) -> tuple[Tensor, list[Style]]:
     """A generator's input, and what to apply at each of its AdaIN layers."""
     if modulator is None:
-        return torch.cat([deformation, shape], 1), [nn.Identity()] * layers
+        return torch.cat([deformation, shape.expand(len(deformation), -1)], 1), [nn.Identity()] * layers
     return deformation, modulator(shape)

@@ -3,6 +3,9 @@
 import torch
 from torch import Tensor, nn
 
+# The point sets whose widest features fit in the cache together.
+CACHED_BATCH = 8
+
 
 def boxed(points: Tensor) -> Tensor:
     """Centre and scale points (B, P, 3) by their bounding box, which uneven sampling cannot shift as a centroid."""
@@ -32,6 +35,9 @@ class Encoder(nn.Module):
 
     def forward(self, points: Tensor) -> Tensor:
         features = self.per_point(boxed(points))
+        if not torch.is_grad_enabled():
+            peaks = torch.cat([(batch @ self.pooled.weight.T).amax(1) for batch in features.split(CACHED_BATCH)])
+            return self.head(peaks + self.pooled.bias)
         # Max pooling passes gradients to one point per channel, so only those winners enter the graph.
         with torch.no_grad():
             winners = (features @ self.pooled.weight.T).max(1).indices

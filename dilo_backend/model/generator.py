@@ -56,7 +56,7 @@ class Generator(nn.Module):
 
     def forward(self, deformation: Tensor, shape: Tensor, points: slice | Tensor = slice(None)) -> Tensor:
         """Template vertices (B, V, 3), or the chosen `points` of them, for codes (B, ...) of each kind."""
-        shape = shape.expand(len(deformation), -1)
+        shape = torch.atleast_2d(shape)
         code, styles = conditioned(self.modulator, deformation, shape, len(self.blocks))
         features = self.entry(code)
         for block, style in zip(self.blocks, styles, strict=True):

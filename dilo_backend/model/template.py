@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 
 from dilo_backend.geometry.graph import adjacency, edge_lengths, unique_edges
@@ -63,6 +64,10 @@ class Template:
         reach = self.node_distances / (PATCH_RADIUS * self.spacing)
         weights = np.where(reach < 3, np.exp(-(reach**2) / 2), 0)
         return (weights / weights.sum(1, keepdims=True)).astype(np.float32)
+
+    @cached_property
+    def sparse_patches(self) -> sparse.csr_array:
+        return sparse.csr_array(self.patches)
 
     @cached_property
     def core(self) -> np.ndarray:

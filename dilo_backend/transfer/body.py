@@ -41,7 +41,8 @@ class BodyTransfer:
         """Steps 3 to 6, for frames (T, V, 3)."""
         observed = self.observe(source_frames)
         frames = self.decode(observed.frames)
-        vertices = self.carry(self.plant(frames, observed.frames, self.restore.up_within(observed)))
+        planted = self.plant(frames, observed.frames, self.restore.up_within(observed))
+        vertices = self.carry(planted, self.restore.in_place(frames.positions))
         return self.restore(vertices, frames.positions, observed, source_frames)
 
 

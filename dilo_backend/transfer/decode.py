@@ -1,12 +1,17 @@
 """Step 4: decode each pose with the target's shape, and add what the model could not express."""
 
+from functools import lru_cache
+
 import numpy as np
 import torch
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
-from dilo_backend.geometry.graph import laplacian
-from dilo_backend.geometry.rotations import rotate
+from dilo_backend.geometry.mixer import Mixer
+from dilo_backend.geometry.rotations import compose, rotate
 from dilo_backend.model.dilo import Model
+from dilo_backend.model.template import Template
 from dilo_backend.transfer.encode import PoseEncoder
 from dilo_backend.transfer.frames import Body, Frames
 
@@ -24,22 +29,16 @@ class FrameDecoder:
     def __init__(self, model: Model | None, source: Body, target: Body) -> None:
         self.source, self.target = source, target
         self.encoder = PoseEncoder(model, source) if model else None
-        links, count = source.registration.template.links, len(source.nodes)
-        self.first, self.second = torch.as_tensor(links.T, device=source.nodes.device)
-        stiffness = laplacian(links, np.ones(len(links)), count).toarray() + ANCHORING * np.eye(count)
-        incidence = np.eye(count)[links[:, 0]] - np.eye(count)[links[:, 1]]
-        self.integrate = source.registration.tensor(np.linalg.solve(stiffness, incidence.T))
-        sizes = target.patch_sizes() / source.patch_sizes()
-        self.growth = (sizes[self.first] + sizes[self.second])[:, None] / 2
+        self.links, self.middles, self.integrate = _network(source.registration.template, source.nodes.device)
+        self.growth = self.middles((target.patch_sizes() / source.patch_sizes())[None, :, None])
 
     def __call__(self, actual: Frames) -> Frames:
         source, target = self.decoded(actual)
-        missed_turn = actual.rotations @ source.rotations.mT
-        link_turn = (missed_turn[:, self.first] + missed_turn[:, self.second]) / 2
-        unlike = self._links(target) - self.growth * self._links(source)
-        links = rotate(link_turn, unlike) + self.growth * self._links(actual)
-        positions = target.positions + self.integrate @ (links - self._links(target))
-        return Frames(positions, missed_turn @ target.rotations)
+        missed_turn = compose(actual.rotations, source.rotations.mT)
+        link_turn = self.middles(missed_turn.flatten(2)).unflatten(2, (3, 3))
+        own, decoded, wanted = (self.links(each.positions) for each in (actual, source, target))
+        links = rotate(link_turn, wanted - self.growth * decoded) + self.growth * own
+        return Frames(self.integrate(links - wanted) + target.positions, compose(missed_turn, target.rotations))
 
     def decoded(self, actual: Frames) -> tuple[Frames, Frames]:
         """The source and the target in the nearest poses that the model knows."""
@@ -48,5 +47,28 @@ class FrameDecoder:
         codes = self.encoder(actual)
         return self.encoder.posed(self.source, codes), self.encoder.posed(self.target, codes)
 
-    def _links(self, frames: Frames) -> Tensor:
-        return frames.positions[:, self.first] - frames.positions[:, self.second]
+
+class Integrator:
+    """From changes (T, E, 3) in links, which an `incidence` (E, N) reads, to the nodes' moves that best give them."""
+
+    def __init__(self, incidence: sparse.csr_array, device: torch.device) -> None:
+        self.pulls = Mixer(sparse.csr_array(incidence.T), device)
+        stiffness = (incidence.T @ incidence).toarray() + ANCHORING * np.eye(incidence.shape[1])
+        compliance = torch.cholesky_inverse(torch.linalg.cholesky(torch.from_numpy(stiffness))).numpy()
+        # Pulls on a piece sum to zero. Left in, its huge give as a whole would only magnify their rounding.
+        pieces = connected_components(stiffness, directed=False)[1]
+        together = pieces[:, None] == pieces
+        compliance -= together / (ANCHORING * together.sum(1))
+        self.compliance = torch.as_tensor(compliance, dtype=torch.float32, device=device)
+
+    def __call__(self, changes: Tensor) -> Tensor:
+        pulls = self.pulls(changes).permute(1, 2, 0)
+        return (self.compliance @ pulls.flatten(1)).view_as(pulls).permute(2, 0, 1)
+
+
+@lru_cache(maxsize=2)
+def _network(template: Template, device: torch.device) -> tuple[Mixer, Mixer, Integrator]:
+    """What takes the difference along each link, the mean of its ends, and the way back from differences."""
+    nodes = sparse.eye_array(template.node_count, format="csr")
+    first, second = (nodes[ends] for ends in template.links.T)
+    return Mixer(first - second, device), Mixer((first + second) / 2, device), Integrator(first - second, device)

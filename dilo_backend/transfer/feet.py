@@ -6,6 +6,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from dilo_backend.geometry.graph import joined_pieces, laplacian
+from dilo_backend.geometry.rotations import compose
 from dilo_backend.model.template import Template
 from dilo_backend.transfer.frames import Body, Frames
 
@@ -44,7 +45,7 @@ class Feet:
 
     def __call__(self, frames: Frames, source: Frames, up: Tensor) -> Frames:
         """Plant the target's frames, given the source's and the direction (T, 3) that is up in each."""
-        turns = torch.einsum("fn,tnij->tfij", normalize(self.members, 1), frames.rotations @ self.upright)
+        turns = torch.einsum("fn,tnij->tfij", normalize(self.members, 1), compose(frames.rotations, self.upright))
         up = up[:, None].expand(-1, len(self.members), -1)
         # A foot's left stays level as it rolls from heel to toe.
         back = torch.linalg.cross(up, turns[..., 0])

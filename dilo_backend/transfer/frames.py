@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor
 
-from dilo_backend.geometry.rotations import patch_means, patch_rotations, rotate
+from dilo_backend.geometry.mixer import Mixer
+from dilo_backend.geometry.rotations import nearest_rotation, rotate
 from dilo_backend.transfer.registration import Registration
 
 
@@ -17,26 +20,46 @@ class Frames:
     rotations: Tensor
 
 
-def follow(nodes: Tensor, patches: Tensor, before: Tensor, after: Tensor) -> Frames:
-    """Move nodes (N, 3) rigidly with their patches (N, P) of points, which go from (P, 3) to (T, P, 3)."""
-    rotations = patch_rotations(before, after, patches)
-    return Frames(patch_means(patches, after) + rotate(rotations, nodes - patches @ before), rotations)
+class Patches:
+    """Moves nodes (N, 3) rigidly with their patches, which weigh (N, P) points that start at `before` (P, 3).
+
+    A patch's centre and moments are linear in the points, and so in any vertices that a `reader` (P, V) mixes them
+    from: one sparse product gives them all.
+    """
+
+    def __init__(
+        self, nodes: Tensor, weights: sparse.csr_array, before: np.ndarray, reader: sparse.csr_array | None = None
+    ) -> None:
+        centres, each = weights @ before, weights.tocoo()
+        factors = np.vstack([(before[each.col] - centres[each.row]).T, np.ones(each.nnz)])
+        rows = 4 * each.row + np.arange(4)[:, None]
+        matrix = sparse.csr_array(
+            ((each.data * factors).ravel(), (rows.ravel(), np.tile(each.col, 4))), shape=(4 * len(nodes), len(before))
+        )
+        self.sums = Mixer(matrix if reader is None else matrix @ reader, nodes.device)
+        self.offsets = nodes - torch.from_numpy(centres).to(nodes)
+
+    def __call__(self, vertices: Tensor) -> Frames:
+        sums = self.sums(vertices).unflatten(1, (-1, 4))
+        rotations = nearest_rotation(sums[:, :, :3].mT)
+        return Frames(sums[:, :, 3] + rotate(rotations, self.offsets), rotations)
 
 
 class Body:
-    """The template as fitted to one mesh, in the template's space, seen as local frames."""
+    """The template as fitted to one mesh, in the template's space, seen as local frames.
+
+    `moved_to` gives the frames for the template's vertices in other poses (T, V, 3).
+    """
 
     def __init__(self, registration: Registration, vertices: Tensor | None = None) -> None:
+        template = registration.template
         self.registration, self.vertices = registration, registration.vertices if vertices is None else vertices
-        self.patches = registration.tensor(registration.template.patches).to_sparse()
-        self.nodes = self.vertices[: len(self.patches)]
-        core = registration.tensor(registration.template.core[: len(self.patches)])
+        self.nodes = self.vertices[: template.node_count]
+        self.moved_to = Patches(self.nodes, template.sparse_patches, self.vertices.cpu().numpy())
+        core = registration.tensor(template.core[: template.node_count])
         self.core = core / core.sum()
         self.still = Frames(self.nodes[None], torch.eye(3).to(core).expand(1, len(core), 3, 3))
 
-    def moved_to(self, vertices: Tensor) -> Frames:
-        """The frames for the template's vertices in other poses (T, V, 3)."""
-        return follow(self.nodes, self.patches, self.vertices, vertices)
-
     def patch_sizes(self) -> Tensor:
-        return (self.patches.to_dense() * torch.cdist(self.patches @ self.vertices, self.vertices)).sum(1)
+        patches = self.registration.tensor(self.registration.template.patches)
+        return (patches * torch.cdist(patches @ self.vertices, self.vertices)).sum(1)

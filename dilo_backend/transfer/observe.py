@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 
 import numpy as np
-import torch
+from scipy import sparse
 from torch import Tensor
 
-from dilo_backend.geometry.rotations import best_rotation
+from dilo_backend.geometry.rotations import best_rotation, compose, rotate
 from dilo_backend.geometry.surface import corner_matrix
-from dilo_backend.transfer.frames import Body, Frames, follow
+from dilo_backend.transfer.frames import Body, Frames, Patches
+from dilo_backend.transfer.memory import once
+from dilo_backend.transfer.registration import Registration
 from dilo_backend.transfer.votes import count_votes
 
 # About twenty samples on each joint of a finger, where the template has one vertex.
@@ -33,24 +35,35 @@ class Observer:
 
     def __init__(self, source: Body) -> None:
         self.body, registration = source, source.registration
-        surface, template = registration.surface, registration.template
+        surface, weights = registration.surface, _patch_weights(registration)
         corners = surface.mesh.faces[surface.triangles[:SAMPLES]]
-        self.reader = corner_matrix(corners, surface.barycentric[:SAMPLES], len(surface.mesh.vertices))
-        self.anchors = self._read(surface.mesh.vertices[None])[0]
-        votes = count_votes(registration)
-        reach = registration.tensor(template.node_distances / (RADIUS * template.spacing)).clamp_max(1e3)
-        trust = registration.tensor(votes.trust[:SAMPLES]).log()
-        scores = (-reach.square() / 2)[:, votes.vertices[:SAMPLES]] + trust
-        scores.masked_fill_(scores < scores.amax(1, keepdim=True) - NEGLIGIBLE, -torch.inf)
-        self.patches = scores.softmax(1).to_sparse()
+        self.read, numbers = np.unique(corners, return_inverse=True)
+        reader = corner_matrix(numbers.reshape(-1, 3), surface.barycentric[:SAMPLES], len(self.read))
+        anchors = reader @ registration.from_world(surface.mesh.vertices[self.read])[0].cpu().numpy()
+        self.patches = Patches(source.nodes, weights, anchors, reader)
 
     def __call__(self, vertices: np.ndarray) -> Observed:
         """Read frames (T, V, 3). Each depends on no other, so clips may be cut anywhere."""
-        moved = follow(self.body.nodes, self.patches, self.anchors, self._read(vertices))
+        moved = self.patches(self.body.registration.from_world(vertices.take(self.read, 1)))
         turn = best_rotation(self.body.nodes, moved.positions, self.body.core)
-        travel = self.body.core @ moved.positions
-        frames = Frames((moved.positions - travel[:, None]) @ turn, turn.mT[:, None] @ moved.rotations)
+        travel, back = self.body.core @ moved.positions, turn.mT[:, None]
+        frames = Frames(rotate(back, moved.positions - travel[:, None]), compose(back, moved.rotations))
         return Observed(frames, turn, travel)
 
-    def _read(self, vertices: np.ndarray) -> Tensor:
-        return self.body.registration.from_world(np.stack([self.reader @ frame for frame in vertices]))
+
+@once
+def _patch_weights(registration: Registration) -> sparse.csr_array:
+    """Each node's weights (N, S) on the samples, by the nearness of the template vertices that they lie under."""
+    template, votes = registration.template, count_votes(registration)
+    under, trust = votes.vertices[:SAMPLES], np.log(votes.trust[:SAMPLES])
+    most_trust = np.full(len(template.vertices), -np.inf)
+    np.maximum.at(most_trust, under, trust)
+    nearness = -np.square(np.minimum(template.node_distances / (RADIUS * template.spacing), 1e3)) / 2
+    best = (nearness + most_trust).max(1)
+    # Only the samples under the few vertices that can matter to a node are scored.
+    near = sparse.csr_array(nearness + most_trust >= best[:, None] - NEGLIGIBLE)
+    nodes, samples = near[:, under].nonzero()
+    scores = nearness[nodes, under[samples]] + trust[samples] - best[nodes]
+    kept = scores >= -NEGLIGIBLE
+    weights = sparse.csr_array((np.exp(scores[kept]), (nodes[kept], samples[kept])), shape=(len(best), len(under)))
+    return sparse.csr_array(weights / weights.sum(1)[:, None], dtype=np.float32)
