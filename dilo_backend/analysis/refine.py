@@ -10,9 +10,9 @@ from torch import Tensor
 
 from dilo_backend.analysis.placement import similarity
 from dilo_backend.model.dilo import Model
+from dilo_backend.model.jacobian import code_jacobian
 from dilo_backend.model.losses import position_loss
 from dilo_backend.model.prior import Caution, overall_prior
-from dilo_backend.transfer.fit import code_jacobian
 
 STEPS, POINTS, SURVEYED_POSES = 24, 512, 8
 # Relative to a mesh's misfit. What the model cannot shape acts as noise, and must not be taken for a deformation.

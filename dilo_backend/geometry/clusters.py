@@ -6,9 +6,16 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
-from scipy.sparse.linalg import splu
 
-from dilo_backend.geometry.graph import adjacency, edge_lengths, joined_pieces, laplacian, unique_edges, unique_pairs
+from dilo_backend.geometry.graph import (
+    adjacency,
+    edge_lengths,
+    joined_pieces,
+    laplacian,
+    solver,
+    unique_edges,
+    unique_pairs,
+)
 from dilo_backend.geometry.surface import vertex_areas
 
 # As a share of a cluster's size: rounding errors, and nothing that an artist meant.
@@ -49,16 +56,18 @@ class Clusters:
 
     def spreader(self, masses: np.ndarray, distance: float) -> Callable[[np.ndarray], np.ndarray]:
         """`spread`, prepared for many sums."""
-        system = sparse.csc_array(sparse.diags_array(masses) + distance**2 * self.laplacian)
-        return splu(system, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}).solve
+        return solver(sparse.diags_array(masses) + distance**2 * self.laplacian)
 
     @cached_property
     def interpolation(self) -> sparse.csr_array:
         """Each welded vertex's weights on its own and the adjoining clusters, so that dense meshes show no steps."""
-        blend = sparse.csr_array(self.neighbours + sparse.eye_array(self.count))[self.labels].tocoo()
-        offsets = self.vertices[blend.row] - self.centres[blend.col]
-        blend.data = np.exp(-2 * np.square(offsets / self.sizes[blend.row]).sum(1)).astype(np.float32) + 1e-20
-        return sparse.csr_array(sparse.diags_array(1 / blend.sum(1)) @ blend)
+        blend = sparse.csr_array(self.neighbours + sparse.eye_array(self.count), dtype=np.float32)[self.labels]
+        counts, squares = np.diff(blend.indptr), np.zeros(blend.nnz, np.float32)
+        for own, centres in zip(self.vertices.T, self.centres.T.astype(self.vertices.dtype), strict=True):
+            squares += np.square(own.repeat(counts) - centres[blend.indices])
+        blend.data = np.exp(squares * (-2 / self.sizes[:, 0] ** 2).astype(np.float32).repeat(counts)) + 1e-20
+        blend.data /= np.add.reduceat(blend.data, blend.indptr[:-1]).repeat(counts)
+        return blend
 
     @cached_property
     def linear_interpolation(self) -> sparse.csr_array:

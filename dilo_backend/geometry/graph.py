@@ -1,8 +1,11 @@
 """Distances and smoothing along a mesh's edges."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components, dijkstra
+from scipy.sparse.linalg import splu
 
 
 def unique_edges(faces: np.ndarray) -> np.ndarray:
@@ -12,7 +15,7 @@ def unique_edges(faces: np.ndarray) -> np.ndarray:
 
 def unique_pairs(pairs: np.ndarray) -> np.ndarray:
     """Each unordered pair (E, 2) of different indices once."""
-    low, high = pairs.min(1).astype(np.int64), pairs.max(1).astype(np.int64)
+    low, high = np.minimum(*pairs.T, dtype=np.int64), np.maximum(*pairs.T, dtype=np.int64)
     base = high.max(initial=0) + 1
     return np.stack(np.divmod(np.unique((low * base + high)[low != high]), base), 1)
 
@@ -31,6 +34,11 @@ def joined_pieces(edges: np.ndarray, count: int) -> np.ndarray:
 def laplacian(edges: np.ndarray, values: np.ndarray, count: int) -> sparse.csr_array:
     matrix = adjacency(edges, values, count)
     return sparse.csr_array(sparse.diags_array(matrix.sum(1)) - matrix)
+
+
+def solver(system: sparse.sparray) -> Callable[[np.ndarray], np.ndarray]:
+    """Factorise a symmetric, positive definite matrix for many right-hand sides."""
+    return splu(sparse.csc_array(system), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}).solve
 
 
 def edge_lengths(vertices: np.ndarray, edges: np.ndarray) -> np.ndarray:

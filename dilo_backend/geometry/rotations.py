@@ -2,7 +2,6 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
 
 # This reaches float32 precision even for a patch as thin as a hair.
 POLAR_STEPS = 5
@@ -39,9 +38,12 @@ def _cofactors(entries: Tensor) -> Tensor:
 
 def axes_to_rotation(axes: Tensor) -> Tensor:
     """Two rough rows (..., 2, 3) to a rotation (..., 3, 3), by Gram-Schmidt."""
-    first = normalize(axes[..., 0, :], dim=-1)
-    third = normalize(torch.linalg.cross(first, axes[..., 1, :]), dim=-1)
-    return torch.stack([first, torch.linalg.cross(third, first), third], -2)
+    # Coordinates go first in memory, where the elementwise work vectorises.
+    first, rough = axes.movedim((-2, -1), (0, 1)).contiguous()
+    first = first * _inverse_norm(first)
+    second = rough - first * (first * rough).sum(0)
+    second = second * _inverse_norm(second)
+    return torch.stack([first, second, torch.linalg.cross(first, second, dim=0)]).movedim((0, 1), (-2, -1))
 
 
 def vector_to_rotation(vector: Tensor) -> Tensor:

@@ -4,6 +4,8 @@ import numpy as np
 import torch
 from scipy import sparse
 
+from dilo_backend.geometry.fields import lengths
+
 # Enough views to see into armpits and between legs.
 VIEWS = 40
 # With this many points to a pixel of surface, a depth image has next to no holes.
@@ -16,12 +18,12 @@ MIN_FACING = 0.4
 
 def area_vectors(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
     """Each triangle's normal times its area (F, 3)."""
-    first, second, third = (vertices[faces[:, corner]] for corner in range(3))
+    first, second, third = (vertices.take(faces[:, corner], 0) for corner in range(3))
     return np.cross(second - first, third - first) / 2
 
 
 def face_areas(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
-    return np.linalg.norm(area_vectors(vertices, faces), axis=1)
+    return lengths(area_vectors(vertices, faces))
 
 
 def vertex_areas(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
@@ -65,16 +67,18 @@ def closest_weights(points: np.ndarray, corners: np.ndarray) -> np.ndarray:
 def exposure(points: np.ndarray, normals: np.ndarray, area: float) -> np.ndarray:
     """How openly (2, P) a surface's even samples are seen from their front and from their back, up to about 1."""
     pixel = np.sqrt(area * POINTS_PER_PIXEL / len(points))
-    cloud = torch.from_numpy((points - points.mean(0)) / pixel).float()
+    cloud, directions = (
+        torch.from_numpy(each).float().T.contiguous() for each in ((points - points.mean(0)) / pixel, normals)
+    )
     score = torch.zeros(2, len(points))
     for towards in _even_directions(VIEWS):
         across = unit(np.cross(towards, (1.0, 0, 0)))
         axes = torch.from_numpy(np.stack([across, np.cross(towards, across), towards])).float()
-        image = axes @ cloud.T
+        image = axes @ cloud
         column, row = (image[:2] - image[:2].amin(1, keepdim=True)).long()
         cell = row * (column.max() + 1) + column
         nearest = torch.full((int(cell.max()) + 1,), -torch.inf).scatter_reduce(0, cell, image[2], "amax")
-        facing = torch.from_numpy(normals).float() @ axes[2]
+        facing = axes[2] @ directions
         facing *= (facing.abs() > MIN_FACING) & (image[2] > nearest[cell] - DEPTH_SLACK)
         score += torch.stack([facing, -facing]).clamp_min(0)
     # An unobstructed point's cosines average a quarter over the sphere.

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import layer_norm
 
 from dilo_backend.model.architecture import Architecture
+from dilo_backend.model.linear import Linear
 
 Style = Callable[[Tensor], Tensor]
 
@@ -23,7 +24,7 @@ class Modulator(nn.Module):
     def __init__(self, shape_size: int, hidden: int, widths: Sequence[int]) -> None:
         super().__init__()
         self.widths = list(widths)
-        self.layers = nn.Sequential(nn.Linear(shape_size, hidden), nn.SiLU(), nn.Linear(hidden, 2 * sum(widths)))
+        self.layers = nn.Sequential(Linear(shape_size, hidden), nn.SiLU(), Linear(hidden, 2 * sum(widths)))
 
     def forward(self, shape: Tensor) -> list[Style]:
         gammas, betas = (half.split(self.widths, -1) for half in self.layers(shape).chunk(2, -1))

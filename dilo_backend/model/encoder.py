@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from dilo_backend.model.linear import linear
+
 # The point sets whose widest features fit in the cache together.
 CACHED_BATCH = 8
 
@@ -36,7 +38,7 @@ class Encoder(nn.Module):
     def forward(self, points: Tensor) -> Tensor:
         features = self.per_point(boxed(points))
         if not torch.is_grad_enabled():
-            peaks = torch.cat([(batch @ self.pooled.weight.T).amax(1) for batch in features.split(CACHED_BATCH)])
+            peaks = torch.cat([linear(batch, self.pooled.weight).amax(1) for batch in features.split(CACHED_BATCH)])
             return self.head(peaks + self.pooled.bias)
         # Max pooling passes gradients to one point per channel, so only those winners enter the graph.
         with torch.no_grad():

@@ -4,9 +4,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import silu
 
-from dilo_backend.geometry.rotations import axes_to_rotation, rotate
+from dilo_backend.geometry.rotations import axes_to_rotation, patch_means, rotate
 from dilo_backend.model.adain import Modulator, conditioned, entry_size
 from dilo_backend.model.architecture import Architecture
+from dilo_backend.model.linear import Linear, linear
 
 
 class Skinning(nn.Module):
@@ -21,23 +22,22 @@ class Skinning(nn.Module):
 
     def __init__(self, size: Architecture) -> None:
         super().__init__()
-        self.rest = nn.Linear(size.shape_size, 3 * size.vertices)
-        self.joints = nn.Linear(size.shape_size, 3 * size.joints)
+        self.rest = Linear(size.shape_size, 3 * size.vertices)
+        self.joints = Linear(size.shape_size, 3 * size.joints)
         self.logits = nn.Parameter(torch.zeros(size.vertices, size.parts))
         # +1 and -1 for the two parts at each joint, and the least-squares inverse that closes the gaps.
         self.register_buffer("joined", torch.zeros(size.joints, size.parts))
         self.register_buffer("placement", torch.zeros(size.parts, size.joints))
 
-    def forward(self, shape: Tensor, rotations: Tensor, offsets: Tensor, points: slice | Tensor) -> Tensor:
-        joints = self.joints(shape).unflatten(-1, (-1, 3))
-        return self.skin(at_points(self.rest, shape, points), joints, rotations, offsets, points)
+    def motions(self, joints: Tensor, rotations: Tensor, offsets: Tensor) -> Tensor:
+        """The parts' matrices (B, K, 3, 4), for their rotations (B, K, 3, 3) and extra offsets (B, K, 3)."""
+        gaps = rotate(patch_means(self.joined, rotations.flatten(-2)).unflatten(-1, (3, 3)), joints)
+        return torch.cat([rotations, (offsets - patch_means(self.placement, gaps))[..., None]], -1)
 
-    def skin(self, rest: Tensor, joints: Tensor, rotations: Tensor, offsets: Tensor, points: slice | Tensor) -> Tensor:
-        """Pose rest points (B, V, 3) by the parts' rotations (B, K, 3, 3) and extra offsets (B, K, 3)."""
-        gaps = rotate((self.joined @ rotations.flatten(-2)).unflatten(-1, (3, 3)), joints)
-        affine = torch.cat([rotations, (offsets - self.placement @ gaps)[..., None]], -1)
+    def forward(self, rest: Tensor, motions: Tensor, points: slice | Tensor) -> Tensor:
+        """Pose rest points (B, V, 3) by the parts' matrices."""
         # Vertices go last, where the elementwise work vectorises.
-        x, y, z, shift = (affine.permute(0, 3, 2, 1).contiguous() @ self.logits[points].softmax(1).T).unbind(1)
+        x, y, z, shift = linear(motions.permute(0, 3, 2, 1).contiguous(), self.logits[points].softmax(1)).unbind(1)
         along_x, along_y, along_z = rest.mT[:, :, None].unbind(1)
         return shift.addcmul(x, along_x).addcmul(y, along_y).addcmul(z, along_z).mT
 
@@ -48,21 +48,25 @@ class Generator(nn.Module):
     def __init__(self, size: Architecture) -> None:
         super().__init__()
         self.modulator = Modulator(size.shape_size, size.width // 2, [size.width] * size.blocks) if size.adain else None
-        self.entry = nn.Linear(entry_size(size), size.width)
+        self.entry = Linear(entry_size(size), size.width)
         self.blocks = nn.ModuleList(
-            nn.Sequential(nn.Linear(size.width, size.width), nn.SiLU(), nn.Linear(size.width, size.width))
+            nn.Sequential(Linear(size.width, size.width), nn.SiLU(), Linear(size.width, size.width))
             for _ in range(size.blocks)
         )
 
     def forward(self, deformation: Tensor, shape: Tensor, points: slice | Tensor = slice(None)) -> Tensor:
         """Template vertices (B, V, 3), or the chosen `points` of them, for codes (B, ...) of each kind."""
         shape = torch.atleast_2d(shape)
+        features = self.features(deformation, shape)
+        with full_precision(features):
+            return self.output(deformation.float(), shape.float(), features.float(), points)
+
+    def features(self, deformation: Tensor, shape: Tensor) -> Tensor:
         code, styles = conditioned(self.modulator, deformation, shape, len(self.blocks))
         features = self.entry(code)
         for block, style in zip(self.blocks, styles, strict=True):
             features = features + block(style(features))  # Equation 3.
-        with full_precision(features):
-            return self.output(deformation.float(), shape.float(), silu(features).float(), points)
+        return silu(features)
 
     def output(self, deformation: Tensor, shape: Tensor, features: Tensor, points: slice | Tensor) -> Tensor:
         raise NotImplementedError
@@ -72,16 +76,21 @@ class SkinnedGenerator(Generator):
     def __init__(self, size: Architecture) -> None:
         super().__init__(size)
         # Per part: two axes of its rotation from the code directly, then the blocks' corrections and offset.
-        self.axes = nn.Linear(size.deformation_size, 6 * size.parts)
-        self.exit = nn.Linear(size.width, 9 * size.parts, bias=False)
+        self.axes = Linear(size.deformation_size, 6 * size.parts)
+        self.exit = Linear(size.width, 9 * size.parts, bias=False)
         nn.init.zeros_(self.exit.weight)
         self.skinning = Skinning(size)
 
     def output(self, deformation: Tensor, shape: Tensor, features: Tensor, points: slice | Tensor) -> Tensor:
+        rest = at_points(self.skinning.rest, shape, points)
+        return self.skinning(rest, self.motions(deformation, shape, features), points)
+
+    def motions(self, deformation: Tensor, shape: Tensor, features: Tensor) -> Tensor:
+        joints = self.skinning.joints(shape).unflatten(-1, (-1, 3))
         motion = self.exit(features).unflatten(-1, (-1, 3, 3))
         axes = self.axes(deformation).unflatten(-1, (-1, 2, 3)) + 0.1 * motion[:, :, :2]
         # The small factors keep one learning rate fit for all: offsets are a hundredth of an axis in size.
-        return self.skinning(shape, axes_to_rotation(axes), 0.01 * motion[:, :, 2], points)
+        return self.skinning.motions(joints, axes_to_rotation(axes), 0.01 * motion[:, :, 2])
 
 
 class BlendGenerator(Generator):
@@ -89,10 +98,10 @@ class BlendGenerator(Generator):
 
     def __init__(self, size: Architecture) -> None:
         super().__init__(size)
-        self.exit = nn.Linear(size.width, size.deformation_size, bias=False)
+        self.exit = Linear(size.width, size.deformation_size, bias=False)
         nn.init.zeros_(self.exit.weight)
-        self.rest = nn.Linear(size.shape_size, 3 * size.vertices)
-        self.blends = nn.Linear(size.deformation_size, 3 * size.vertices)
+        self.rest = Linear(size.shape_size, 3 * size.vertices)
+        self.blends = Linear(size.deformation_size, 3 * size.vertices)
 
     def output(self, deformation: Tensor, shape: Tensor, features: Tensor, points: slice | Tensor) -> Tensor:
         amounts = deformation + 0.1 * self.exit(features)

@@ -1,6 +1,7 @@
 """How unusual a pair of codes is, judged by the training set's codes."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import torch
 from torch import Tensor
@@ -20,6 +21,8 @@ USUAL_SHARE = 0.15
 NEAR_USUAL = 0.33
 # Two standard deviations are past the most extreme training shapes.
 SHAPE_DEVIATIONS = (-1.8, -0.9, 0.0, 0.9, 1.8)
+# What never changes about a trained model is kept for this many, which is more than a backend loads.
+MODELS_KEPT = 4
 
 
 @dataclass(frozen=True)
@@ -36,13 +39,15 @@ class Caution:
 def code_prior(model: Model, deformations: Tensor, caution: Caution) -> tuple[Tensor, Tensor]:
     """Mean (B, C) and weighted precision (B, C, C) of a Gaussian on joined codes, near each deformation (B, Z)."""
     examples = model.example_deformations
-    nearest = torch.cdist(deformations, examples).topk(min(NEIGHBOURS, len(examples)), largest=False).indices
-    mean = examples[nearest].mean(1)
-    centred = examples[nearest] - mean[:, None]
+    distinct, which = deformations.unique_consecutive(dim=0, return_inverse=True)
+    distances = torch.addmm(_squared_lengths(model), distinct, examples.T, alpha=-2)
+    nearest = examples[distances.topk(min(NEIGHBOURS, len(examples)), largest=False, sorted=False).indices]
+    mean = nearest.mean(1)
+    centred = nearest - mean[:, None]
     poses = caution.pose * _precision(centred.mT @ centred / nearest.shape[1], POSE_SLACK)
     shape = caution.shape * _precision(model.shape_covariance, SHAPE_SLACK)
     precision = torch.stack([torch.block_diag(pose, shape) for pose in poses])
-    return torch.cat([mean, model.shape_mean.expand(len(mean), -1)], 1), precision
+    return torch.cat([mean, model.shape_mean.expand(len(mean), -1)], 1)[which], precision[which]
 
 
 def overall_prior(model: Model, caution: Caution) -> tuple[Tensor, Tensor]:
@@ -54,13 +59,15 @@ def overall_prior(model: Model, caution: Caution) -> tuple[Tensor, Tensor]:
     return torch.cat([examples.mean(0), model.shape_mean]), torch.block_diag(pose, shape).float()
 
 
+@lru_cache(MODELS_KEPT)
 def crowded_poses(model: Model) -> Tensor:
     """The example codes (K, Z) that have the closest neighbours: for bodies, standing poses."""
     examples = model.example_deformations[:SURVEYED_POSES]
-    crowding = torch.cdist(examples, examples).kthvalue(len(examples) // 50 + 2).values
+    crowding = torch.cdist(examples, examples).topk(len(examples) // 50 + 2, largest=False).values[:, -1]
     return examples[crowding <= crowding.quantile(USUAL_SHARE)]
 
 
+@lru_cache(MODELS_KEPT)
 def usual_poses(model: Model) -> Tensor:
     """Three codes (3, Z) from across the crowded poses: for bodies, a T-pose to hanging arms."""
     crowded = crowded_poses(model)
@@ -79,6 +86,11 @@ def contrasting_shapes(model: Model) -> Tensor:
     """Shape codes (K, S) along the direction in which shapes differ most: for bodies, adults to toys."""
     variances, directions = torch.linalg.eigh(model.shape_covariance)
     return model.shape_mean + model.tensor(SHAPE_DEVIATIONS)[:, None] * variances[-1].sqrt() * directions[:, -1]
+
+
+@lru_cache(MODELS_KEPT)
+def _squared_lengths(model: Model) -> Tensor:
+    return model.example_deformations.square().sum(1)
 
 
 def _precision(covariance: Tensor, slack: float) -> Tensor:

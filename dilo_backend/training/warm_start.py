@@ -98,7 +98,9 @@ def _start_skinning(generator: SkinnedGenerator, size: Architecture, data: Train
         for meshes, turns, groups in zip(
             *(each.split(CHUNK) for each in (data.meshes, rotations, data.groups)), strict=True
         ):
-            unposed = skinning.skin(meshes, joint_regressor @ meshes, turns.mT, torch.zeros(()), slice(None))
+            unposed = skinning(
+                meshes, skinning.motions(joint_regressor @ meshes, turns.mT, torch.zeros(())), slice(None)
+            )
             rests.index_add_(0, groups, unposed)
         return rests.mT.flatten(1) / data.groups.bincount()[:, None]
 

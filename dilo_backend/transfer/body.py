@@ -16,6 +16,8 @@ from dilo_backend.transfer.posture import keeping_postures
 from dilo_backend.transfer.restore import Restorer
 from dilo_backend.transfer.result import Motion
 from dilo_backend.transfer.route import Pairing, Routes, pair
+from dilo_backend.transfer.threads import side_by_side
+from dilo_backend.transfer.weights import bind
 
 
 class BodyTransfer:
@@ -48,6 +50,11 @@ class BodyTransfer:
 
 def _steps(paired: Pairing) -> tuple[Observer, FrameDecoder, Feet, Carrier]:
     """Steps 3 to 5, which are the same for any clip."""
-    giver, taker = keeping_postures(paired.model, paired.source, paired.target)
-    decode = FrameDecoder(paired.model, giver, taker)
-    return Observer(giver), decode, Feet(giver, taker), Carrier(taker, kinship(taker, decode.encoder))
+
+    def from_source() -> tuple[Observer, FrameDecoder, Feet]:
+        giver, taker = keeping_postures(paired.model, paired.source, paired.target)
+        return Observer(giver), FrameDecoder(paired.model, giver, taker), Feet(giver, taker)
+
+    # The target's weights take as long as all the rest, and stay with its registration.
+    (observe, decode, plant), _ = side_by_side(from_source, lambda: bind(paired.target))
+    return observe, decode, plant, Carrier(decode.target, kinship(decode.target, decode.encoder))

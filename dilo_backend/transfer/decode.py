@@ -1,7 +1,5 @@
 """Step 4: decode each pose with the target's shape, and add what the model could not express."""
 
-from functools import lru_cache
-
 import numpy as np
 import torch
 from scipy import sparse
@@ -12,6 +10,7 @@ from dilo_backend.geometry.mixer import Mixer
 from dilo_backend.geometry.rotations import compose, rotate
 from dilo_backend.model.dilo import Model
 from dilo_backend.model.template import Template
+from dilo_backend.once import once
 from dilo_backend.transfer.encode import PoseEncoder
 from dilo_backend.transfer.frames import Body, Frames
 
@@ -66,7 +65,7 @@ class Integrator:
         return (self.compliance @ pulls.flatten(1)).view_as(pulls).permute(2, 0, 1)
 
 
-@lru_cache(maxsize=2)
+@once
 def _network(template: Template, device: torch.device) -> tuple[Mixer, Mixer, Integrator]:
     """What takes the difference along each link, the mean of its ends, and the way back from differences."""
     nodes = sparse.eye_array(template.node_count, format="csr")

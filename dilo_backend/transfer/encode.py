@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from blender_addon.link.schedule import CHUNK_FRAMES
 from dilo_backend.model.dilo import Model
 from dilo_backend.transfer.frames import Body, Frames
 
@@ -32,7 +33,7 @@ class PoseEncoder:
     def _calibrate(self) -> Tensor:
         """The matrix that turns a miss in the patches' rotations, which are near linear in a code, into a step."""
         codes = self.model.example_deformations[:CALIBRATION_POSES]
-        turns = self.posed(self.source, codes).rotations.flatten(1)
+        turns = torch.cat([self.posed(self.source, batch).rotations.flatten(1) for batch in codes.split(CHUNK_FRAMES)])
         effect = _ridge_inverse(codes - codes.mean(0)) @ (turns - turns.mean(0))
         return _ridge_inverse(effect.T).T
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from dilo_backend.geometry.rotations import best_rotation, vector_to_rotation
+from dilo_backend.geometry.rotations import best_rotation, rotate, vector_to_rotation
 from dilo_backend.model.dilo import Model
+from dilo_backend.model.jacobian import code_jacobian
+from dilo_backend.model.linear import linear
 from dilo_backend.model.prior import Caution, code_prior
 
-# Forward differences this wide stand well clear of float32 noise, and the generator is linear over them.
-DIFFERENCE = 0.02
 # Holds back directions that the points barely constrain.
 DAMPING = 2e-6
 # Outweighs any pull.
@@ -91,14 +91,6 @@ def fit_ordered(model: Model, points: Tensor, steps: int = 6) -> Fits:
     return fits
 
 
-def code_jacobian(model: Model, deformation: Tensor, shape: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """The first `count` vertices (P, 3) for one pair of codes, and their derivatives (C, P, 3) by each number."""
-    codes = torch.cat([deformation, shape])
-    nudged = torch.cat([codes[None], codes + DIFFERENCE * torch.eye(len(codes)).to(codes)])
-    vertices = model.generator(*nudged.split([len(deformation), len(shape)], 1), slice(count))
-    return vertices[0], (vertices[1:] - vertices[0]) / DIFFERENCE
-
-
 def surprise(model: Model, fits: Fits, caution: Caution) -> Tensor:
     """Each fit's squared Mahalanobis distance (B,) from the usual codes, weighted by `caution`."""
     mean, precision = code_prior(model, fits.deformation, caution)
@@ -110,19 +102,19 @@ def improve(model: Model, fits: Fits, pull: Pull, caution: Caution, hold_shape: 
     """One step down `pull` plus `surprise`."""
     mean, precision = code_prior(model, fits.deformation, caution)
     count, code_size = pull.force.shape[1], mean.shape[1]
-    identity = torch.eye(3).to(mean)
     steps = []
     for index, codes in enumerate(fits.codes):
         vertices, by_code = code_jacobian(model, fits.deformation[index], fits.shape[index], count)
-        linear = fits.scale[index] * fits.rotation[index].T
-        arms = vertices @ linear
-        by_turn = torch.linalg.cross(identity[:, None], arms[None])
-        jacobian = torch.cat([by_code @ linear, by_turn, arms[None], identity[:, None].expand_as(by_turn)])
-        stiffness = pull.stiffness[index]
-        by_point = jacobian.permute(1, 2, 0).contiguous()
-        hessian = by_point.flatten(0, 1).T @ (stiffness @ by_point).flatten(0, 1)
-        descent = pull.force[index] - (stiffness @ (arms + fits.shift[index])[..., None])[..., 0]
-        descent = jacobian.flatten(1) @ descent.flatten()
+        rotation, scale, stiffness = fits.rotation[index], fits.scale[index], pull.stiffness[index]
+        # The pull is taken to the model's space, which is less work than taking the derivatives out of it.
+        outwards = scale * rotation
+        miss = (pull.force[index] - rotate(stiffness, vertices @ outwards.T + fits.shift[index])) @ outwards
+        stiffness = (torch.kron(*[outwards.T.contiguous()] * 2) @ stiffness.flatten(1).T).T.unflatten(1, (3, 3))
+        by_turn = torch.linalg.cross(rotation[:, None], vertices[None])
+        by_placing = torch.cat([by_turn, vertices[None], (rotation / scale)[:, None].expand_as(by_turn)])
+        jacobian = torch.cat([by_code.mT, by_placing.mT.contiguous()])
+        hessian = linear(jacobian.flatten(1), rotate(stiffness, jacobian.mT).mT.flatten(1))
+        descent = jacobian.flatten(1) @ miss.T.flatten()
         hessian[:code_size, :code_size] += precision[index]
         hessian.diagonal()[model.size.deformation_size : code_size] += HOLD * hold_shape
         hessian.diagonal().add_(PAPER_DAMPING if model.size.paper_networks else DAMPING)

@@ -7,7 +7,6 @@ import sys
 import threading
 from collections.abc import Callable, Hashable
 from dataclasses import replace
-from functools import wraps
 from types import FunctionType, ModuleType
 from typing import Any, TypeVar
 
@@ -23,7 +22,6 @@ BUDGET = 2**30
 MAX_ENTRIES = 256
 
 Found = TypeVar("Found")
-Subject = TypeVar("Subject")
 
 
 class Memory:
@@ -71,18 +69,6 @@ class Memory:
             total += _weight([*key, found], weighed) if total <= self.budget else 0
             if total > self.budget or age >= MAX_ENTRIES:
                 del self._known[key]
-
-
-def once(work: Callable[[Subject], Found]) -> Callable[[Subject], Found]:
-    """Keep a function's result on its one argument, as `cached_property` would."""
-
-    @wraps(work)
-    def kept(subject: Subject) -> Found:
-        if work.__name__ not in vars(subject):
-            vars(subject)[work.__name__] = work(subject)
-        return vars(subject)[work.__name__]
-
-    return kept
 
 
 def _copied(mesh: Mesh) -> Mesh:

@@ -6,15 +6,14 @@ The rest, such as a lean, a slouch or turned-out toes, is each one's own, and a 
 import numpy as np
 import torch
 from scipy import sparse
-from scipy.sparse.linalg import spsolve
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 from torch import Tensor
 
 from dilo_backend.geometry.axes import principal_axes, stance
 from dilo_backend.geometry.fields import lengths, ramp
-from dilo_backend.geometry.graph import laplacian
-from dilo_backend.geometry.rotations import nearest_rotation, patch_rotations
+from dilo_backend.geometry.graph import laplacian, solver
+from dilo_backend.geometry.rotations import nearest_rotation
 from dilo_backend.model.dilo import Model
 from dilo_backend.model.generator import SkinnedGenerator
 from dilo_backend.model.prior import crowded_poses, is_usual, usual_poses
@@ -54,11 +53,11 @@ def _lean(body: Registration) -> Tensor:
 
 def _straightened(model: Model, body: Registration, pose: Tensor, lean: Tensor) -> Body:
     """The body with the trunk and head of a pose at a lean, and its legs twisted to suit. Limbs point as they did."""
-    template, patches = body.template, model.tensor(body.template.patches)
+    template = body.template
     wanted, raised, _, hanging = model.generator(torch.cat([pose, usual_poses(model)]), body.fit.shape)
 
     def turns(before: Tensor, after: Tensor) -> np.ndarray:
-        return Rotation.from_matrix(patch_rotations(before, after, patches).cpu().numpy()).as_rotvec()
+        return Rotation.from_matrix(Body(body, before).moved_to(after[None]).rotations[0].cpu().numpy()).as_rotvec()
 
     vectors = turns(body.vertices, wanted @ lean.T @ _lean(body))
     standing = body.standing[: template.node_count, 2].cpu().numpy()
@@ -75,7 +74,7 @@ def _straightened(model: Model, body: Registration, pose: Tensor, lean: Tensor) 
     np.add.at(pulls, edges, changes[:, None] * np.array([1, -1])[:, None])
     # The core is held, lightly.
     system = laplacian(edges, np.ones(len(edges)), len(vertices)) + sparse.diags_array(1e-3 * template.core + 1e-9)
-    return Body(body, body.vertices + model.tensor(spsolve(sparse.csc_array(system), pulls)))
+    return Body(body, body.vertices + model.tensor(solver(system)(pulls)))
 
 
 def _at_rest(model: Model, body: Registration) -> bool:
@@ -85,5 +84,5 @@ def _at_rest(model: Model, body: Registration) -> bool:
     normals = [*principal_axes(torch.from_numpy(points)).T.numpy(), stance(body.fit.rotation[0])[:, 0].cpu().numpy()]
     probes = points[:MIRROR_PROBES]
     images = np.stack([probes - 2 * np.outer(probes @ normal, normal) for normal in normals])
-    near = np.isfinite(KDTree(points).query(images, distance_upper_bound=MIRROR_GAP)[0])
+    near = np.isfinite(KDTree(points, balanced_tree=False).query(images, distance_upper_bound=MIRROR_GAP)[0])
     return bool(near.mean(1).max() > MIRRORED_SHARE) and is_usual(model, body.fit.deformation)

@@ -80,7 +80,7 @@ def _search(model: Model, samples: Tensor, guide: Guide, effort: int) -> tuple[F
     """The best fit to any of a mesh's poses (K, S, 6), and which pose that is."""
 
     def paired(fits: Fits, poses: Tensor, count: int) -> tuple[Tensor, Tensor]:
-        vertices = oriented_vertices(fits.vertices(model), model.template)[:, :count]
+        vertices = oriented_vertices(fits.vertices(model), model.template, count)
         return vertices, samples[:, : SAMPLES_PER_VERTEX * count][poses]
 
     def cost(fits: Fits, poses: Tensor, judge: Round) -> Tensor:

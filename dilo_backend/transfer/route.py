@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from dilo_backend.data.mesh import Mesh
@@ -18,6 +19,7 @@ from dilo_backend.transfer.registration import Registration
 from dilo_backend.transfer.result import Report
 from dilo_backend.transfer.sheets import without_sheets
 from dilo_backend.transfer.stand_in import stand_in
+from dilo_backend.transfer.threads import side_by_side
 from dilo_backend.transfer.votes import count_votes
 from dilo_backend.transfer.warp import likeness, warp
 
@@ -133,10 +135,9 @@ def pair(routes: Routes, poses: list[Mesh], target: Mesh, memory: Memory) -> Pai
 def _by_model(model: Model, poses: list[Mesh], target: Mesh, memory: Memory) -> list[Registration]:
     """The source's and the target's registration. If one fits, the other is tried harder, or led by landmarks."""
     meshes = poses, [target]
-    fits = []
     for each in meshes:
         memory.report(f"Fitting {each[0].name}")
-        fits.append(memory(register_poses, model, each, memory))
+    fits = list(side_by_side(*(partial(memory, register_poses, model, each, memory) for each in meshes)))
     worse = int(fits[1].doubt >= fits[0].doubt)
     surer = fits[1 - worse]
     if surer.doubt < 1 and len(target.landmarks):

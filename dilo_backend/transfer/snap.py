@@ -1,12 +1,15 @@
 """The end of every registration: from a close fit onto the surface itself."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from scipy import sparse
-from scipy.sparse.linalg import splu
+from scipy.sparse.linalg import LinearOperator, cg
 from torch import Tensor
 
-from dilo_backend.geometry.graph import laplacian
+from dilo_backend.geometry.graph import laplacian, solver
+from dilo_backend.geometry.rotations import rotate
 from dilo_backend.model.template import Template
 from dilo_backend.transfer.fit import Pull
 from dilo_backend.transfer.landmarks import Guide
@@ -17,6 +20,8 @@ STIFFNESS = (10.0, 4.0, 2.0, 1.0)
 # A coat's thickness. What lies much further off is a prop, and is left alone.
 REACH = 0.05
 GRIP = 0.2
+# What is left of the force, once the moves are as exact as single precision can hold them.
+TOLERANCE = 1e-6
 
 
 def snap(vertices: Tensor, samples: Tensor, template: Template, guide: Guide) -> tuple[Tensor, float]:
@@ -32,10 +37,17 @@ def snap(vertices: Tensor, samples: Tensor, template: Template, guide: Guide) ->
 def yielded(vertices: Tensor, edges: np.ndarray, pull: Pull, stiffness: float) -> Tensor:
     """Where vertices (V, 3) balance a pull against their resistance to uneven displacement."""
     count = len(vertices)
-    smoothness = sparse.kron(laplacian(edges, np.ones(len(edges)), count), np.eye(3) * stiffness / count)
-    force = pull.force[0] - (pull.stiffness[0] @ vertices[..., None])[..., 0]
-    blocks = sparse.bsr_array((pull.stiffness[0].cpu().numpy(), np.arange(count), np.arange(count + 1)))
-    system = splu(
-        sparse.csc_array(smoothness + blocks), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}
+    smoothness = laplacian(edges, np.full(len(edges), stiffness / count), count)
+    force, blocks = (
+        each.cpu().numpy().astype(float)
+        for each in (pull.force[0] - rotate(pull.stiffness[0], vertices), pull.stiffness[0])
     )
-    return vertices + torch.from_numpy(system.solve(force.cpu().numpy().ravel())).to(vertices).view(-1, 3)
+    # A pull that is as stiff in all directions makes a system of a third of the size, which guides the whole one.
+    rough = solver(smoothness + sparse.diags_array(blocks.trace(axis1=1, axis2=2) / 3))
+
+    def operator(act: Callable[[np.ndarray], np.ndarray]) -> LinearOperator:
+        return LinearOperator((force.size, force.size), lambda flat: act(flat.reshape(-1, 3)).ravel(), dtype=float)
+
+    system = operator(lambda moves: smoothness @ moves + np.einsum("vij,vj->vi", blocks, moves))
+    moves = cg(system, force.ravel(), rtol=TOLERANCE, M=operator(rough))[0]
+    return vertices + torch.from_numpy(moves).to(vertices).view(-1, 3)

@@ -87,7 +87,7 @@ def _search(source: Registration, surface: Surface, guide: Guide, rounds: tuple[
 
     def paired(count: int) -> tuple[Tensor, Tensor]:
         near = samples[: SAMPLES_PER_VERTEX * count].expand(len(vertices), -1, -1)
-        return oriented_vertices(vertices, template)[:, :count], near
+        return oriented_vertices(vertices, template, count), near
 
     def costs(judge: Round) -> Tensor:
         misfit = match(*paired(judge.points)).misfit(judge.reach) + guide.miss(vertices)

@@ -7,8 +7,8 @@ import torch
 from scipy import sparse
 
 from dilo_backend.model.template import Template
+from dilo_backend.once import once
 from dilo_backend.transfer.match import nearest
-from dilo_backend.transfer.memory import once
 from dilo_backend.transfer.registration import Registration
 from dilo_backend.transfer.votes import count_votes
 
@@ -19,6 +19,8 @@ HIDDEN_TRUST = 0.01
 NODES_PER_VERTEX = 10
 # Vertices whose weights are held densely at one time.
 BLOCK = 20_000
+# The solver is several times faster while its right-hand sides stay in the cache.
+NODES_AT_ONCE = 16
 
 
 @dataclass(frozen=True)
@@ -41,30 +43,41 @@ def bind(registration: Registration) -> Binding:
     closest = nearest(torch.from_numpy(clusters.centres), torch.from_numpy(surface.points))
     hidden = sparse.csr_array(ballots)[closest] * (HIDDEN_TRUST * clusters.areas[:, None])
     evidence = surface.at_samples.T @ ballots / len(votes.trust) + hidden
-    coarse = clusters.spread(evidence @ _territories(template), evidence.sum(1) + 1e-16, SPREAD)
+    spread, territories = clusters.spreader(evidence.sum(1) + 1e-16, SPREAD), _territories(template)
+    coarse = np.empty((clusters.count, template.node_count), np.float32)
+    for at in range(0, template.node_count, NODES_AT_ONCE):
+        coarse[:, at : at + NODES_AT_ONCE] = spread(evidence @ territories[:, at : at + NODES_AT_ONCE])
 
-    nodes, weights = _strongest(coarse, NODES_PER_VERTEX)
+    nodes, weights = _strongest(coarse)
     starts = np.arange(0, nodes.size + 1, nodes.shape[1])
     kept = sparse.csr_array((weights.ravel(), nodes.ravel(), starts), shape=(clusters.count, template.node_count))
     blend = clusters.interpolation
-    blocks = [
-        _strongest((blend[at : at + BLOCK] @ kept).toarray(), NODES_PER_VERTEX)
-        for at in range(0, blend.shape[0], BLOCK)
-    ]
+    blocks = [_strongest_entries(blend[at : at + BLOCK] @ kept) for at in range(0, blend.shape[0], BLOCK)]
     nodes, weights = (np.concatenate(parts)[clusters.twin] for parts in zip(*blocks, strict=True))
     pieces = clusters.pieces
     piece_weights = sparse.csr_array((evidence.sum(1), (pieces, np.arange(clusters.count)))) @ kept
     return Binding(nodes, weights, pieces[clusters.labels[clusters.twin]], piece_weights)
 
 
+@once
 def _territories(template: Template) -> np.ndarray:
     """Each template vertex's weights (V, N) on the nodes around it."""
     weights = template.patches.T**2 + 1e-30
     return weights / weights.sum(1, keepdims=True)
 
 
-def _strongest(weights: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+def _strongest(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The largest weights of each row and their columns, lowered by the next so that none drops out abruptly."""
-    values, columns = torch.from_numpy(weights).float().topk(min(count + 1, weights.shape[1]))
+    values, columns = torch.from_numpy(weights).topk(min(NODES_PER_VERTEX + 1, weights.shape[1]))
     values = values[:, :-1] - values[:, -1:] + 1e-20
-    return columns[:, :-1].numpy(), (values / values.sum(1, keepdim=True)).numpy()
+    return columns[:, :-1].int().numpy(), (values / values.sum(1, keepdim=True)).numpy()
+
+
+def _strongest_entries(weights: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
+    """`_strongest`, on rows that are packed to the few entries that they have."""
+    counts = np.diff(weights.indptr)
+    filled = np.arange(max(counts.max(), NODES_PER_VERTEX + 1)) < counts[:, None]
+    values, columns = np.zeros(filled.shape, np.float32), np.zeros(filled.shape, np.int32)
+    values[filled], columns[filled] = weights.data, weights.indices
+    places, strongest = _strongest(values)
+    return np.take_along_axis(columns, places, 1), strongest

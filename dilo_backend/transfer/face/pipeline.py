@@ -10,6 +10,7 @@ from dilo_backend.transfer.face.expression import Expression
 from dilo_backend.transfer.face.register import Face
 from dilo_backend.transfer.face.skull import PIVOT, Skull
 from dilo_backend.transfer.result import Motion, Report
+from dilo_backend.transfer.threads import side_by_side
 
 # Heads whose vertices lie within this of each other are one and the same.
 SAME = 0.1
@@ -19,7 +20,7 @@ class FaceTransfer:
     """`mask` (V,) weighs the source's vertices, and leaves the head's own motion out, as does `held`."""
 
     def __init__(self, source: Face, target: Face, mask: np.ndarray | None = None, held: bool = False) -> None:
-        giver, taker = chart(source), chart(target)
+        giver, taker = side_by_side(lambda: chart(source), lambda: chart(target))
         self.source, self.target = Skull(giver), Skull(taker)
         # A head's own expressions fit it as they are.
         same = giver.vertices.shape == taker.vertices.shape and np.allclose(giver.vertices, taker.vertices, atol=SAME)

@@ -1,5 +1,7 @@
 """Decide whether a transfer is one between faces."""
 
+from functools import partial
+
 import numpy as np
 
 from dilo_backend.data.mesh import Clip, Mesh
@@ -10,6 +12,7 @@ from dilo_backend.geometry.surface import face_areas
 from dilo_backend.transfer.face.register import Face, register_face
 from dilo_backend.transfer.memory import Memory
 from dilo_backend.transfer.route import VOUCHING_LANDMARKS, Routes
+from dilo_backend.transfer.threads import side_by_side
 
 # In square roots of the area, heads and busts measure up to 0.85 across, and people from 1.1.
 COMPACT = 1.0
@@ -54,9 +57,13 @@ def find_pair(
     if routes.face is None:
         return None
     faces: list[Face] = []
-    for mesh in (source, target):
+    meshes = source, target
+    for mesh in meshes:
         memory.report(f"Fitting {mesh.name}")
-        face = memory(register_face, routes.face, mesh, thorough and is_compact(mesh), memory)
+    searches = (
+        partial(memory, register_face, routes.face, mesh, thorough and is_compact(mesh), memory) for mesh in meshes
+    )
+    for mesh, face in zip(meshes, side_by_side(*searches), strict=True):
         if face is None:
             from_head = faces and faces[0].is_head and len(mesh.landmarks) < VOUCHING_LANDMARKS
             if needed and (from_head or routes.only_faces):
