@@ -58,6 +58,8 @@ class Transfer:
                 f"and {target.name} has {len(target.landmarks)}"
             )
         memory, source = memory or Memory(), survey.poses()[0]
+        source.check_surface()
+        target.check_surface()
         self.target = target = softened(target, options.softness)
         self._source_place, self._target_place = memory.placement(source), memory.placement(target)
         survey = replace(

@@ -58,6 +58,7 @@ class Surface:
 
 
 def prepare(mesh: Mesh) -> Surface:
+    mesh.check_surface()
     vertices = mesh.vertices.astype(np.float64)
     vectors = area_vectors(vertices, mesh.faces)
     areas = np.linalg.norm(vectors, axis=1)
