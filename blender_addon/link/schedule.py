@@ -6,8 +6,10 @@ import numpy as np
 SURVEY_FRAMES = 8
 # Larger batches are no faster, and make progress and cancelling coarser.
 CHUNK_FRAMES = 32
-# Bounds a chunk's messages to about 24 MB.
+# Bounds a chunk's messages to about 24 MB, on all but the largest meshes.
 CHUNK_VERTICES = 2_000_000
+# Each chunk is one pass over the target's weights, which fewer frames than this do not repay.
+MIN_CHUNK_FRAMES = 5
 # The longest that Blender reads frames before its interface gets a turn.
 READ_SECONDS = 0.04
 
@@ -19,5 +21,5 @@ def survey_frames(frame_count: int) -> list[int]:
 
 def chunks(frame_count: int, vertex_count: int) -> list[slice]:
     """Runs of frames, for a source and a target that have `vertex_count` vertices between them."""
-    length = min(max(CHUNK_VERTICES // vertex_count, 1), CHUNK_FRAMES)
+    length = min(max(CHUNK_VERTICES // vertex_count, MIN_CHUNK_FRAMES), CHUNK_FRAMES)
     return [slice(start, min(start + length, frame_count)) for start in range(0, frame_count, length)]
