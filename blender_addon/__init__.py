@@ -8,15 +8,19 @@ bl_info = {
     "location": "3D Viewport > Sidebar > DiLO",
     "category": "Animation",
 }
+# Blender 4.2 to 5.0 bundle the first; later ones and some Linux distributions use the second.
+BLENDER_PYTHONS = ("3.11", "3.13")
 
 
 def register() -> None:
-    from . import ui
+    from . import setup, ui
 
     ui.register()
+    setup.register()
 
 
 def unregister() -> None:
-    from . import ui
+    from . import setup, ui
 
+    setup.unregister()
     ui.unregister()

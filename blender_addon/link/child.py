@@ -11,11 +11,14 @@ from ..errors import TransferError
 TAIL_BYTES = 8192
 
 
+def clean_environment() -> dict[str, str]:
+    """Without the settings that would point another Python at this one's libraries."""
+    return {key: value for key, value in os.environ.items() if key not in ("PYTHONPATH", "PYTHONHOME")}
+
+
 class Child:
     def __init__(self, command: list[str], log: Path, folder: Path) -> None:
         """Python imports from its working `folder` first, so that must not be one with a user's files."""
-        # Blender's own settings would point the child at the wrong Python libraries.
-        environment = {key: value for key, value in os.environ.items() if key not in ("PYTHONPATH", "PYTHONHOME")}
         self._log = log
         try:
             with log.open("ab") as output:
@@ -27,7 +30,7 @@ class Child:
                     stderr=output,
                     bufsize=0,
                     cwd=folder,
-                    env=environment | {"PYTHONUTF8": "1", "PYTHONUNBUFFERED": "1"},
+                    env=clean_environment() | {"PYTHONUTF8": "1", "PYTHONUNBUFFERED": "1"},
                     creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
                 )
         except OSError as problem:

@@ -6,9 +6,11 @@ import typer
 
 from blender_addon.errors import TransferError
 from dilo_backend.cli import (
+    addon,
     classify,
     dataset,
     decode,
+    doctor,
     embed,
     encode,
     evaluate,
@@ -30,7 +32,8 @@ app = typer.Typer(
 )
 for command in (transfer.transfer, keys.keys, keys.expressions, dataset.dataset, train.train):
     app.command()(command)
-for set_up in (serve.serve, serve.keygen):
+app.add_typer(addon.app, name="addon", rich_help_panel="Set-up")
+for set_up in (doctor.doctor, serve.serve, serve.keygen):
     app.command(rich_help_panel="Set-up")(set_up)
 for analysis in (
     evaluate.evaluate,

@@ -1,0 +1,32 @@
+"""Setting the backend up: the preferences, the private environment and the Backend panel."""
+
+import bpy
+
+from ..link.backend import connector
+from ..ui.panel import DILO_PT_transfer
+from . import preferences
+from .operators import DILO_OT_set_up_backend, DILO_OT_start_backend, DILO_OT_stop_backend
+from .panel import DILO_PT_backend, draw_first_step
+from .task import task
+
+CLASSES = (
+    preferences.DiloPreferences,
+    DILO_OT_set_up_backend,
+    DILO_OT_start_backend,
+    DILO_OT_stop_backend,
+    DILO_PT_backend,
+)
+
+
+def register() -> None:
+    for each in CLASSES:
+        bpy.utils.register_class(each)
+    DILO_PT_transfer.prepend(draw_first_step)
+    connector.preferences, connector.check_address = preferences.settings, preferences.check_address
+
+
+def unregister() -> None:
+    task.cancel()
+    DILO_PT_transfer.remove(draw_first_step)
+    for each in reversed(CLASSES):
+        bpy.utils.unregister_class(each)

@@ -1,0 +1,95 @@
+"""The backend's state, and its set-up, in the sidebar and in the preferences."""
+
+from typing import Any
+
+from ..link.backend import connector
+from ..ui.panel import SubPanel, _message
+from .preferences import ADDON, OFFLINE, environment, online, preferences
+from .task import task
+
+
+class DILO_PT_backend(SubPanel):
+    bl_label = "Backend"
+
+    def draw_header_preset(self, context: Any) -> None:
+        """The state shows while the panel is closed too."""
+        layout: Any = self.layout
+        layout.label(text=f"{state()}  ")
+
+    def draw(self, context: Any) -> None:
+        layout: Any = self.layout
+        if _has_backend():
+            _running(layout, context)
+        if preferences():
+            layout.operator("preferences.addon_show", text="Preferences", icon="PREFERENCES").module = ADDON
+
+
+def state() -> str:
+    if not _has_backend():
+        return "Setting up" if task.steps else "Not set up"
+    if connector.own and not connector.own.running:
+        return "Ended"
+    if connector.greeting:
+        return f"{'Running' if connector.own else 'Remote'}, {str(connector.greeting.get('device')).upper()}"
+    return "Starting" if connector.own else "Starts on demand"
+
+
+def draw_first_step(panel: Any, context: Any) -> None:
+    """Stands above everything else in the sidebar, for as long as there is no backend."""
+    if not _has_backend():
+        box = panel.layout.box()
+        box.label(text="First, set up the backend", icon="INFO")
+        _set_up(box, context)
+        _progress(box, context)
+
+
+def draw_preferences(layout: Any, context: Any, chosen: Any) -> None:
+    layout.use_property_split = True
+    layout.label(text=f"Backend: {state()}")
+    if (own := environment()) and not own.linked:
+        _set_up(layout, context)
+        layout.prop(chosen, "torch_index")
+    _running(layout, context)
+    for name in ("models", "address", "key"):
+        layout.prop(chosen, name)
+
+
+def _has_backend() -> bool:
+    settings = connector.settings
+    return bool(settings.address or connector.greeting or settings.command())
+
+
+def _set_up(layout: Any, context: Any) -> None:
+    if not (environment() and preferences()):
+        _message(layout, context, "Run 'python scripts/run.py setup' in the project's folder", "CONSOLE")
+    elif not online():
+        _message(layout, context, f"Setting up {OFFLINE}", "INTERNET_OFFLINE")
+        layout.operator("screen.userpref_show", text="Open Preferences").section = "SYSTEM"
+    elif not task.steps:
+        layout.row().prop(preferences(), "device", expand=True)
+        button = layout.row()
+        button.scale_y = 1.5
+        button.operator("dilo.set_up_backend", icon="IMPORT")
+
+
+def _running(layout: Any, context: Any) -> None:
+    if connector.greeting:
+        layout.label(text=connector.greeting["address"], icon="LINKED", translate=False)
+    if connector.own and not task.steps:
+        layout.operator("dilo.stop_backend", icon="CANCEL")
+    elif _has_backend() and not task.steps:
+        layout.operator("dilo.start_backend", text="Connect" if connector.settings.address else "Start", icon="PLAY")
+    _progress(layout, context)
+
+
+def _progress(layout: Any, context: Any) -> None:
+    if task.steps and task.progress:
+        text, _, detail = task.progress.text.partition("\n")
+        if task.progress.share:
+            layout.progress(factor=task.progress.share, text=text)
+        layout.label(text=detail or text, icon="SORTTIME", translate=False)
+        layout.operator("dilo.stop_backend", text="Cancel", icon="CANCEL")
+    elif task.error:
+        _message(layout, context, task.error, "ERROR")
+    if (own := environment()) and own.log.exists():
+        layout.operator("wm.path_open", text="Set-up Log", icon="TEXT").filepath = str(own.log)

@@ -1,0 +1,68 @@
+"""The extension's zip."""
+
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from zipfile import ZIP_DEFLATED, ZipFile
+
+import tomli_w
+
+import blender_addon
+from blender_addon import BLENDER_PYTHONS, bl_info
+from blender_addon.link.bundle import BUNDLE, Installed
+from dilo_backend.data.output import replacing
+from dilo_backend.extension import EXTENSION_ID, MIN_BLENDER
+from dilo_backend.extension.wheels import download, installed, package_files, write_own_wheel
+
+# Blender's names for platforms, and the oldest system of each that Blender 4.2 runs on, as a wheel tag.
+PLATFORMS = {
+    "linux-x64": "manylinux_2_28_x86_64",
+    "windows-x64": "win_amd64",
+    "macos-arm64": "macosx_11_0_arm64",
+    "macos-x64": "macosx_11_0_x86_64",
+}
+LIBRARIES = ["pyzmq", "msgpack"]
+# The first that reports a download's progress into a file.
+PIP = "pip>=24.1"
+
+
+def build(output: Path, linked: bool = False) -> None:
+    """A `linked` zip is for this machine alone, and uses the backend that built it."""
+    with replacing(output) as draft, TemporaryDirectory(prefix="dilo-") as scratch:
+        wheels, bundle = Path(scratch, "wheels"), Path(scratch, BUNDLE)
+        for python in BLENDER_PYTHONS:
+            for platform in [None] if linked else PLATFORMS.values():
+                download(wheels, LIBRARIES, python, platform)
+        download(bundle, [PIP], BLENDER_PYTHONS[0])
+        write_own_wheel(bundle)
+        if linked:
+            Installed(sys.executable).write(bundle)
+        with ZipFile(draft, "w", ZIP_DEFLATED) as archive:
+            archive.writestr("blender_manifest.toml", _manifest(wheels, linked))
+            archive.writestr("LICENSE", installed().read_text("licenses/LICENSE") or "")
+            for name, content in package_files(blender_addon).items():
+                archive.writestr(name, content)
+            for path in sorted(Path(scratch).glob("*/*")):
+                archive.write(path, path.relative_to(scratch))
+
+
+def _manifest(wheels: Path, linked: bool) -> str:
+    project = installed()
+    manifest = {
+        "schema_version": "1.0.0",
+        "id": EXTENSION_ID,
+        "type": "add-on",
+        "version": project.version,
+        "name": bl_info["name"],
+        "tagline": bl_info["description"],
+        "tags": [bl_info["category"]],
+        "maintainer": "The DiLO for Blender project",
+        "license": [f"SPDX:{project.metadata['License-Expression']}"],
+        "blender_version_min": ".".join(map(str, MIN_BLENDER)),
+        "wheels": [f"./{wheels.name}/{path.name}" for path in sorted(wheels.iterdir())],
+        "permissions": {
+            "network": "Download PyTorch, or reach a remote backend",
+            "files": "Read models and key files, and write training sets",
+        },
+    }
+    return tomli_w.dumps(manifest | ({} if linked else {"platforms": list(PLATFORMS)}))
