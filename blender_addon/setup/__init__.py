@@ -1,5 +1,7 @@
 """Setting the backend up: the preferences, the private environment and the Backend panel."""
 
+from typing import Any
+
 import bpy
 
 from ..link.backend import connector
@@ -9,6 +11,7 @@ from .operators import DILO_OT_set_up_backend, DILO_OT_start_backend, DILO_OT_st
 from .panel import DILO_PT_backend, draw_first_step
 from .task import task
 
+MAIN_PANEL: Any = DILO_PT_transfer
 CLASSES = (
     preferences.DiloPreferences,
     DILO_OT_set_up_backend,
@@ -21,12 +24,12 @@ CLASSES = (
 def register() -> None:
     for each in CLASSES:
         bpy.utils.register_class(each)
-    DILO_PT_transfer.prepend(draw_first_step)
+    MAIN_PANEL.prepend(draw_first_step)
     connector.preferences, connector.check_address = preferences.settings, preferences.check_address
 
 
 def unregister() -> None:
     task.cancel()
-    DILO_PT_transfer.remove(draw_first_step)
+    MAIN_PANEL.remove(draw_first_step)
     for each in reversed(CLASSES):
         bpy.utils.unregister_class(each)

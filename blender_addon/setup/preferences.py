@@ -46,7 +46,8 @@ class DiloPreferences(bpy.types.AddonPreferences):
 
 def preferences() -> Any:
     """None where a script has registered the add-on from a checkout."""
-    addon = bpy.context.preferences.addons.get(ADDON)
+    context: Any = bpy.context
+    addon = context.preferences.addons.get(ADDON)
     return addon and addon.preferences
 
 

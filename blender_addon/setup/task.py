@@ -1,6 +1,7 @@
 """The set-up or start that is under way. A timer drives it, since loading a file would end a modal operator."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import bpy
 
@@ -43,7 +44,8 @@ class Task:
 
 
 def _tick() -> float | None:
-    for window in bpy.context.window_manager.windows:
+    context: Any = bpy.context
+    for window in context.window_manager.windows:
         for area in window.screen.areas:
             if area.type in ("VIEW_3D", "PREFERENCES"):
                 area.tag_redraw()

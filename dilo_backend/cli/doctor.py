@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from functools import partial
 from typing import Annotated
 
@@ -13,15 +14,16 @@ def doctor(
     """Say what is wrong with this set-up."""
     from dilo_backend.extension import checks
 
-    healthy = True
-    for name, check in {
+    every: dict[str, Callable[[], str]] = {
         "Packages": checks.packages,
         "Device": checks.device,
         "Models": checks.models,
         "Cache": checks.cache,
         "Backend": checks.backend,
         "Add-on": partial(checks.addon, blender),
-    }.items():
+    }
+    healthy = True
+    for name, check in every.items():
         try:
             print(f"ok       {name}: {check()}", flush=True)
         except Exception as problem:  # A broken library can raise anything, and the other checks should still run.
