@@ -6,7 +6,16 @@ from typing import Any
 
 import bpy
 
-from .changes import assign, changing, drop_unused_actions, fork_action, reparent, set_transform, switch_action, switch_on
+from .changes import (
+    assign,
+    changing,
+    drop_unused_actions,
+    fork_action,
+    reparent,
+    set_transform,
+    switch_action,
+    switch_on,
+)
 from .compat import action_curves, curves_in, curves_of, key_points, read_floats
 from .curves import copy_curve
 from .objects import shape_keys

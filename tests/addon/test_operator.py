@@ -5,12 +5,6 @@ import numpy as np
 import pytest
 from mathutils import Euler
 
-from blender_addon.bake import bake
-from blender_addon.errors import TransferError
-from blender_addon.link.backend import connector
-from blender_addon.request import Request, Take
-from blender_addon.scene import write
-from blender_addon.scene.characters import alone
 from blender_addon.scene.compat import curves_of, key_points, read_floats
 from blender_addon.ui.status import status
 from scripts.benchmark.error import pose_error

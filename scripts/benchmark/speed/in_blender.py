@@ -1,0 +1,107 @@
+"""The methods that run in Blender. Opening the scene is not timed, and starting the backend is."""
+
+import re
+import time
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import bpy
+import numpy as np
+
+import blender_addon
+from blender_addon.bake import bake
+from blender_addon.link.backend import connector
+from blender_addon.request import Request, Take
+from blender_addon.scene.characters import alone
+from blender_addon.scene.compat import curves_of, key_points, mesh_positions
+from blender_addon.scene.objects import current_scene, evaluated, mesh_object
+from scripts.benchmark.speed.subject import FIRST, SOURCE, TARGET, Readings, Subject, frames_of, seconds
+
+# A bind is too quick to be timed once, and these frames show what the modifier adds to each.
+BINDS, PROBED = 3, range(1, 41)
+
+
+def per_frame(subject: Subject) -> Readings:
+    for run, took in _pressed(subject, "PER_FRAME"):
+        yield "per_frame", run, took
+        assert connector.own
+        if (status := Path(f"/proc/{connector.own.process.pid}/status")).exists():
+            yield "memory", run, 1024 * int(re.findall(r"VmHWM:\s*(\d+)", status.read_text())[0])
+
+
+def compact(subject: Subject) -> Readings:
+    return (("compact", *each) for each in _pressed(subject, "COMPACT"))
+
+
+def _pressed(subject: Subject, keying: str) -> Any:
+    operators: Any = bpy.ops
+    blender_addon.register()
+    try:
+        for run in subject.runs:
+            bpy.ops.wm.open_mainfile(filepath=str(subject.scene))
+            settings, frames = current_scene().dilo, frames_of(run)
+            settings.source, settings.target, settings.keying = mesh_object(SOURCE), mesh_object(TARGET), keying
+            settings.frames, settings.frame_start, settings.frame_end = "RANGE", frames[0], frames[-1]
+            yield run, seconds(operators.dilo.transfer)
+    finally:
+        blender_addon.unregister()
+
+
+def stall(subject: Subject) -> Readings:
+    """Blender's interface gets a turn between any two of a bake's steps."""
+    for count in subject.counts:
+        bpy.ops.wm.open_mainfile(filepath=str(subject.scene))
+        request = Request(alone(mesh_object(SOURCE)), (alone(mesh_object(TARGET)),), (Take(frames_of(count)),))
+        turns = [time.perf_counter(), *(time.perf_counter() for _ in bake(request))]
+        yield "stall", count, max(later - earlier for earlier, later in pairwise(turns))
+    connector.stop()
+
+
+def surface_deform(subject: Subject) -> Readings:
+    bpy.ops.wm.open_mainfile(filepath=str(subject.scene))
+    target, rig = mesh_object(TARGET), mesh_object(SOURCE).find_armature().data
+    plain, modifier = target.data.copy(), target.modifiers.new("Follow", "SURFACE_DEFORM")
+    modifier.target, rig.pose_position = mesh_object(SOURCE), "REST"
+    current_scene().view_layers[0].objects.active = target
+
+    def toggle() -> None:
+        bpy.ops.object.surfacedeform_bind(modifier=modifier.name)
+        evaluated(target)
+
+    evaluated(target)
+    # Every second call unbinds.
+    bind = float(np.median([seconds(toggle) for _ in range(2 * BINDS - 1)][::2]))
+    if not modifier.is_bound:
+        raise RuntimeError("Surface Deform did not bind")
+    yield "bind", FIRST, bind
+    rig.pose_position = "POSE"
+
+    def play() -> None:
+        for frame in PROBED:
+            current_scene().frame_set(frame)
+            mesh_positions(evaluated(target).data)
+
+    costs = []
+    for modifier.show_viewport in (False, True):
+        costs.append(min(seconds(play) for _ in range(2)) / len(PROBED))
+    yield "modifier", FIRST, costs[1] - costs[0]
+    for run in subject.runs:
+        baked = bpy.data.objects.new("Baked", plain.copy())
+        yield "surface_deform", run, seconds(_to_keys, target, baked, frames_of(run)) + bind * (run == FIRST)
+        bpy.data.meshes.remove(baked.data)
+
+
+def _to_keys(target: Any, baked: Any, frames: range) -> None:
+    """A key for each frame, by Blender's bulk calls, on an object that is not in the scene and so is not evaluated."""
+    baked.shape_key_add(name="Basis")
+    keys = baked.data.shape_keys
+    keys.animation_data_create().action = bpy.data.actions.new("Baked")
+    curves = curves_of(keys)
+    for frame in frames:
+        current_scene().frame_set(frame)
+        key = baked.shape_key_add(name=f"Frame {frame}", from_mix=False)
+        key_points(key).foreach_set("co", mesh_positions(evaluated(target).data).ravel())
+        points = curves.new(key.path_from_id("value")).keyframe_points
+        points.add(3)
+        points.foreach_set("co", (frame - 1, 0, frame, 1, frame + 1, 0))

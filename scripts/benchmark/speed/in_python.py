@@ -1,0 +1,28 @@
+"""The methods that are called from Python. Reading their files and loading the models are not timed."""
+
+from collections.abc import Callable
+from functools import cache
+
+from dilo_backend.data.files import read_clip, read_mesh
+from dilo_backend.data.mesh import Clip
+from dilo_backend.transfer.memory import Memory
+from dilo_backend.transfer.pipeline import transfer
+from dilo_backend.transfer.route import routes_for
+from scripts.benchmark.speed.subject import FIRST, Readings, Subject, seconds
+from scripts.benchmark.speed.sumner import Sumner
+
+
+def python(subject: Subject) -> Readings:
+    routes, memory, target = routes_for("auto"), Memory(), read_mesh(subject.target)
+    return _runs("python", subject, lambda clip: transfer(clip, target, routes, memory=memory))
+
+
+def sumner(subject: Subject) -> Readings:
+    source, target = read_clip(subject.clip(FIRST)).poses()[0], read_mesh(subject.target)
+    factorised = cache(lambda: Sumner(source, target))
+    return _runs("sumner", subject, lambda clip: factorised()(clip.vertices))
+
+
+def _runs(name: str, subject: Subject, move: Callable[[Clip], object]) -> Readings:
+    for run in subject.runs:
+        yield name, run, seconds(move, read_clip(subject.clip(run)))
