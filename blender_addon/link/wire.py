@@ -21,6 +21,8 @@ FLOAT, INTEGER = "<f4", "<i4"
 ITEM_BYTES = 4
 # Decoding can turn each byte of a header into an object of 60. This holds the names of thousands of shape keys.
 MAX_HEADER_BYTES = 1_000_000
+# msgpack allocates a list by the length that it claims, and lists nest a thousand deep.
+MAX_LIST_LENGTH = 10_000
 
 Message = dict[str, Any]
 
@@ -47,9 +49,9 @@ def unpack(frames: Sequence[Any]) -> Message:
     """The message in some buffers. Its arrays are views of them."""
     _check_size([memoryview(frame).nbytes for frame in frames])
     try:
-        message = msgpack.unpackb(frames[0])
+        message = msgpack.unpackb(frames[0], max_array_len=MAX_LIST_LENGTH)
     except ValueError as problem:
-        raise WireError("Malformed message: its header is not msgpack") from problem
+        raise WireError("Malformed message: its header is not msgpack, or has too long a list") from problem
     if not isinstance(message, dict) or type(protocol := message.pop("protocol", None)) is not int:
         raise WireError("Malformed message: its header is not a map with a 'protocol' number")
     if protocol != PROTOCOL:

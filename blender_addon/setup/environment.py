@@ -57,6 +57,7 @@ class Environment:
         # Debian's Python comes without pip, so it runs from its wheel.
         pip = [python, str(next(self.bundle.glob("pip*.whl")) / "pip"), "install"]
         pip += ["--no-input", "--disable-pip-version-check", "--progress-bar=raw", "--only-binary=:all:"]
+        pip += ["--no-compile"]  # Most of PyTorch's files are never imported.
         index = index or TORCH_INDEXES.get((sys.platform, device), "")
         steps = {
             Progress("Making an environment", 0.01): [sys.executable, "-m", "venv", "--without-pip", str(place)],

@@ -84,15 +84,16 @@ def test_foreign_messages_get_an_explanation(backend_address, frames, cause):
 VALUES = st.sampled_from(
     [None, True, -1, 2**63, 0.5, float("nan"), "", "body", "none", b"x", [], [[1]], {"a": 1}]
 ) | st.builds(np.zeros, st.sampled_from([(), (0,), (3,), (0, 3), (4, 3), (2, 4, 3)]), st.sampled_from(["f4", "i4"]))
+OPERATIONS = "encode decode bind frames cancel prove preview blend sample attention"
 FIELDS = (
     "vertices faces model deformation shape job source source_faces target target_faces rest keys strength softness "
-    "source_name source_landmarks target_landmarks source_mask target_mask"
+    "source_name source_landmarks target_landmarks source_mask target_mask vary count seed"
 )
 
 
 @settings(max_examples=150, derandomize=True, database=None, deadline=None)
 @given(
-    op=st.sampled_from(["encode", "decode", "bind", "frames", "cancel", "prove"]),
+    op=st.sampled_from(OPERATIONS.split()),
     odd=st.dictionaries(st.sampled_from(FIELDS.split()), VALUES, max_size=3),
 )
 def test_fields_of_any_kind_get_a_line_that_names_the_cause(backend_address, op, odd):

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import msgpack
 import numpy as np
 import pytest
@@ -73,6 +75,16 @@ def test_any_description_of_arrays_is_a_message_or_refused(entries, length):
 def test_an_empty_frame_cannot_claim_just_any_shape(shape):
     with pytest.raises(WireError, match="shape of 'a'"):
         unpack([msgpack.packb({"protocol": PROTOCOL, "arrays": [["a", FLOAT, shape]]}), b""])
+
+
+def test_lists_that_claim_to_be_long_allocate_little():
+    header = (b"\xdd" + (900_000).to_bytes(4, "big")) * 100
+    tracemalloc.start()
+    with pytest.raises(WireError, match="too long a list"):
+        unpack([header.ljust(900_000)])
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 10_000_000
 
 
 def test_an_index_does_not_wrap_around():
