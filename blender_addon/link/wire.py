@@ -21,7 +21,7 @@ FLOAT, INTEGER = "<f4", "<i4"
 ITEM_BYTES = 4
 # Decoding can turn each byte of a header into an object of 60. This holds the names of thousands of shape keys.
 MAX_HEADER_BYTES = 1_000_000
-# msgpack allocates a list by the length that it claims, and lists nest a thousand deep.
+# msgpack 1.1 allocates a list by the length that it claims, and lists nest a thousand deep.
 MAX_LIST_LENGTH = 10_000
 
 Message = dict[str, Any]

@@ -85,8 +85,10 @@ def _perform(outlet: zmq.Socket[bytes], client: bytes, number: int, work: Work) 
 def refusal(problem: Exception) -> Message:
     """The reply that tells of an exception that is being handled."""
     if isinstance(problem, DiloError | WireError):
-        return {"error": str(problem)[:MAX_ERROR_LENGTH]}
-    if isinstance(problem, MemoryError):
-        return {"error": "The backend ran out of memory; use a smaller mesh"}
-    logging.exception("A request failed")
-    return {"error": f"The backend failed: {problem!r}"[:MAX_ERROR_LENGTH]}
+        text = str(problem)
+    elif isinstance(problem, MemoryError):
+        text = "The backend ran out of memory; use a smaller mesh"
+    else:
+        logging.exception("A request failed")
+        text = f"The backend failed: {problem!r}"
+    return {"error": text[:MAX_ERROR_LENGTH].replace("\n", " ")}
