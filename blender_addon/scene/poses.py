@@ -69,7 +69,7 @@ def paths(
                 own[frame] = transformed(standing + own[frame], rests[frame]) - standing
                 yield
             travels = not np.allclose(basis, np.array(part.basis), atol=ROUNDING / 10 * max(map(abs, part.scale)))
-            found[part] = Path(wanted[:, :3, 3], _continuous(np.array(rotations)), travels)
+            found[part] = Path(wanted[:, :3, 3], continuous(np.array(rotations)), travels)
     return found
 
 
@@ -81,7 +81,7 @@ def _nearest_rotations(matrices: np.ndarray) -> Generator[None, None, list]:
     return rotations
 
 
-def _continuous(quaternions: np.ndarray) -> np.ndarray:
+def continuous(quaternions: np.ndarray) -> np.ndarray:
     """Each on the side of the one before, so that blending two takes the short way."""
     flips = (quaternions[1:] * quaternions[:-1]).sum(1) < 0
     quaternions[1:] *= np.where(np.cumsum(flips) % 2, -1, 1)[:, None]

@@ -11,10 +11,10 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure
+from scipy.cluster.vq import kmeans, vq
 from torch import Tensor
 
 from dilo_backend.analysis.codes import CHUNK, Coder
-from dilo_backend.analysis.extra import needs_analysis_extra
 from dilo_backend.analysis.inputs import template_points
 from dilo_backend.analysis.picture import GREY, draw_meshes
 from dilo_backend.data.mesh import Clip, Mesh
@@ -50,22 +50,19 @@ class Explanation:
 
 @torch.no_grad()
 def explain(model: Model, mesh: Mesh, region_count: int, samples: int, seed: int) -> Explanation:
-    with needs_analysis_extra():
-        from sklearn.cluster import KMeans
-
     placed = template_points(model, Clip(mesh.vertices[None], mesh.faces, name=mesh.name))
     fit = Coder(model, refine=False)(placed)
     points, upright = (fit.unplaced(each)[0].cpu().numpy() for each in (placed, model.tensor(mesh.vertices)))
     seen = points[: model.size.encoder_points]
     if not 2 * region_count <= min(len(seen), samples):
         raise InputError(f"{region_count} regions need twice as many samples, and of the encoders' {len(seen)} points")
-    clusters = KMeans(region_count, n_init=4, random_state=seed).fit(seen)
+    centres = kmeans(seen, region_count, seed=seed)[0]
     encoders = {"deformation": model.deformation_encoder, "shape": model.shape_encoder}
     importance = {
-        name: region_importance(encoder, model.tensor(seen), clusters.labels_, samples, seed)
+        name: region_importance(encoder, model.tensor(seen), vq(seen, centres)[0], samples, seed)
         for name, encoder in encoders.items()
     }
-    return Explanation(mesh, upright, clusters.predict(upright), importance)
+    return Explanation(mesh, upright, vq(upright, centres)[0], importance)
 
 
 def region_importance(

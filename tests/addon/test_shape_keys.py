@@ -6,7 +6,7 @@ import pytest
 
 from blender_addon.scene import key_motion
 from blender_addon.scene.compat import curves_in, key_points, read_floats
-from blender_addon.scene.files import save_glb
+from blender_addon.scene.files import export
 from blender_addon.ui.status import status
 from scripts.benchmark.heads import person
 from scripts.demo.objects import add_mesh
@@ -56,7 +56,7 @@ def test_a_driven_animated_set_plays_on_two_targets_and_survives_gltf(source, ta
         assert person(index).error(JAW, shape(obj, JAW)) < 0.3
 
     bpy.context.scene.frame_end = 26
-    save_glb([target, other], tmp_path / "heads.glb", rigged=True)
+    export([target, other], tmp_path / "heads.glb", rigged=True)
     bpy.ops.wm.read_homefile(use_empty=True)
     bpy.ops.import_scene.gltf(filepath=str(tmp_path / "heads.glb"))
     for name in ("Ann", "Bo"):

@@ -1,110 +1,269 @@
 """The batch script as a pipeline runs it: under the bpy module, and under a `blender` on the PATH."""
 
+import json
 import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import bpy
 import numpy as np
 import pytest
-from scipy.spatial import KDTree
+import trimesh
 
+from blender_addon.batch.command import main
+from blender_addon.batch.glb import Glb
+from dilo_backend.geometry.surface import unit
 from scripts.benchmark.error import pose_error
 from scripts.benchmark.heads import person
-from scripts.demo.objects import add_mesh
 from scripts.demo.puppet import puppet
 from tests.key_scenes import NAMES, values
-from tests.scenes import add_rigged, select, shown
+from tests.scripts.reimport import gap, load, play, points
 
 BATCH = Path(__file__).parents[2] / "scripts" / "batch.py"
-KICK = range(3, 10)
+KICK, WAVE, LATE_WAVE = range(3, 10), range(1, 6), range(10, 15)
+MANIFEST = """format_version = 1
+scene = "my scene é.blend"
+output = 'out\\{target}.blend'
+
+[[source]]
+object = "Giver"
+actions = ["Kick", "W*"]
+
+[[target]]
+object = "Nobody"
+
+[[target]]
+object = "Knight"
+without = "Spare [1]"
+output = ["out/{target}.blend", "out/{target}.GLB", "out/{target}.fbx"]
+
+[[target]]
+object = "Knight"
+without = "Spare*"
+output = ["out/{target}.abc", "out/{target}.usd"]
+"""
 
 
-@pytest.fixture(params=["module", "executable"])
-def runner(request):
-    """The words that run a script, given those that name a scene."""
-    if request.param == "module":
-        return lambda script, *scene: [sys.executable, script, *scene]
-    if not shutil.which("blender") and "CI" not in os.environ:
+@pytest.fixture(autouse=True, scope="module")
+def one_backend(backend_address):
+    with patch.dict(os.environ, DILO_ADDRESS=backend_address):
+        yield
+
+
+def blender(kind, script, *words, scene=()):
+    if kind == "executable" and not shutil.which("blender") and "CI" not in os.environ:
         pytest.skip("no blender on the PATH")
-    return lambda script, *scene: ["blender", "-b", "--factory-startup", *scene, "-P", script]
+    start = (
+        [sys.executable, script, *scene]
+        if kind == "module"
+        else ["blender", "-b", "--factory-startup", *scene, "-P", script]
+    )
+    return subprocess.run(list(map(str, [*start, "--", *words])), capture_output=True, text=True)
 
 
-def run(command, *words):
-    return subprocess.run([*map(str, command), "--", *map(str, words)], capture_output=True, text=True)
+def batch(*words):
+    """The exit status of a run in this process, which saves starting Blender."""
+    bpy.ops.wm.read_homefile(use_empty=True)
+    with patch.object(sys, "argv", ["batch.py", *map(str, words)]):
+        return main()
 
 
-def kick_of(obj):
-    obj.parent.animation_data.action = bpy.data.actions["Kick"]
-    return shown(obj, KICK)
-
-
-@pytest.fixture
-def scene(runner, tmp_path):
-    """A scene saved by the Blender under test, since an old one cannot open a new one's files."""
-    path = tmp_path / "my scene é.blend"
-    np.savez(tmp_path / "rig.npz", **vars(puppet(2)))
-    made = run(runner(Path(__file__).with_name("save_scene.py")), tmp_path / "rig.npz", path)
+def saved_scene(kind, folder):
+    """By the Blender under test, since an old one cannot open a new one's files."""
+    np.savez(folder / "rig.npz", **vars(puppet(2)))
+    path = folder / "my scene é.blend"
+    made = blender(kind, Path(__file__).with_name("save_scene.py"), folder / "rig.npz", path)
     assert path.exists(), made.stdout + made.stderr
     return path
 
 
-def test_named_objects_and_an_action_give_an_animated_blend(runner, scene, tmp_path):
+@pytest.fixture(scope="module")
+def scene(tmp_path_factory):
+    return saved_scene("module", tmp_path_factory.mktemp("scene"))
+
+
+@pytest.fixture(scope="module")
+def kick(scene):
+    load(scene)
+    bpy.data.objects["Giver Rig"].animation_data.action = bpy.data.actions["Kick"]
+    bpy.data.objects["Giver Rig"].pose.bones[0].rotation_euler = 0, 0, 0
+    return points([bpy.data.objects["Giver"]], KICK)
+
+
+@pytest.fixture(scope="module", params=["module", "executable"])
+def farm(request, tmp_path_factory, scene):
+    """A folder in which the manifest has run, and how that ended."""
+    folder = tmp_path_factory.mktemp(request.param)
+    shutil.copy(scene, folder) if request.param == "module" else saved_scene(request.param, folder)
+    (folder / "cast.toml").write_text(MANIFEST, "utf-8-sig", newline="\r\n")
+    return folder, blender(request.param, BATCH, "--manifest", folder / "cast.toml")
+
+
+@pytest.fixture(scope="module")
+def baked(farm):
+    load(farm[0] / "out" / "Knight.blend")
+    assert bpy.data.objects["Spare [1]"].hide_render
+    knight = [bpy.data.objects[name] for name in ("Knight", "Sword")]
+    assert values(knight[0], KICK).min() < -0.1
+    return points(knight, [*KICK, *LATE_WAVE])
+
+
+def jobs_in(report):
+    return json.loads(report.read_text())["jobs"]
+
+
+def test_a_failed_job_is_reported_and_stops_no_other(farm):
+    folder, done = farm
+    nobody, knight, _ = jobs_in(folder / "cast.report.json")
+    assert (done.returncode, nobody["state"], knight["state"]) == (1, "failed", "done"), done.stdout + done.stderr
+    assert "'Nobody' is neither" in nobody["error"] and nobody["error"] in done.stderr
+    assert "Traceback" not in done.stderr and not (folder / "out" / "Nobody.blend").exists()
+    assert knight["clips"] == [{"action": "Kick", "first": 3, "last": 9}, {"action": "Wave", "first": 10, "last": 14}]
+
+
+@pytest.mark.parametrize("suffix", ["fbx", "abc", "usd"])
+def test_an_export_shows_the_baked_vertices_on_the_timeline(farm, baked, suffix):
+    folder, done = farm
+    if (
+        suffix != "fbx"
+        and done.args[0] == "blender"
+        and (error := jobs_in(folder / "cast.report.json")[2].get("error"))
+    ):
+        assert "cannot write '.abc' files" in error and not (folder / "out" / f"Knight.{suffix}").exists()
+    else:
+        assert gap(points(load(folder / "out" / f"Knight.{suffix}"), [*KICK, *LATE_WAVE]), baked) < 1e-4
+
+
+def test_a_glb_has_each_action_as_an_animation(farm, baked):
+    objects, seen = load(farm[0] / "out" / "Knight.GLB"), []
+    for action, frames in (("Kick", KICK), ("Wave", WAVE)):
+        play(action)
+        seen.extend(points(objects, frames))
+    assert gap(seen, baked) < 1e-4
+
+
+def test_a_glbs_morph_normals_blend_into_those_of_the_pose(farm):
+    glb = Glb((farm[0] / "out" / "Knight.GLB").read_bytes())
+    ((body,),) = (mesh["primitives"] for mesh in glb.tree["meshes"] if mesh["name"].startswith("Knight"))
+    node, animation = [node["name"] for node in glb.tree["nodes"]].index("Knight"), glb.tree["animations"][0]
+    (channel,) = (each for each in animation["channels"] if each["target"] == {"node": node, "path": "weights"})
+    weights = glb.array(animation["samplers"][channel["sampler"]]["output"]).reshape(len(KICK), -1)[-1]
+    vertices, normals = (
+        glb.array(body["attributes"][name])
+        + np.tensordot(weights, [glb.array(each[name]) for each in body["targets"]], 1)
+        for name in ("POSITION", "NORMAL")
+    )
+    true = trimesh.Trimesh(vertices, glb.array(body["indices"]).reshape(-1, 3), process=False).vertex_normals
+    assert np.quantile((unit(normals) * true).sum(1), 0.02) > np.cos(np.radians(3))
+
+
+def test_a_single_job_takes_the_open_scene_and_leaves_its_file_alone(farm, kick, tmp_path):
+    (scene,), kind = farm[0].glob("*.blend"), "executable" if farm[1].args[0] == "blender" else "module"
     output, original = tmp_path / "shots" / "kick.blend", scene.read_bytes()
-    done = run(runner(BATCH, scene), "--source", "Giver", "--target", "Taker", "--action", "Kick", "--output", output)
+    words = "--source", "Giver", "--target", "Taker", "--action", "Kick", "--key-per-frame", "--output", output
+    done = blender(kind, BATCH, *words, scene=[scene])
     assert done.returncode == 0, done.stdout + done.stderr
-    assert scene.read_bytes() == original
-    bpy.ops.wm.open_mainfile(filepath=str(output))
-    result, wanted = (shown(bpy.data.objects[name], KICK) for name in ("Taker", "Giver"))
-    assert pose_error(result, wanted) < 0.15 * pose_error(wanted[:1], wanted)
+    assert scene.read_bytes() == original and list(output.parent.iterdir()) == [output]
+    load(output)
+    assert len(bpy.data.objects["Taker"].data.shape_keys.key_blocks) == 1 + len(KICK)
+    assert pose_error(points([bpy.data.objects["Taker"]], KICK), kick) < 0.15 * pose_error(kick[:1], kick)
 
 
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
-        (["--target", "Nobody"], "'Nobody' is neither an object in the scene nor a file"),
-        (["--target", "Taker", "--action", "Jump"], "no action 'Jump'; there are: Kick, Wave"),
-        (["--target", "Taker", "--model", "horse"], "no model 'horse'"),
+        (["--action", "Jump"], "no action 'Jump'; there are: Kick, Wave"),
+        (["--model", "horse"], "no model 'horse'"),
+        (["--target-without", "Hat"], "no mesh to leave out named 'Hat'"),
+        (["--step", "0"], "at least 1"),
+        (["--output", "{scene}"], "is one of the inputs"),
+        (["--report", "{scene}"], "is one of the inputs"),
+        (["--output", "{scene}.obj"], "must end in one of .blend, .glb"),
+        (["--target", __file__], "cannot read '.py' files"),
     ],
 )
-def test_a_failure_exits_non_zero_and_writes_nothing(runner, scene, tmp_path, words, cause):
-    done = run(runner(BATCH, scene), "--source", "Giver", *words, "--output", tmp_path / "out.blend")
-    assert done.returncode == 1
-    assert cause in done.stderr
-    assert not (tmp_path / "out.blend").exists()
+def test_a_failure_is_one_line_and_writes_nothing(scene, tmp_path, capsys, words, cause):
+    words = [word.replace("{scene}", str(scene)) for word in words]
+    assert batch(scene, "--source", "Giver", "--target", "Taker", "--output", tmp_path / "out.blend", *words) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert cause in line and not any(tmp_path.iterdir())
 
 
-def test_files_give_an_animated_glb(tmp_path, still):
-    source, target, output = (tmp_path / name for name in ("source.glb", "target.obj", "result.glb"))
-    bpy.ops.wm.read_homefile(use_empty=True)
-    giver = add_rigged("Giver", puppet(2))
-    bpy.ops.export_scene.gltf(filepath=str(source))
-    wanted = kick_of(giver)
-    select(None, add_mesh("Taker", still.vertices, still.faces))
-    bpy.ops.wm.obj_export(filepath=str(target), export_selected_objects=True)
+def test_separate_actions_keep_their_frames_in_a_blend_and_are_lined_up_in_an_export(scene, tmp_path):
+    blend, fbx = tmp_path / "out.blend", tmp_path / "out.fbx"
+    words = "--action", "Kick", "Wave", "--separate-actions", "--step", 2, "--output", blend, "--output", fbx
+    assert batch(scene, "--source", "Giver", "--target", "Taker", *words) == 0
+    exported = points(load(fbx), LATE_WAVE)
+    load(blend)
+    taker = bpy.data.objects["Taker"]
+    for owner in (taker, taker.data.shape_keys):
+        first, second = owner.animation_data.nla_tracks
+        assert (first.mute, second.mute) == (False, True)
+        first.mute, second.mute = True, False
+    assert gap(points([taker], WAVE), exported) < 1e-4
 
-    done = run([sys.executable, BATCH], "--source", source, "--target", target, "--action", "Kick", "--output", output)
-    assert done.returncode == 0, done.stdout + done.stderr
-    bpy.ops.wm.read_homefile(use_empty=True)
-    bpy.ops.import_scene.gltf(filepath=str(output))
-    (imported,) = bpy.data.objects
-    for result, truth in zip(shown(imported, KICK), wanted, strict=True):
-        assert KDTree(result).query(truth)[0].max() < 0.05
+
+def test_files_are_run_in_shards_and_again_only_when_something_changed(scene, kick, tmp_path):
+    load(scene)
+    bpy.data.batch_remove([obj for obj in bpy.data.objects if not obj.name.startswith("Giver")])
+    bpy.data.actions["Wave"].name = 'Wave: "hi"'
+    bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "moves.blend"))
+    figure, hero, manifest = puppet(2), tmp_path / "hero.PLY", tmp_path / "cast.json"
+    trimesh.Trimesh(figure.vertices, figure.faces, process=False).export(hero, "ply")
+    content = {"format_version": 1, "source": {"file": "moves.blend", "actions": "*"}, "target": {"file": hero.name}}
+
+    def states(*words, **settings):
+        manifest.write_text(json.dumps(content | {"output": "{target}/{action}.glb"} | settings))
+        assert batch("--manifest", manifest, "--report", tmp_path / "report.json", *words) == 0
+        return [job["state"] for job in jobs_in(tmp_path / "report.json")]
+
+    assert states("--shard", "1/2") == ["done"]
+    assert gap(points(load(tmp_path / "hero" / "Kick.glb"), KICK), kick) < 0.05
+    assert states() == ["skipped", "done"]
+    (tmp_path / "hero" / "Wave_ _hi_.glb").unlink()
+    hero.touch()
+    assert states() == ["skipped", "done"]
+    assert states("--shard", "2/2", "--force") == states("--shard", "2/2", in_place=True) == ["done"]
+    assert states(in_place=True) == ["done", "skipped"]
+    trimesh.Trimesh(2 * figure.vertices, figure.faces, process=False).export(hero, "ply")
+    assert states("--shard", "1/2", in_place=True) == ["done"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("format_version = 1", "format_version = 2", "newer release"),
+        ("format_version = 1", "", "lacks 'format_version'"),
+        ("[[source]]", "[[source]", "line 5"),
+        ("actions", "action", "no setting 'action' in that place; did you mean 'actions'"),
+        ('"Spare*"', "3", "'without' takes a text, not 3"),
+        ('object = "Nobody"', "", "needs either a 'file', or an 'object'"),
+        ("{target}.usd", "{targets}.usd", "but not {targets}"),
+        ("{target}.usd", "knight.FBX", "written twice"),
+        ("out/{target}.usd", "my scene é.blend", "is one of the inputs"),
+    ],
+)
+def test_a_bad_manifest_is_refused_before_any_job(tmp_path, capsys, old, new, cause):
+    (manifest := tmp_path / "cast.toml").write_text(MANIFEST.replace(old, new), "utf-8")
+    assert batch("--manifest", manifest) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert cause in line and list(tmp_path.iterdir()) == [manifest]
 
 
 @pytest.mark.anny
-def test_shape_keys_go_onto_two_targets_and_play_as_the_source_does(runner, tmp_path):
+@pytest.mark.parametrize("kind", ["module", "executable"])
+def test_shape_keys_go_onto_two_targets_and_play_as_the_source_does(kind, tmp_path):
     heads, scene, output = tmp_path / "heads.npz", tmp_path / "heads.blend", tmp_path / "keyed.blend"
     np.savez(heads, vertices=[person(each).vertices for each in range(3)], faces=person(0).faces, **person(0).actions)
-    made = run(runner(Path(__file__).with_name("save_heads.py")), heads, scene)
+    made = blender(kind, Path(__file__).with_name("save_heads.py"), heads, scene)
     assert scene.exists(), made.stdout + made.stderr
-    done = run(
-        runner(BATCH, scene), "--source", "Actor", "--keys", "--target", "Ann", "--target", "Bo", "--output", output
-    )
+    words = "--source", "Actor", "--keys", "--target", "Ann", "--target", "Bo", "--output", output
+    done = blender(kind, BATCH, *words, scene=[scene])
     assert done.returncode == 0, done.stdout + done.stderr
-    bpy.ops.wm.open_mainfile(filepath=str(output))
+    load(output)
     for name in ("Ann", "Bo"):
         assert bpy.data.objects[name].data.shape_keys.key_blocks.keys()[1:] == NAMES
         played = (values(bpy.data.objects[each], range(1, 28)) for each in (name, "Actor"))

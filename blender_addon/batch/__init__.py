@@ -1,0 +1,1 @@
+"""Transfers without Blender's interface: what scripts/batch.py does."""

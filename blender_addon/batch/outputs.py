@@ -1,0 +1,52 @@
+"""Write a finished transfer. Exporting changes the scene, which is thrown away afterwards."""
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+from dilo_backend.data.output import replacing
+
+from ..scene.files import export, is_rigged, save_blend, staged
+from ..scene.formats import LOOSE_USD
+from ..scene.objects import current_scene
+from .gltf_animation import animate_glb
+from .jobs import Clip, Job, is_blend
+
+
+def write_outputs(job: Job, parts: list[Any], clips: list[Clip]) -> None:
+    """A scene of the user's own keeps its frame range in a .blend."""
+    if not job.scene:
+        _show(clips)
+    for output in filter(is_blend, job.outputs):
+        save_blend(output)
+    _show(clips)
+    rigged, objects = job.wants_keys or is_rigged(parts), staged(parts)
+    for output in (each for each in job.outputs if not is_blend(each)):
+        suffix = output.suffix.lower()
+        if suffix in LOOSE_USD:
+            _unpack_images(parts, output.with_name("textures"))
+        with replacing(output) as draft:
+            # Blender would add an extension to one in upper case.
+            export(objects, written := draft.with_suffix(suffix), rigged)
+            if suffix == ".glb" and not rigged:
+                animate_glb(written, clips)
+            written.replace(draft)
+
+
+def _unpack_images(parts: list[Any], folder: Path) -> None:
+    """Put the parts' packed images in a folder. They are named by their content, so that jobs can share it."""
+    materials = {slot.material for obj in parts for slot in obj.material_slots if slot.material}
+    nodes = (node for material in materials if material.node_tree for node in material.node_tree.nodes)
+    for image in {node.image for node in nodes if getattr(node, "image", None) and node.image.packed_file}:
+        content = image.packed_file.data
+        path = folder / f"{hashlib.sha256(content).hexdigest()[:16]}.{image.file_format.lower() or 'png'}"
+        with replacing(path) as draft:
+            draft.write_bytes(content)
+        image.filepath_raw = str(path)
+        image.unpack(method="REMOVE")
+
+
+def _show(clips: list[Clip]) -> None:
+    scene = current_scene()
+    scene.frame_start, scene.frame_end = clips[0].span[0], max(clip.span[-1] for clip in clips)
+    scene.frame_set(clips[0].span[0])
