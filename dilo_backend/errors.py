@@ -13,10 +13,6 @@ class InputError(DiloError):
     """A file, mesh, setting or request cannot be used as it is."""
 
 
-class OutputError(DiloError):
-    """A result cannot be written, as on a full disk."""
-
-
 class FitError(DiloError):
     """The meshes are valid, but cannot be matched well enough for a usable result."""
 
@@ -33,15 +29,6 @@ def reading(path: Path | str, kind: str) -> Iterator[None]:
     except Exception as problem:
         cause = f"it lacks {problem}" if isinstance(problem, KeyError) else " ".join(str(problem).split())
         raise InputError(f"{path} cannot be read as {kind}: {cause or 'it is cut short'}") from problem
-
-
-@contextmanager
-def writing(path: Path) -> Iterator[None]:
-    """The system's errors name a draft, or no file at all."""
-    try:
-        yield
-    except OSError as problem:
-        raise OutputError(f"{path} cannot be written: {problem.strerror or problem}") from problem
 
 
 def check_version(path: Path | str, found: int, supported: int) -> None:

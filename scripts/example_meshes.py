@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import trimesh
 
+from blender_addon.link.output import new_folder
 from dilo_backend.data.files import write_clip
-from dilo_backend.data.output import new_folder
 from dilo_backend.data.stand_ins.animals import Animals
 from dilo_backend.errors import DiloError
 

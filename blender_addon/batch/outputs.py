@@ -4,8 +4,7 @@ import hashlib
 from pathlib import Path
 from typing import Any
 
-from dilo_backend.data.output import replacing
-
+from ..link.output import replacing
 from ..scene.files import export, is_rigged, save_blend, staged
 from ..scene.formats import LOOSE_USD
 from ..scene.objects import current_scene

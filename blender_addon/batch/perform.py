@@ -3,12 +3,11 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from dilo_backend.data.output import check_file, check_not_input
-
 from ..bake import bake
 from ..copy_keys import copy_keys
 from ..job import Steps
 from ..link.clash import Clash
+from ..link.output import check_file, check_not_input
 from ..request import Character, Keying, KeysRequest, Request, Take
 from ..scene.files import hide, linked_files
 from ..scene.formats import check_exporter

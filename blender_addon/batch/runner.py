@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from dilo_backend.data.output import check_not_input
 from dilo_backend.data.results import write_json
 from dilo_backend.errors import DiloError
 
 from ..errors import TransferError
+from ..link.output import check_not_input
 from .jobs import Job
 from .perform import perform
 from .stamps import digests, is_finished, mark_finished, mark_unfinished

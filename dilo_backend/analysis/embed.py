@@ -8,9 +8,9 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from blender_addon.link.output import replacing
 from dilo_backend.analysis.encoded import Encoded
 from dilo_backend.analysis.extra import needs_analysis_extra
-from dilo_backend.data.output import replacing
 from dilo_backend.errors import InputError
 
 MIN_MESHES = 5

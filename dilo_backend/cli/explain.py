@@ -15,8 +15,8 @@ def explain(
     seed: Seed = 0,
 ) -> None:
     """Show which regions of a mesh each encoder relies on (LIME3D)."""
+    from blender_addon.link.output import check_new_folder
     from dilo_backend.data.files import read_mesh
-    from dilo_backend.data.output import check_new_folder
 
     check_new_folder(output)
     surface = read_mesh(mesh)

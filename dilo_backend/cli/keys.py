@@ -75,8 +75,8 @@ def _check(output: Path, targets: list[Path], *others: Path | str) -> None:
 
 
 def _write(output: Path, targets: list[Path], results: list["Keyed"]) -> None:
+    from blender_addon.link.output import new_folder
     from dilo_backend.data.keys import write_keys
-    from dilo_backend.data.output import new_folder
 
     if len(results) == 1:
         write_keys(output, results[0])

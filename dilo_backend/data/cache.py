@@ -13,12 +13,12 @@ import numpy as np
 from filelock import FileLock
 from platformdirs import user_cache_path
 
+from blender_addon.link.output import replacing, writing
 from dilo_backend.data.files import read_clip
 from dilo_backend.data.layout import frame_names
 from dilo_backend.data.obj import ObjReader
-from dilo_backend.data.output import replacing
 from dilo_backend.data.sizes import surface_sizes
-from dilo_backend.errors import InputError, writing
+from dilo_backend.errors import InputError
 
 FORMAT_VERSION = 1
 

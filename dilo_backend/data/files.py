@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from blender_addon.link.limits import check_size
+from blender_addon.link.output import check_file, check_new_folder, new_folder
 from dilo_backend.data.gltf import read_gltf
 from dilo_backend.data.mesh import Clip, Mesh
 from dilo_backend.data.npz import read_npz, write_npz
 from dilo_backend.data.obj import ObjReader, write_objs
 from dilo_backend.data.off import read_off
-from dilo_backend.data.output import check_file, check_new_folder, new_folder
 from dilo_backend.data.ply import read_ply
 from dilo_backend.data.stl import read_stl
 from dilo_backend.errors import InputError, reading

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.lib import format as npy
 
 from blender_addon.link.limits import check_size
+from blender_addon.link.output import replacing
 from dilo_backend.data.mesh import Clip, no_landmarks
-from dilo_backend.data.output import replacing
 from dilo_backend.errors import InputError, check_version, reading
 
 FORMAT_VERSION = 1

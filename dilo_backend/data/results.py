@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
-from dilo_backend.data.output import replacing
+from blender_addon.link.output import replacing
 
 FORMAT_VERSION = 1
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import torch
 
+from blender_addon.link.output import replacing
 from dilo_backend.data.files import SUFFIXES
 from dilo_backend.data.groups import Groups
-from dilo_backend.data.output import replacing
 from dilo_backend.data.split import split_groups
 from dilo_backend.errors import InputError
 from dilo_backend.model.storage import load_model, save_model

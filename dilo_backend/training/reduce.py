@@ -9,11 +9,12 @@ from scipy.spatial import KDTree
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from blender_addon.link.output import writing
 from dilo_backend.data.cache import cache_folder
 from dilo_backend.data.groups import Groups
 from dilo_backend.data.mesh import Mesh
 from dilo_backend.data.thin import thinned
-from dilo_backend.errors import InputError, writing
+from dilo_backend.errors import InputError
 from dilo_backend.geometry.rotations import best_rotation, nearest_rotation
 from dilo_backend.geometry.surface import area_vectors
 from dilo_backend.model.architecture import Architecture

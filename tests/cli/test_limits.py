@@ -11,8 +11,8 @@ import pytest
 import trimesh
 
 from blender_addon.link.limits import MAX_FRAMES, MAX_VERTICES
+from blender_addon.link.output import OutputError
 from dilo_backend.data.files import write_clip
-from dilo_backend.errors import OutputError
 from scripts.demo.walk import CLIP
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="other systems do not enforce these caps")

@@ -88,6 +88,6 @@ def test_bad_archives_name_the_file_and_the_cause(tmp_path, arrays, cause):
 
 def test_a_folder_with_files_in_it_is_never_written_into(tmp_path):
     (tmp_path / "frame_0001.obj").write_text("mine")
-    with pytest.raises(InputError, match="not an empty folder"):
+    with pytest.raises(OSError, match="not an empty folder"):
         write_clip(tmp_path, VERTICES[None], FACES)
     assert (tmp_path / "frame_0001.obj").read_text() == "mine"

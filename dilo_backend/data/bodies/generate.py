@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
+from blender_addon.link.output import new_folder
 from dilo_backend.data.bodies.poses import angles_to_rotations, random_angles
 from dilo_backend.data.bodies.shapes import load_anny, random_figure
 from dilo_backend.data.npz import write_npz
-from dilo_backend.data.output import new_folder
 from dilo_backend.progress import track
 
 

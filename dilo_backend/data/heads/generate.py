@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
+from blender_addon.link.output import new_folder
 from dilo_backend.data.heads.head import Heads
 from dilo_backend.data.mesh import NEUTRAL
 from dilo_backend.data.npz import write_npz
-from dilo_backend.data.output import new_folder
 from dilo_backend.progress import track
 
 # The share of poses that are one action alone, under its name, and how many actions the others mix.

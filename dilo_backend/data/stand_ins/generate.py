@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
+from blender_addon.link.output import new_folder
 from dilo_backend.data.layout import write_manifest
 from dilo_backend.data.npz import write_npz
-from dilo_backend.data.output import new_folder
 from dilo_backend.data.published import COMA, SMAL, SMPL_NPT, Published
 from dilo_backend.data.stand_ins.animals import Animals
 from dilo_backend.data.stand_ins.faces import Faces

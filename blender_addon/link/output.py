@@ -6,7 +6,19 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from dilo_backend.errors import InputError, writing
+
+class OutputError(OSError):
+    """A result cannot be written where it was asked for, as on a full disk."""
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """The system's errors name a draft, or no file at all."""
+    try:
+        yield
+    except OSError as problem:
+        cause = problem.__cause__ or problem
+        raise OutputError(f"{path} cannot be written: {getattr(cause, 'strerror', None) or cause}") from cause
 
 
 @contextmanager
@@ -37,15 +49,15 @@ def new_folder(path: Path) -> Iterator[Path]:
 
 def check_new_folder(path: Path) -> None:
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
-        raise InputError(f"{path} already exists and is not an empty folder; remove it or choose another")
+        raise OutputError(f"{path} already exists and is not an empty folder; remove it or choose another")
 
 
 def check_file(path: Path) -> None:
     if path.is_dir():
-        raise InputError(f"{path} is a folder; choose another output")
+        raise OutputError(f"{path} is a folder; choose another output")
 
 
 def check_not_input(output: Path, inputs: Iterable[Path]) -> None:
     """Also by another name: through a link, or in another case where the file system ignores it."""
     if output.exists() and any(each.exists() and output.samefile(each) for each in inputs):
-        raise InputError(f"{output} is one of the inputs; choose another output")
+        raise OutputError(f"{output} is one of the inputs; choose another output")
