@@ -38,13 +38,13 @@ def bake(request: Request) -> Steps[None]:
         check_size(f"'{character.name}'", TransferError, vertices=targets[-1].vertex_count, frames=len(source.frames))
         yield Progress("Reading the meshes")
     results, summaries = [], []
-    with closing((yield from connected())) as client:
+    with closing(source), closing((yield from connected())) as client:
         survey = yield from showing(source.survey(tuning.source_mask), Progress("Reading the meshes"))
         for target in targets:
             baked, report = yield from _onto(client, source, survey, target, request)
             results.append(baked)
             summaries.append(f"onto '{target.name}' as {len(baked.blend.shapes)} keys ({report})")
-    yield from showing(source.check_unchanged(survey), Progress("Writing the keys", 0.99))
+        yield from showing(source.check_unchanged(survey), Progress("Writing the keys", 0.99))
     write_animation(request, results)
     yield Progress(f"{len(source.frames)} frames {'; '.join(summaries)}", 1.0)
 

@@ -16,7 +16,8 @@ from .scene.target import read_target
 def preview(request: Request) -> Steps[None]:
     """Colour the source and the targets alike where the transfer would match them."""
     source, tuning = Source(request.source, request.takes), request.tuning
-    survey = yield from showing(source.survey(tuning.source_mask), Progress("Reading the meshes"))
+    with closing(source):
+        survey = yield from showing(source.survey(tuning.source_mask), Progress("Reading the meshes"))
     targets, replies = [read_target(character, tuning.target_mask) for character in request.targets], []
     for target in targets:
         replies.append((yield from _call("preview", "Fitting the meshes", **match_fields(survey, target, tuning))))

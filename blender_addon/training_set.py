@@ -1,7 +1,7 @@
 """Write characters' poses as a data set for `dilo train`: a folder for each, with a file for each action."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from urllib.parse import quote
@@ -25,8 +25,9 @@ def export_training_set(takes: dict[Character, Sequence[Take]], folder: Path) ->
         for character, take in ((character, take) for character, own in takes.items() for take in own):
             source, name = Source(character, [take]), take.action or "animation"
             progress = Progress(f"Reading '{name}' of '{character.name}'")
-            faces = (yield from showing(source.survey(None), progress)).shape.faces
-            vertices = yield from showing(source.read(slice(None)), progress)
+            with closing(source):
+                faces = (yield from showing(source.survey(None), progress)).shape.faces
+                vertices = yield from showing(source.read(slice(None)), progress)
             first = first or (character.name, vertices.shape[1], faces)
             if vertices.shape[1] != first[1] or not np.array_equal(faces, first[2]):
                 raise TransferError(

@@ -37,7 +37,7 @@ def snapshot():
             [modifier.show_viewport for modifier in obj.modifiers],
         )
 
-    blocks = [kind.keys() for kind in (bpy.data.meshes, bpy.data.actions, bpy.data.shape_keys)]
+    blocks = [kind.keys() for kind in (bpy.data.meshes, bpy.data.actions, bpy.data.shape_keys, bpy.data.scenes)]
     return {obj.name: described(obj) for obj in bpy.data.objects}, blocks, bpy.context.scene.frame_current
 
 

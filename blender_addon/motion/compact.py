@@ -17,8 +17,10 @@ FAST_GROWTH, SLOW_GROWTH, FAR = 0.25, 0.03, 3.0
 PATIENCE = 3
 # How quickly the frames and vertices that miss most gain importance. Faster, and the fit swings between them.
 EMPHASIS = 0.4
+# A vertex that just misses is mended alone: steps against its worst frames, if at most this share of all need that.
+MENDABLE, MENDING_ROUNDS, MENDING_AIM, MAX_STRIDE = 0.2, 30, 0.85, 20
 # Vertices times frames in one step: a few hundredths of a second.
-BLOCK = 600_000
+BLOCK = 250_000
 # What a .blend file spends on a vertex of a key, and on a keyframe.
 VERTEX_BYTES, KEYFRAME_BYTES = 12, 72
 
@@ -46,8 +48,8 @@ def compacted(offsets: np.ndarray, reach: np.ndarray, tolerance: float) -> Gener
     moving = np.random.default_rng(0).permutation(np.flatnonzero(reach))
     if not len(moving):
         return Blend(offsets[:0], np.zeros((count, 0), np.float32))
-    fit = _Fit(offsets[:, moving[:SAMPLE]])
-    checks = [offsets[:, moving[:POOL]], offsets] if len(moving) > 2 * POOL else [offsets]
+    fit = _Fit(offsets.take(moving[:SAMPLE], 1))
+    checks = [offsets.take(np.sort(moving[:POOL]), 1), offsets] if len(moving) > 2 * POOL else [offsets]
     for checked in checks:
         while True:
             while not fit.improve(AIM * tolerance):
@@ -55,7 +57,7 @@ def compacted(offsets: np.ndarray, reach: np.ndarray, tolerance: float) -> Gener
                     return Blend(offsets)
                 yield
             weights = _about_poses(fit.weights)
-            shapes, misses = yield from _shapes(checked, weights, fit.solver(weights))
+            shapes, misses = yield from _shapes(checked, weights, fit.solver(weights), tolerance)
             if misses.max() <= tolerance:
                 break
             failed = np.flatnonzero(misses > AIM * tolerance)
@@ -138,22 +140,50 @@ def _about_poses(weights: np.ndarray) -> np.ndarray:
 
 
 def _shapes(
-    offsets: np.ndarray, weights: np.ndarray, solver: np.ndarray
+    offsets: np.ndarray, weights: np.ndarray, solver: np.ndarray, tolerance: float
 ) -> Generator[None, None, tuple[np.ndarray, np.ndarray]]:
     """The keys (K, W, 3), and each vertex's largest miss (W,)."""
     count, width = offsets.shape[:2]
     shapes, misses = np.empty((len(solver), width, 3), np.float32), np.empty(width, np.float32)
-    for block in _blocks(width, BLOCK // count + 1):
-        flat = offsets[:, block].reshape(count, -1)
-        keys = solver @ flat
-        squares = weights @ keys
-        squares -= flat
-        squares *= squares
-        shapes[:, block] = keys.reshape(len(keys), -1, 3)
-        misses[block] = (squares[:, 0::3] + squares[:, 1::3] + squares[:, 2::3]).max(0)
+    for block in _blocks(width, count):
+        frames = offsets[:, block]
+        shapes[:, block] = _blended(solver, frames)
+        residual = _blended(weights, shapes[:, block])
+        residual -= frames
+        misses[block] = np.sqrt(_squares(residual).max(0))
         yield
-    return shapes, np.sqrt(misses)
+    failed = np.flatnonzero(misses > tolerance)
+    for block in _blocks(len(failed), count) if len(failed) < MENDABLE * width else ():
+        vertices = failed[block]
+        frames = offsets[:, vertices]
+        for _ in range(MENDING_ROUNDS):
+            residual = _blended(weights, shapes[:, vertices]) - frames
+            lengths = np.sqrt(_squares(residual))
+            misses[vertices] = lengths.max(0)
+            if not (left := misses[vertices] > tolerance).any():
+                break
+            vertices, frames, lengths = vertices[left], frames[:, left], lengths[:, left]
+            excess = (
+                residual[:, left] * (1 - MENDING_AIM * tolerance / lengths.clip(MENDING_AIM * tolerance))[..., None]
+            )
+            step = _blended(solver, excess)
+            # The length at which the step would remove the excess, if it lay along it.
+            stride = (excess**2).sum((0, 2)) / (_blended(weights, step) * excess).sum((0, 2)).clip(1e-30)
+            shapes[:, vertices] -= stride.clip(max=MAX_STRIDE)[:, None] * step
+            yield
+    return shapes, misses
 
 
-def _blocks(count: int, size: int) -> Iterator[slice]:
-    return (slice(start, start + size) for start in range(0, count, size))
+def _blended(weights: np.ndarray, shapes: np.ndarray) -> np.ndarray:
+    """(A, B) times (B, V, 3)."""
+    return (weights @ shapes.reshape(len(shapes), -1)).reshape(len(weights), -1, 3)
+
+
+def _squares(vectors: np.ndarray) -> np.ndarray:
+    squares = vectors * vectors
+    return squares[..., 0] + squares[..., 1] + squares[..., 2]
+
+
+def _blocks(width: int, count: int) -> Iterator[slice]:
+    size = BLOCK // count + 1
+    return (slice(start, start + size) for start in range(0, width, size))

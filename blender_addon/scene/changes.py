@@ -9,7 +9,6 @@ import numpy as np
 
 from ..errors import TransferError
 from .compat import assign_action, curves_of, key_points, read_floats, slot_name
-from .objects import current_scene
 from .record import BAKED_ACTION, OWN_ACTION, TRANSFORM_PATHS
 
 BASIS = "Basis"
@@ -28,7 +27,7 @@ def changing() -> Iterator[tuple[ExitStack, ExitStack]]:
     # An action's name may have been taken by one that is gone now.
     for action in [each for each in bpy.data.actions if each.get(WANTED_NAME)]:
         action.name = action.pop(WANTED_NAME)
-    current_scene().frame_set(current_scene().frame_current, subframe=current_scene().frame_subframe)
+    bpy.context.evaluated_depsgraph_get()
 
 
 def drop_unused_actions() -> None:
@@ -50,9 +49,17 @@ def key_basis(obj: Any, undo: ExitStack) -> np.ndarray:
     return read_floats(key_points(obj.data.shape_keys.reference_key), "co")
 
 
-def add_key(obj: Any, name: str, vertices: np.ndarray, undo: ExitStack) -> Any:
-    key = obj.shape_key_add(name=name, from_mix=False)
-    undo.callback(obj.shape_key_remove, key)
+def set_key(obj: Any, name: str, vertices: np.ndarray, undo: ExitStack) -> Any:
+    """A key that is replaced keeps its place in the list, and whatever refers to it still does."""
+    if key := obj.data.shape_keys.key_blocks.get(name):
+        undo.callback(key_points(key).foreach_set, "co", read_floats(key_points(key), "co").ravel())
+        assign(key, "relative_key", obj.data.shape_keys.reference_key, undo)
+        assign(key, "vertex_group", "", undo)
+        assign(key, "mute", False, undo)
+    else:
+        key = obj.shape_key_add(name=name, from_mix=False)
+        undo.callback(obj.shape_key_remove, key)
+        key.value = 0
     key_points(key).foreach_set("co", vertices.ravel())
     return key
 

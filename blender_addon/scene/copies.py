@@ -8,7 +8,7 @@ import numpy as np
 from mathutils import Matrix
 
 from ..motion.props import grip_motion
-from .changes import add_key, changing, key_basis
+from .changes import changing, key_basis, set_key
 from .objects import current_scene, transformed
 from .own_mesh import apply_mirrors, unshare
 from .shape import keep_modifiers, shaping
@@ -35,7 +35,7 @@ def add_blend(target: Target, grid: np.ndarray) -> str:
             for steps, shape in list(zip(np.ndindex(grid.shape[:2]), shapes, strict=True))[1:]:
                 offsets = part.within(shape[columns] - shapes[0, columns])
                 _drive(
-                    add_key(obj, "Pose {} Shape {}".format(*steps), basis + offsets, undo), handle, steps, grid.shape
+                    set_key(obj, "Pose {} Shape {}".format(*steps), basis + offsets, undo), handle, steps, grid.shape
                 )
     for obj in current_scene().objects:
         obj.select_set(obj == handle)

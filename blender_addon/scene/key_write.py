@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import TransferError
-from .changes import BASIS, add_key, assign, changing, key_basis
-from .compat import key_points, read_floats
+from .changes import BASIS, assign, changing, key_basis, set_key
 from .key_motion import KeyMotion
 from .objects import mesh_object
 from .own_mesh import apply_mirrors, unshare
@@ -44,27 +43,13 @@ def write_keys(source_name: str | None, targets: Sequence[NewKeys]) -> None:
             unshare(obj, undo)
             basis = key_basis(obj, undo)
             keys = {
-                name: _shaped(obj, place, basis + offsets, undo)
+                name: set_key(obj, place, basis + offsets, undo)
                 for (name, place), offsets in zip(new.places.items(), new.offsets, strict=True)
             }
             if source:
                 for name, key in keys.items():
                     _set_like(_original(source, name), key, undo)
                 KeyMotion(source, obj, keys, undo, removals).copy()
-
-
-def _shaped(obj: Any, name: str, vertices: np.ndarray, undo: ExitStack) -> Any:
-    """A key that is replaced keeps its place in the list, and whatever refers to it still does."""
-    key = obj.data.shape_keys.key_blocks.get(name)
-    if key is None:
-        key = add_key(obj, name, vertices, undo)
-        key.value = 0
-        return key
-    undo.callback(key_points(key).foreach_set, "co", read_floats(key_points(key), "co").ravel())
-    key_points(key).foreach_set("co", vertices.ravel())
-    assign(key, "relative_key", obj.data.shape_keys.reference_key, undo)
-    assign(key, "vertex_group", "", undo)
-    return key
 
 
 def _original(source: Any, name: str) -> Any:

@@ -19,11 +19,16 @@ def scene_object(name: str) -> Any:
     return found
 
 
-def mesh_object(name: str) -> Any:
-    """An object whose mesh can be read as Blender shows it."""
+def settled_object(name: str) -> Any:
     found = scene_object(name)
     if found.mode == "EDIT":
         raise TransferError(f"'{name}' is in Edit Mode; switch to Object Mode")
+    return found
+
+
+def mesh_object(name: str) -> Any:
+    """An object whose mesh can be read as Blender shows it. This brings the scene up to date."""
+    found = settled_object(name)
     if not evaluated(found).is_evaluated:
         raise TransferError(f"'{name}' is disabled in viewports, so Blender does not animate it; enable it")
     if not (found.matrix_world.determinant() or found.animation_data):

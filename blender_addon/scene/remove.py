@@ -26,6 +26,8 @@ from .record import BAKED_ACTION, OWN_ACTION, TRANSFORM_PATHS, Record, is_baked,
 def remove_animation(objects: Iterable[Any]) -> None:
     with changing() as (undo, removals):
         records = {obj: take_back(obj, undo, removals) for obj in filter(is_baked, objects)}
+        for obj in records:
+            removals.callback(write_record, obj, Record())
     for obj, record in records.items():
         for owner in filter(None, (obj, obj.data.shape_keys)):
             animation = owner.animation_data
@@ -35,7 +37,6 @@ def remove_animation(objects: Iterable[Any]) -> None:
             obj.shape_key_clear()
         if record.mesh:
             _give_back(obj, record)
-        write_record(obj, Record())
     drop_unused_actions()
 
 
@@ -53,10 +54,15 @@ def take_back(obj: Any, undo: ExitStack, removals: ExitStack) -> Record:
         unshare(obj, undo)  # A linked duplicate keeps its animation.
         keys = [key for key in shape_keys(obj) if key.name in names]
         _drop_curves(obj.data.shape_keys, {key.path_from_id("value") for key in keys}, undo, removals)
-        for number, key in enumerate(keys):
-            assign(key, "name", f"DiLO replaced {number}", undo)
-            removals.callback(obj.shape_key_remove, key)
+        removals.callback(_remove_keys, obj, names)
     return record
+
+
+def _remove_keys(obj: Any, names: set[str]) -> None:
+    """But for those that the object's new record lists."""
+    stale = names - set(read_record(obj).keys)
+    for key in reversed([each for each in shape_keys(obj) if each.name in stale]):
+        obj.shape_key_remove(key)
 
 
 def _drop_curves(owner: Any, paths: set[str], undo: ExitStack, removals: ExitStack) -> None:

@@ -7,17 +7,18 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from mathutils import Quaternion
+from mathutils import Matrix, Quaternion
 
 from ..motion.compact import Blend
 from ..request import Request
-from .changes import add_key, changing, key_basis, reparent, set_transform, switch_off, transform_of
+from .changes import assign, changing, key_basis, reparent, set_key, set_transform, switch_off, transform_of
 from .compat import slot_name
-from .objects import mesh_object, shape_keys
+from .key_source import key_names
+from .objects import scene_object
 from .own_mesh import apply_mirrors, unshare
 from .placement import Placer, riding, scaling
 from .poses import Path
-from .record import TRANSFORM_PATHS, Record, numbers_of, write_record
+from .record import TRANSFORM_PATHS, Record, numbers_of, read_record, write_record
 from .remove import take_back
 from .shape import POSING
 from .target import Part, Target
@@ -49,23 +50,25 @@ class Baked:
 
 def write_animation(request: Request, results: Sequence[Baked]) -> None:
     objects = {part: part.found_again() for baked in results for part in baked.paths}
+    links = {part: link for baked in results for part, link in _links(baked, objects).items()}
     with changing() as (undo, removals):
         tracks = Tracks(request, undo)
         earlier = {part: take_back(obj, undo, removals) for part, obj in objects.items()}
         for baked in results:
             records = {part: Record(mesh=earlier[part].mesh, mirrors=earlier[part].mirrors) for part in baked.paths}
+            for part in records.keys() & links.keys():
+                records[part].parenting = _dismount(objects[part], *links[part], undo)
             _write(baked, records, tracks, undo)
             for part, record in records.items():
                 removals.callback(write_record, objects[part], record)
 
 
 def _write(baked: Baked, records: dict[Part, Record], tracks: Tracks, undo: ExitStack) -> None:
-    objects = {part: mesh_object(part.name) for part in baked.paths}
+    objects = {part: scene_object(part.name) for part in baked.paths}
     names = _free_names(len(baked.blend.shapes), [objects[part] for part in baked.deformed])
     for part, obj in objects.items():
         record = records[part]
         if baked.whole:
-            record.parenting = _dismount(obj, Placer(objects.values()), undo)
             posing = [each for each in obj.modifiers if each.type in POSING - REACTING]
             record.modifiers = [switch_off(modifier, undo) for modifier in posing]
         if part in baked.deformed:
@@ -80,8 +83,8 @@ def _write(baked: Baked, records: dict[Part, Record], tracks: Tracks, undo: Exit
 
 
 def _free_names(count: int, objects: list[Any]) -> list[str]:
-    """All parts call a key alike, so that they can share an action."""
-    taken = {key.name for obj in objects for key in shape_keys(obj)}
+    """All parts call a key alike, so that they can share an action. An earlier transfer's keys are used again."""
+    taken = {name for obj in objects for name in set(key_names(obj)) - set(read_record(obj).keys)}
     return [name for number in range(count + len(taken)) if (name := KEY_NAME.format(number + 1)) not in taken][:count]
 
 
@@ -92,19 +95,28 @@ def _add_keys(obj: Any, part: Part, baked: Baked, names: list[str], record: Reco
     record.keys, record.mesh = names, record.mesh or (original if original != obj.data else None)
     basis = key_basis(obj, undo)
     for name, shape in zip(names, baked.blend.shapes, strict=True):
-        key = add_key(obj, name, basis + part.within(shape[baked.target.columns[part]]), undo)
-        key.slider_min, key.slider_max = baked.weight_limits
+        key = set_key(obj, name, basis + part.within(shape[baked.target.columns[part]]), undo)
+        for limit, value in zip(("slider_min", "slider_max"), baked.weight_limits, strict=True):
+            assign(key, limit, value, undo)
 
 
-def _dismount(obj: Any, placer: Placer, undo: ExitStack) -> dict[str, Any] | None:
+def _links(baked: Baked, objects: dict[Part, Any]) -> dict[Part, tuple[Any, Matrix]]:
+    """What each part would be a plain child of, in place of a bone or of vertices, and its parent inverse."""
+    placer, links = Placer(objects[part] for part in baked.paths), {}
+    for part in baked.paths if baked.whole else ():
+        rides = None if part.leader else riding(objects[part])
+        if holder := rides[0] if rides else objects[part].parent:
+            links[part] = holder, placer.link(objects[part], holder)
+    return links
+
+
+def _dismount(obj: Any, holder: Any, inverse: Matrix, undo: ExitStack) -> dict[str, Any] | None:
     """Take an object off the bone or the vertices that would move it too. Returns how it was parented."""
-    rides = None if placer.leader(obj) else riding(obj)
-    if not rides and obj.parent_type not in ("VERTEX", "VERTEX_3"):
+    if obj.parent == holder and obj.parent_type not in ("BONE", "VERTEX", "VERTEX_3"):
         return None
-    before = {"parent": obj.parent, "type": obj.parent_type, "bone": obj.parent_bone, "rides": rides and rides[1]}
-    before["inverse"] = numbers_of(obj.matrix_parent_inverse)
-    holder = rides[0] if rides else obj.parent
-    reparent(obj, holder, "OBJECT", "", placer.link(obj, holder), undo)
+    before = {"parent": obj.parent, "type": obj.parent_type, "bone": obj.parent_bone}
+    before |= {"inverse": numbers_of(obj.matrix_parent_inverse), "rides": (riding(obj) or (None, None))[1]}
+    reparent(obj, holder, "OBJECT", "", inverse, undo)
     return before
 
 

@@ -40,7 +40,7 @@ def named(name):
 
 def steps_until(text):
     source, target = (character_of(named(name)) for name in (SOURCE, TARGET))
-    steps = bake(Request(source, (target,), (Take(range(1, 13), 'Kick "high" \\'),)))
+    steps = bake(Request(source, (target,), (Take(range(1, 31), 'Kick "high" \\'),)))
     next(progress for progress in steps if text in progress.text)
     return steps
 
@@ -55,7 +55,8 @@ def assert_fails_and_changes_nothing(steps, cause):
     before = snapshot()
     with pytest.raises(TransferError, match=cause):
         list(steps)
-    assert snapshot() == before
+    assert snapshot()[0] == before[0]
+    assert bpy.data.scenes.keys() == ["Scene"]
 
 
 @pytest.mark.parametrize("stage", STAGES)
@@ -76,6 +77,7 @@ def sculpt(obj):
 
 def extend(obj):
     obj.data.vertices.add(1)
+    obj.data.update()
 
 
 def rename(obj):
@@ -113,7 +115,7 @@ def test_an_undo_that_leaves_the_meshes_alone_does_no_harm():
     steps = steps_until("frame 4")
     bpy.ops.ed.undo()
     assert "Empty" not in bpy.data.objects
-    assert list(steps)[-1].text.startswith("12 frames")
+    assert list(steps)[-1].text.startswith("30 frames")
     assert np.ptp(shown(named(TARGET), [3, 9]), axis=0).max() > 0.5
 
 

@@ -124,3 +124,25 @@ def test_in_place_keeps_the_poses_and_heights_and_drops_the_travel(settings, tar
     assert np.abs(staying.mean(1) - FIGURE.vertices.mean(0))[:, :2].max() < 0.08
     assert np.ptp(travelling - staying, axis=1).max() < 1e-4
     np.testing.assert_allclose(staying[..., 2], travelling[..., 2], atol=1e-4)
+
+
+@pytest.mark.parametrize("reads_scene", [False, True])
+def test_a_long_clip_is_read_without_the_rest_of_the_scene_unless_it_depends_on_it(
+    settings, source, target, reads_scene
+):
+    def count(scene, _graph):
+        frames_shown.append(scene.name == "Scene")
+
+    driver = source.parent.driver_add("location", 0).driver
+    driver.expression = "var / 10" if reads_scene else "frame / 10"
+    if reads_scene:
+        read = driver.variables.new().targets[0]
+        read.id_type, read.id, read.data_path = "SCENE", bpy.context.scene, "frame_current"
+    settings.frames, settings.frame_end, frames_shown = "RANGE", 60, []
+    bpy.app.handlers.frame_change_post.append(count)
+    try:
+        bpy.ops.dilo.transfer()
+    finally:
+        bpy.app.handlers.frame_change_post.remove(count)
+    assert (sum(frames_shown) > 60) == reads_scene
+    np.testing.assert_allclose(np.ptp(shown(target, [10, 60])[..., 0].mean(1)), 5, rtol=0.02)
