@@ -10,7 +10,7 @@ from torch import Tensor
 
 from dilo_backend.analysis.placement import similarity
 from dilo_backend.model.dilo import Model
-from dilo_backend.model.jacobian import code_jacobian
+from dilo_backend.model.jacobian import code_jacobians
 from dilo_backend.model.losses import position_loss
 from dilo_backend.model.prior import Caution, overall_prior
 
@@ -65,7 +65,9 @@ class Refiner:
 
     def _hessian(self, deformation: Tensor) -> Tensor:
         """Gauss and Newton's, without what a turn, a shift or a change of size would make up for."""
-        vertices, by_code = code_jacobian(self.model, deformation, self.model.shape_mean, POINTS)
+        vertices, by_code = next(
+            code_jacobians(self.model, torch.cat([deformation, self.model.shape_mean])[None], POINTS)
+        )
         axes = torch.eye(3).to(vertices)[:, None].expand(3, *vertices.shape)
         placing = torch.cat([axes, torch.linalg.cross(axes, vertices[None]), vertices[None]]).flatten(1)
         basis, jacobian = torch.linalg.qr(placing.T).Q, by_code.flatten(1)

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import silu
 
-from dilo_backend.geometry.rotations import axes_to_rotation, patch_means, rotate
+from dilo_backend.geometry.rotations import axes_to_rotation, rotate
 from dilo_backend.model.adain import Modulator, conditioned, entry_size
 from dilo_backend.model.architecture import Architecture
 from dilo_backend.model.linear import Linear, linear
@@ -31,8 +31,11 @@ class Skinning(nn.Module):
 
     def motions(self, joints: Tensor, rotations: Tensor, offsets: Tensor) -> Tensor:
         """The parts' matrices (B, K, 3, 4), for their rotations (B, K, 3, 3) and extra offsets (B, K, 3)."""
-        gaps = rotate(patch_means(self.joined, rotations.flatten(-2)).unflatten(-1, (3, 3)), joints)
-        return torch.cat([rotations, (offsets - patch_means(self.placement, gaps))[..., None]], -1)
+        # Parts and joints go last in memory, where the elementwise work vectorises.
+        turns = rotations.movedim(1, -1).contiguous()
+        gaps = rotate(linear(turns, self.joined).movedim(-1, 1), joints.mT.contiguous().mT)
+        shifts = (offsets - linear(gaps.mT, self.placement).mT).mT
+        return torch.cat([turns, shifts[:, :, None]], 2).movedim(-1, 1)
 
     def forward(self, rest: Tensor, motions: Tensor, points: slice | Tensor) -> Tensor:
         """Pose rest points (B, V, 3) by the parts' matrices."""

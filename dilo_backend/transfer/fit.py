@@ -7,7 +7,7 @@ from torch import Tensor
 
 from dilo_backend.geometry.rotations import best_rotation, rotate, vector_to_rotation
 from dilo_backend.model.dilo import Model
-from dilo_backend.model.jacobian import code_jacobian
+from dilo_backend.model.jacobian import code_jacobians
 from dilo_backend.model.linear import linear
 from dilo_backend.model.prior import Caution, code_prior
 
@@ -102,9 +102,8 @@ def improve(model: Model, fits: Fits, pull: Pull, caution: Caution, hold_shape: 
     """One step down `pull` plus `surprise`."""
     mean, precision = code_prior(model, fits.deformation, caution)
     count, code_size = pull.force.shape[1], mean.shape[1]
-    steps = []
-    for index, codes in enumerate(fits.codes):
-        vertices, by_code = code_jacobian(model, fits.deformation[index], fits.shape[index], count)
+    codes, steps = fits.codes, []
+    for index, (vertices, by_code) in enumerate(code_jacobians(model, codes, count)):
         rotation, scale, stiffness = fits.rotation[index], fits.scale[index], pull.stiffness[index]
         # The pull is taken to the model's space, which is less work than taking the derivatives out of it.
         outwards = scale * rotation
@@ -118,7 +117,7 @@ def improve(model: Model, fits: Fits, pull: Pull, caution: Caution, hold_shape: 
         hessian[:code_size, :code_size] += precision[index]
         hessian.diagonal()[model.size.deformation_size : code_size] += HOLD * hold_shape
         hessian.diagonal().add_(PAPER_DAMPING if model.size.paper_networks else DAMPING)
-        descent[:code_size] -= precision[index] @ (codes - mean[index])
+        descent[:code_size] -= precision[index] @ (codes[index] - mean[index])
         steps.append(torch.linalg.solve(hessian, descent))
     deformation, shape, turn, growth, shift = torch.stack(steps).split(
         [model.size.deformation_size, model.size.shape_size, 3, 1, 3], 1
