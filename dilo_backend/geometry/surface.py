@@ -14,12 +14,17 @@ POINTS_PER_PIXEL = 5
 DEPTH_SLACK = 1.5
 # Grazing views cannot tell the two sides of a surface apart.
 MIN_FACING = 0.4
+# The triangles whose corners fit in the cache together.
+CACHED_FACES = 8192
 
 
 def area_vectors(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
     """Each triangle's normal times its area (F, 3)."""
-    first, second, third = (vertices.take(faces[:, corner], 0) for corner in range(3))
-    return np.cross(second - first, third - first) / 2
+    areas = np.empty(faces.shape, np.result_type(vertices, np.float32))
+    for start in range(0, len(faces), CACHED_FACES):
+        first, second, third = vertices.take(faces[start : start + CACHED_FACES].T, 0)
+        areas[start : start + CACHED_FACES] = np.cross(second - first, third - first) / 2
+    return areas
 
 
 def face_areas(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:

@@ -63,11 +63,15 @@ class Memory:
         return Placement(mesh, self(_copied, replace(mesh, vertices=home)).vertices)
 
     def _make_room(self) -> None:
+        """Keep entries, from the latest on, as far as they fit. What several of them share is counted once."""
         weighed: set[int] = set()
-        total = 0
+        room = self.budget
         for age, (key, found) in enumerate(reversed(list(self._known.items()))):
-            total += _weight([*key, found], weighed) if total <= self.budget else 0
-            if total > self.budget or age >= MAX_ENTRIES:
+            sizes = _sizes([*key, found], weighed)
+            if age < MAX_ENTRIES and sum(sizes.values()) <= room:
+                room -= sum(sizes.values())
+                weighed.update(sizes)
+            else:
                 del self._known[key]
 
 
@@ -87,19 +91,16 @@ def _key(value: Any) -> Hashable:
     return value
 
 
-def _weight(waiting: list[Any], weighed: set[int]) -> int:
-    """The bytes that these objects keep alive, less those of the `weighed`, to which they are added."""
-    total = 0
+def _sizes(waiting: list[Any], weighed: set[int]) -> dict[int, int]:
+    """The bytes of each object, by its id, that these keep alive and that is not yet `weighed`."""
+    sizes: dict[int, int] = {}
     while waiting:
         each = waiting.pop()
-        if id(each) in weighed or isinstance(each, type | FunctionType | ModuleType):
+        if id(each) in weighed or id(each) in sizes or isinstance(each, type | FunctionType | ModuleType):
             continue
-        weighed.add(id(each))
-        if isinstance(each, np.ndarray):
-            waiting.append(each.base)
-        elif isinstance(each, Tensor):
-            total += each.values().nbytes * 5 if each.is_sparse else each.untyped_storage().nbytes()
+        if isinstance(each, Tensor):
+            sizes[id(each)] = each.untyped_storage().nbytes()
         else:
-            waiting += gc.get_referents(each)
-        total += sys.getsizeof(each)
-    return total
+            sizes[id(each)] = sys.getsizeof(each)
+            waiting += [each.base] if isinstance(each, np.ndarray) else gc.get_referents(each)
+    return sizes

@@ -9,6 +9,7 @@ from scipy import sparse
 from dilo_backend.data.mesh import Mesh
 from dilo_backend.errors import InputError
 from dilo_backend.geometry.clusters import Clusters
+from dilo_backend.geometry.fields import lengths
 from dilo_backend.geometry.surface import area_vectors, corner_matrix, exposure, sample_surface, unit
 
 # About 6 mm apart on a person: fine enough to tell a palm from the back of the hand.
@@ -61,7 +62,7 @@ def prepare(mesh: Mesh) -> Surface:
     mesh.check_surface()
     vertices = mesh.vertices.astype(np.float64)
     vectors = area_vectors(vertices, mesh.faces)
-    areas = np.linalg.norm(vectors, axis=1)
+    areas = lengths(vectors)
     area = float(areas.sum())
     if area == 0:
         raise InputError(f"{mesh.name} has no surface: all its faces have zero area")

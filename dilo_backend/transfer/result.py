@@ -18,7 +18,10 @@ class Motion:
     @property
     def vertices(self) -> np.ndarray:
         """The two combined (T, W, 3)."""
-        return self.deformed @ self.root[:, :3, :3].swapaxes(1, 2) + self.root[:, None, :3, 3]
+        vertices = self.deformed @ self.root[:, :3, :3].swapaxes(1, 2)
+        for axis in range(3):  # NumPy broadcasts slowly over rows of three.
+            vertices[..., axis] += self.root[:, axis, 3, None]
+        return vertices
 
     def within(self, rest: np.ndarray, mask: np.ndarray) -> "Motion":
         """The motion of the masked vertices (W,) alone. The others stay at `rest` (W, 3), so there is no travel."""
