@@ -1,0 +1,62 @@
+"""The fast ways, against the plain ones that they stand for."""
+
+import numpy as np
+import torch
+from scipy import sparse
+from scipy.sparse.linalg import spsolve
+
+from dilo_backend.geometry.graph import laplacian
+from dilo_backend.geometry.rotations import patch_rotations
+from dilo_backend.geometry.surface import point_normals
+from dilo_backend.model.jacobian import code_jacobians
+from dilo_backend.transfer.frames import Patches
+from dilo_backend.transfer.match import NORMAL_LENGTH, match, oriented_vertices
+from dilo_backend.transfer.snap import yielded
+
+
+def examples(model, count):
+    return model.generator(model.example_deformations[:count], model.shape_mean)
+
+
+def test_derivatives_by_the_codes_agree_with_autograd(body_model):
+    sizes = body_model.size.deformation_size, body_model.size.shape_size
+    codes = torch.cat([body_model.example_deformations[:5], body_model.shape_mean + torch.arange(5)[:, None] / 50], 1)
+
+    def vertices(own):
+        return body_model.generator(*own[None].split(sizes, 1), slice(20))[0]
+
+    with torch.no_grad():
+        found = list(code_jacobians(body_model, codes, 20))
+    for own, (points, derivatives) in zip(codes, found, strict=True):
+        exact = torch.autograd.functional.jacobian(vertices, own, vectorize=True).permute(2, 0, 1)
+        torch.testing.assert_close(points, vertices(own), atol=1e-5, rtol=0)
+        for part, wanted in zip(derivatives.split(sizes), exact.split(sizes), strict=True):
+            assert (part - wanted).norm() < 0.02 * wanted.norm()
+
+
+def test_patches_turn_as_each_would_alone(body_model):
+    template, poses = body_model.template, examples(body_model, 3)
+    frames = Patches(poses[0, : template.node_count], template.sparse_patches, poses[0].cpu().numpy())(poses)
+    wanted = patch_rotations(poses[0].double(), poses.double(), body_model.tensor(template.patches).double())
+    torch.testing.assert_close(frames.rotations, wanted.float(), atol=1e-3, rtol=0)
+    torch.testing.assert_close(frames.positions[0], poses[0, : template.node_count], atol=1e-5, rtol=0)
+
+
+def test_matches_are_the_nearest_both_ways_by_true_normals(body_model):
+    template, poses = body_model.template, examples(body_model, 4)
+    vertices, samples = oriented_vertices(poses[:2], template, 500), oriented_vertices(poses[2:], template)
+    normals = point_normals(poses[1].cpu().numpy(), template.faces)[:500]
+    np.testing.assert_allclose(vertices[1, :, 3:].cpu() / NORMAL_LENGTH, normals, atol=1e-4)
+    distances = torch.cdist(vertices.double(), samples.double()).float()
+    wanted = torch.cat([distances.amin(2), distances.amin(1)], 1)
+    torch.testing.assert_close(match(vertices, samples).gap, wanted, atol=1e-4, rtol=0)
+
+
+def test_the_template_yields_as_a_direct_solve_says(body_model):
+    template, poses = body_model.template, examples(body_model, 2)
+    pull = match(*oriented_vertices(poses, template).split(1)).pull(reach=0.05, grip=0.2)
+    count, start = len(template.vertices), poses[0].cpu().numpy().ravel()
+    blocks = sparse.block_diag(list(pull.stiffness[0].cpu().numpy()))
+    smoothness = sparse.kron(laplacian(template.edges, np.ones(len(template.edges)), count), np.eye(3) * 2 / count)
+    moves = spsolve(sparse.csc_array(smoothness + blocks), pull.force.cpu().numpy().ravel() - blocks @ start)
+    np.testing.assert_allclose(yielded(poses[0], template.edges, pull, 2).cpu().ravel(), start + moves, atol=1e-5)

@@ -1,0 +1,33 @@
+"""Work that is shared out among threads."""
+
+import threading
+
+import numpy as np
+import pytest
+import torch
+
+from dilo_backend.transfer.pipeline import transfer
+from dilo_backend.transfer.threads import side_by_side
+
+
+@pytest.fixture
+def two_threads():
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(before)
+
+
+def test_jobs_run_at_once_on_a_thread_each_and_the_caller_keeps_its_own(two_threads):
+    meeting = threading.Barrier(2, timeout=30)
+
+    def job():
+        meeting.wait()
+        return torch.get_num_threads(), torch.is_grad_enabled()
+
+    assert list(side_by_side(job, job)) == [(1, False)] * 2
+    assert torch.get_num_threads() == 2
+
+
+def test_two_threads_give_the_result_of_one(walker, still, walked, body_model, two_threads):
+    np.testing.assert_allclose(transfer(walker, still, body_model).vertices, walked.vertices, atol=1e-4)
