@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,7 @@ from dilo_backend.transfer.mask import softened
 from dilo_backend.transfer.memory import Memory
 from dilo_backend.transfer.result import Motion, Result
 from dilo_backend.transfer.route import AUTO, Routes, routes_for
+from dilo_backend.transfer.threads import side_by_side
 
 
 @dataclass(frozen=True)
@@ -130,9 +132,13 @@ def transfer(
     survey = replace(source, vertices=source.vertices[survey_frames(count)], names=())
     move = Transfer(routes_for(model), survey, target, options, memory)
     deformed, root = np.empty((count, *target.vertices.shape), np.float32), np.empty((count, 4, 4), np.float32)
-    for chunk in chunks(count, source.vertices.shape[1] + len(target.vertices)):
+
+    def fill(chunk: slice) -> None:
         motion = move(source.vertices[chunk])
         deformed[chunk], root[chunk] = motion.deformed, motion.root
+
+    runs = chunks(count, source.vertices.shape[1] + len(target.vertices))
+    list(side_by_side(*(partial(fill, chunk) for chunk in runs)))
     return Result(deformed, root, target.faces, move.report)
 
 

@@ -1,28 +1,44 @@
-"""Work on two meshes at once. Their many small operations gain little from more threads each."""
+"""Work on several meshes or chunks at once. Their many small operations gain little from more threads each."""
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
 from typing import TypeVar
 
 import torch
+
+# More jobs at once would mostly wait for the interpreter.
+MAX_LANES = 4
 
 Found = TypeVar("Found")
 
 
 def side_by_side(*jobs: Callable[[], Found]) -> Iterator[Found]:
-    """The jobs' results. They share out PyTorch's threads; with too few, each runs when it is asked for."""
+    """The jobs' results. They share out PyTorch's threads; with only one, each job runs when it is asked for."""
     threads = torch.get_num_threads()
-    if threads < len(jobs):
+    if (lanes := min(threads, len(jobs), MAX_LANES)) < 2:
         return (job() for job in jobs)
 
-    @torch.no_grad()
-    def run(job: Callable[[], Found]) -> Found:
+    def start() -> None:
         torch.get_num_threads()  # A new thread takes the process's number at its first use, and keeps its own after.
-        torch.set_num_threads(threads // len(jobs))
-        return job()
+        torch.set_num_threads(threads // lanes)
+        torch.set_grad_enabled(False)
 
+    # The lanes' number also becomes the process's, until it is set again.
+    with _using(threads), ThreadPoolExecutor(lanes, initializer=start) as pool:
+        return iter(list(pool.map(lambda job: job(), jobs)))
+
+
+def sparing_a_core() -> AbstractContextManager[None]:
+    """For work beside Blender: a thread that has to share its core holds up all others at every operation."""
+    return _using(max(torch.get_num_threads() - 1, 1))
+
+
+@contextmanager
+def _using(threads: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads)
     try:
-        with ThreadPoolExecutor(len(jobs)) as pool:
-            return pool.map(run, jobs)
+        yield
     finally:
-        torch.set_num_threads(threads)
+        torch.set_num_threads(before)
