@@ -1,6 +1,7 @@
 import atexit
 import os
 import sys
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -9,12 +10,15 @@ from blender_addon.link.client import Client, finished
 from blender_addon.link.own import OwnBackend
 from dilo_backend.data.files import read_clip
 from dilo_backend.data.mesh import Mesh
-from dilo_backend.model.storage import load_model
-from dilo_backend.transfer.memory import Memory
-from dilo_backend.transfer.pipeline import Options, transfer
-from dilo_backend.transfer.route import routes_for
 from scripts.demo.puppet import puppet
 from scripts.demo.walk import CLIP, walk
+
+# The newest Blender's environment has no torch, and skips the tests that need it in this process.
+if find_spec("torch"):
+    from dilo_backend.model.storage import load_model
+    from dilo_backend.transfer.memory import Memory
+    from dilo_backend.transfer.pipeline import Options, transfer
+    from dilo_backend.transfer.route import routes_for
 
 # Tests start their own backends, and never look for one that the developer has running.
 os.environ["DILO_ADDRESS"] = ""
@@ -36,6 +40,7 @@ def own_cache(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def body_model():
+    pytest.importorskip("torch")
     return load_model("body")
 
 

@@ -76,7 +76,9 @@ def _character(name: str, parts: set[str]) -> Character:
 def _is_shown(obj: Any) -> bool:
     if obj.type != "MESH" or not obj.data.polygons or current_scene().objects.get(obj.name) != obj:
         return False
-    return obj.visible_get() or (not obj.hide_render and evaluated(obj).is_evaluated)
+    # Importers keep the shapes of bones in a collection that is never rendered.
+    rendered = not obj.hide_render and not all(each.hide_render for each in obj.users_collection)
+    return obj.visible_get() or (rendered and evaluated(obj).is_evaluated)
 
 
 def _skin_rig(obj: Any) -> Any:

@@ -39,7 +39,10 @@ def curves_of(owner: Any) -> Any:
 
 def new_curves(action: Any, owner: Any) -> Any:
     """The F-curves of an empty action that is meant for a data-block."""
-    return _channels(action, action.slots.new(owner.id_type, owner.name)) if HAS_SLOTS else action.fcurves
+    if HAS_SLOTS:
+        return _channels(action, action.slots.new(owner.id_type, owner.name))
+    action.id_root = _kind(owner)
+    return action.fcurves
 
 
 def curves_in(player: Any) -> list[Any]:
@@ -56,11 +59,15 @@ def action_curves(action: Any, slot: str | None) -> Iterator[Any]:
 
 def slots_for(action: Any, owner: Any) -> list[str | None]:
     """The action's slots that are for this kind of data-block. Before there were slots, None stands for the action."""
-    kind = "KEY" if isinstance(owner, bpy.types.Key) else "OBJECT"
+    kind = _kind(owner)
     if not HAS_SLOTS:
         return [None] if action.id_root == kind else []
     slots = [each for each in action.slots if each.target_id_type in (kind, "UNSPECIFIED")]
     return [each.identifier for each in sorted(slots, key=lambda each: each.name_display != owner.name)]
+
+
+def _kind(owner: Any) -> str:
+    return "KEY" if isinstance(owner, bpy.types.Key) else "OBJECT"
 
 
 def _channels(action: Any, slot: Any) -> Any:

@@ -20,12 +20,14 @@ def unshare(obj: Any, undo: ExitStack) -> None:
 
 
 def apply_mirrors(obj: Any, undo: ExitStack) -> list[dict[str, Any]]:
-    """Shape keys come before modifiers, so a Mirror modifier would make both legs step at once.
+    """Shape keys come before modifiers, so a Mirror modifier would make both legs step at once."""
+    return apply_modifiers(obj, mirrors(obj), undo)
 
-    The half mesh is not touched. Returns how the modifiers were, which are now off.
-    """
-    if names := mirrors(obj):
-        _mirror(obj, mesh := _copy(obj.data, undo))
+
+def apply_modifiers(obj: Any, names: list[str], undo: ExitStack) -> list[dict[str, Any]]:
+    """On a copy of the mesh, with its shape keys. Returns how the modifiers were, which are now off."""
+    if names:
+        _apply(obj, names, mesh := _copy(obj.data, undo))
         assign(obj, "data", mesh, undo)
     return [switch_off(obj.modifiers[name], undo) for name in names]
 
@@ -37,25 +39,25 @@ def _copy(original: Any, undo: ExitStack) -> Any:
     return mesh
 
 
-def _mirror(obj: Any, mesh: Any) -> None:
-    halves = [read_floats(key_points(key), "co") for key in shape_keys(obj)]
+def _apply(obj: Any, names: list[str], mesh: Any) -> None:
+    shapes = [read_floats(key_points(key), "co") for key in shape_keys(obj)]
     with stand_in(obj) as copy:
-        keep_modifiers(copy, mirrors(obj))
+        keep_modifiers(copy, names)
         copy.shape_key_clear()
-        wholes: list[Any] = []
+        results: list[Any] = []
         # The basis goes last, and stays for the mesh itself.
-        for half in halves[::-1]:
-            copy.data.vertices.foreach_set("co", half.ravel())
+        for shape in shapes[::-1]:
+            copy.data.vertices.foreach_set("co", shape.ravel())
             copy.data.update()
-            wholes.insert(0, mesh_positions(evaluated(copy).data))
-        whole = bmesh.new()
-        whole.from_object(copy, bpy.context.evaluated_depsgraph_get())
-        whole.to_mesh(mesh)
-        whole.free()
-    for key, points in zip(mesh.shape_keys.key_blocks if halves else (), wholes, strict=True):
+            results.insert(0, mesh_positions(evaluated(copy).data))
+        applied = bmesh.new()
+        applied.from_object(copy, bpy.context.evaluated_depsgraph_get())
+        applied.to_mesh(mesh)
+        applied.free()
+    for key, points in zip(mesh.shape_keys.key_blocks if shapes else (), results, strict=True):
         if len(points) != len(mesh.vertices):
             raise TransferError(
-                f"The shape key '{key.name}' of '{obj.name}' opens or closes its mirrored seam; "
-                "turn off the Mirror modifier's Merge, or apply it"
+                f"The shape key '{key.name}' of '{obj.name}' changes how many vertices its modifiers make, "
+                "as by opening a mirrored seam; turn off Merge, or apply them"
             )
         key_points(key).foreach_set("co", points.ravel())

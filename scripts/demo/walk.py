@@ -6,7 +6,6 @@ import numpy as np
 
 from dilo_backend.data.bodies.figure import Figure
 from dilo_backend.data.bodies.poses import angles_to_rotations
-from dilo_backend.data.bodies.shapes import anny_figure, load_anny
 from dilo_backend.data.npz import write_npz
 
 CLIP = Path(__file__).with_name("walk.npz")
@@ -43,6 +42,8 @@ def walk(figure: Figure) -> np.ndarray:
 
 
 def main() -> None:
+    from dilo_backend.data.bodies.shapes import anny_figure, load_anny  # Only this needs torch.
+
     figure = anny_figure(load_anny("notoes_collapse10pc"), {"age": 0.7, "height": 0.45})
     lift = np.array([0, 0, -figure.vertices[:, 2].min()])
     frames, rest = (np.float32(points + lift) for points in (walk(figure), figure.vertices))
