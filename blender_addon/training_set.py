@@ -1,15 +1,15 @@
 """Write characters' poses as a data set for `dilo train`: a folder for each, with a file for each action."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from urllib.parse import quote
 
 import numpy as np
 
 from .errors import TransferError
 from .job import Progress, Steps, showing
+from .link.output import new_folder
 from .request import Character, Take
 from .scene.source import Source
 
@@ -37,17 +37,6 @@ def export_training_set(takes: dict[Character, Sequence[Take]], folder: Path) ->
             np.savez(path, format_version=FORMAT_VERSION, vertices=vertices, faces=faces)
     count = sum(len(take.frames) for own in takes.values() for take in own)
     yield Progress(f"Wrote {count} poses of {len(takes)} characters to {folder}", 1.0)
-
-
-@contextmanager
-def new_folder(path: Path) -> Iterator[Path]:
-    if path.exists():
-        raise TransferError(f"{path} already exists; remove it or choose another folder")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=path.parent, prefix=".dilo-") as scratch:
-        (draft := Path(scratch) / path.name).mkdir()
-        yield draft
-        draft.replace(path)
 
 
 def _file_name(name: str) -> str:
