@@ -87,7 +87,8 @@ def _progress(layout: Any, context: Any) -> None:
         text, _, detail = task.progress.text.partition("\n")
         if task.progress.share:
             layout.progress(factor=task.progress.share, text=text)
-        layout.label(text=detail or text, icon="SORTTIME", translate=False)
+            text = detail
+        layout.label(text=text, icon="SORTTIME", translate=False)
         layout.operator("dilo.stop_backend", text="Cancel", icon="CANCEL")
     elif task.error:
         _message(layout, context, task.error, "ERROR")

@@ -13,14 +13,12 @@ from blender_addon.link.backend import Connector
 from blender_addon.link.client import finished
 from dilo_backend.errors import InputError
 from dilo_backend.extension.blender import Blender
-from dilo_backend.extension.wheels import installed
+from dilo_backend.extension.wheels import installed, requirements
 
 
 def packages() -> str:
-    project, faults = installed(), []
-    for needed in map(Requirement, project.requires or []):
-        if needed.marker:  # An extra's.
-            continue
+    faults = []
+    for needed in map(Requirement, requirements()):
         try:
             if not needed.specifier.contains(found := version(needed.name), prereleases=True):
                 faults.append(f"{needed} is needed, and {found} is installed")
@@ -28,7 +26,7 @@ def packages() -> str:
             faults.append(f"{needed.name} is missing")
     if faults:
         raise InputError(f"{'; '.join(faults)}. Install DiLO again in {sys.executable}")
-    return f"DiLO {project.version} in {sys.executable}"
+    return f"DiLO {installed().version} in {sys.executable}"
 
 
 def device() -> str:

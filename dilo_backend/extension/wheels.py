@@ -6,6 +6,7 @@ import hashlib
 import io
 import subprocess
 import sys
+import tomllib
 from importlib.metadata import Distribution, distributions
 from pathlib import Path
 from types import ModuleType
@@ -13,6 +14,7 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 import blender_addon
 import dilo_backend
+from blender_addon.link.settings import CHECKOUT, IN_CHECKOUT
 from dilo_backend.errors import DiloError
 from dilo_backend.extension import DISTRIBUTION
 
@@ -25,6 +27,13 @@ def installed() -> Distribution:
         if each.read_text("METADATA"):
             return each
     raise DiloError("DiLO is not installed in this Python; run 'pip install .' in its folder")
+
+
+def requirements() -> list[str]:
+    """Without the extras. What pip noted about a checkout dates from the day that it was installed."""
+    if IN_CHECKOUT:
+        return tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["dependencies"]
+    return [each for each in installed().requires or [] if "extra ==" not in each]
 
 
 def package_files(package: ModuleType) -> dict[str, bytes]:
@@ -43,7 +52,10 @@ def write_own_wheel(folder: Path) -> None:
         for package in (blender_addon, dilo_backend)
         for name, content in package_files(package).items()
     }
-    for name in ("METADATA", "entry_points.txt", "licenses/LICENSE"):
+    kept = ("Metadata-Version", "Name", "Version", "Summary", "License-Expression", "Requires-Python")
+    fields = [*((key, project.metadata[key]) for key in kept), *(("Requires-Dist", each) for each in requirements())]
+    files[f"{info}.dist-info/METADATA"] = "".join(f"{key}: {value}\n" for key, value in fields).encode()
+    for name in ("entry_points.txt", "licenses/LICENSE"):
         files[f"{info}.dist-info/{name}"] = (project.read_text(name) or "").encode()
     # The build tag tells the add-on whether its private environment is from this very code. It starts with a digit.
     build = "0" + hashlib.sha256(b"".join(files.values())).hexdigest()[:8]

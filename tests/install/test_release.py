@@ -8,16 +8,19 @@ import sys
 import sysconfig
 import tomllib
 import venv
+from importlib.metadata import Distribution
 from pathlib import Path
 from zipfile import ZipFile
 
 import numpy as np
 import pytest
+from packaging.requirements import Requirement
 from packaging.utils import parse_wheel_filename
 
 from blender_addon import bl_info
 from blender_addon.link.child import clean_environment
 from blender_addon.link.settings import environment_python
+from dilo_backend.extension.wheels import write_own_wheel
 from scripts.benchmark.error import pose_error
 from scripts.run import NEWEST, ROOT
 from tests.commands import refusal
@@ -122,6 +125,15 @@ def test_install_points_the_add_on_at_its_backend_and_doctor_tells_before_from_a
     ask = "from bl_ext.user_default.dilo.link.backend import connector; print('Python:', connector.settings.python)"
     answer = run(blender, "--background", "--python-expr", ask, folder=tmp_path)
     assert f"Python: {dilo.with_name('python')}\n" in answer
+
+
+def test_the_carried_wheel_needs_what_the_project_does(carried_backend, tmp_path):
+    write_own_wheel(tmp_path)
+    with ZipFile(next(tmp_path.iterdir())) as wheel:
+        wheel.extractall(tmp_path)
+    wanted = set(map(Requirement, tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]))
+    for folder in (tmp_path, carried_backend.parents[1]):  # From the checkout, and from an installed wheel.
+        assert set(map(Requirement, Distribution.at(next(folder.rglob("dilo*.dist-info"))).requires)) == wanted
 
 
 def test_help_imports_no_torch(dilo, tmp_path):
