@@ -25,8 +25,8 @@ class Connector:
 
     def __init__(self) -> None:
         self.own: OwnBackend | None = None
-        # The last backend's reply to `hello`, with its `address`.
-        self.greeting: Message | None = None
+        self._greeting: Message | None = None
+        self._used: Settings | None = None
         # The add-on puts its preferences here, and Blender's rule on going online.
         self.preferences: Callable[[], Settings] = Settings
         self.check_address: Callable[[str], None] = lambda address: None
@@ -35,15 +35,21 @@ class Connector:
     def settings(self) -> Settings:
         return self.preferences().with_environment()
 
+    @property
+    def greeting(self) -> Message | None:
+        """The backend's reply to `hello` and its `address`, unless it has been lost or another chosen since."""
+        return self._greeting if self._used == self.settings and (not self.own or self.own.running) else None
+
     def connect(self) -> Connecting:
         """Yield until a backend has answered the handshake."""
         settings = self.settings
-        if self.own and not (self.own.running and self.own.settings == settings):
+        if settings != self._used or (self.own and not self.own.running):
             self.stop()
+        self._used = settings
         if settings.address:
             self.check_address(settings.address)
             key = Key.read(Path(settings.key)) if settings.key else None
-            return (yield from self._greeted(Client(settings.address, key=key)))
+            return (yield from self._greeted(Client(settings.address, key=key, when_lost=self.stop)))
         if self.own and self.greeting:
             with suppress(TransferError):  # It froze while nobody was waiting for it.
                 return (yield from self._greeted((yield from self.own.client())))
@@ -62,12 +68,12 @@ class Connector:
     def stop(self) -> None:
         if self.own:
             self.own.stop()
-        self.own = self.greeting = None
+        self.own = self._greeting = None
 
     def _greeted(self, client: Client, prove: bool = False) -> Connecting:
         with ExitStack() as unless_greeted:
             unless_greeted.callback(client.close)
-            self.greeting = None
+            self._greeting = None
             greeting = yield from client.wait(GREETING)
             if prove:
                 challenge = secrets.token_hex()
@@ -75,7 +81,7 @@ class Connector:
                 if answer.get("proof") != user_proof(client.address, challenge):
                     raise TransferError(f"The backend at {client.address} is another user's")
             unless_greeted.pop_all()
-        self.greeting = greeting | {"address": client.address}
+        self._greeting = greeting | {"address": client.address}
         return client
 
 

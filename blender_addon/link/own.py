@@ -32,16 +32,16 @@ class OwnBackend:
     """
 
     def __init__(self, settings: Settings | None = None) -> None:
-        self.settings = settings or Settings().with_environment()
-        if not (dilo := self.settings.command()):
+        settings = settings or Settings().with_environment()
+        if not (dilo := settings.command()):
             raise TransferError(
                 "The DiLO backend is not set up yet. Press Set up backend in the panel or, "
                 "in a checkout of the project, run 'python scripts/run.py setup'"
             )
         program = os.path.abspath(shutil.which(dilo[0]) or dilo[0])  # noqa: PTH100  Resolving would leave a venv.
         command = [program, *dilo[1:], "serve", "--port", "0", "--attached"]
-        if self.settings.models:
-            command += ["--models", str(Path(self.settings.models).absolute())]
+        if settings.models:
+            command += ["--models", str(Path(settings.models).absolute())]
         self._folder = tempfile.TemporaryDirectory(prefix="dilo-", ignore_cleanup_errors=True)
         folder = Path(self._folder.name)
         self._child = Child(command, folder / "backend.log", CHECKOUT if IN_CHECKOUT else folder)

@@ -31,7 +31,7 @@ def state() -> str:
         return "Ended"
     if connector.greeting:
         return f"{'Running' if connector.own else 'Remote'}, {str(connector.greeting.get('device')).upper()}"
-    return "Starting" if connector.own else "Starts on demand"
+    return "Started" if connector.own else "Starts on demand"
 
 
 def draw_first_step(panel: Any, context: Any) -> None:
@@ -75,7 +75,7 @@ def _set_up(layout: Any, context: Any) -> None:
 def _running(layout: Any, context: Any) -> None:
     if connector.greeting:
         layout.label(text=connector.greeting["address"], icon="LINKED", translate=False)
-    if connector.own and not task.steps:
+    if connector.own and connector.own.running and not task.steps:
         layout.operator("dilo.stop_backend", icon="CANCEL")
     elif _has_backend() and not task.steps:
         layout.operator("dilo.start_backend", text="Connect" if connector.settings.address else "Start", icon="PLAY")
