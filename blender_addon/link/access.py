@@ -50,6 +50,10 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
+def is_local(address: str) -> bool:
+    return is_loopback(re.sub(r"^.*(://|@)|:\d+$", "", address))
+
+
 def user_proof(address: str, challenge: str) -> str:
     """An answer that only this user's programs can give. Any user of a machine can listen on the default port."""
     path = Path.home() / ".dilo-secret"

@@ -7,7 +7,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from ..errors import TransferError
-from .access import Key, user_proof
+from .access import Key, is_local, user_proof
 from .client import GREETING, Client
 from .own import OwnBackend
 from .settings import Settings
@@ -29,7 +29,7 @@ class Connector:
         self._used: Settings | None = None
         # The add-on puts its preferences here, and Blender's rule on going online.
         self.preferences: Callable[[], Settings] = Settings
-        self.check_address: Callable[[str], None] = lambda address: None
+        self.check_online: Callable[[], None] = lambda: None
 
     @property
     def settings(self) -> Settings:
@@ -47,7 +47,10 @@ class Connector:
             self.stop()
         self._used = settings
         if settings.address:
-            self.check_address(settings.address)
+            if not is_local(settings.address):
+                self.check_online()
+                if not settings.key:  # Nothing else shows who is at the other end.
+                    raise TransferError(f"{settings.address} is on another machine, so it needs a key file")
             key = Key.read(Path(settings.key)) if settings.key else None
             return (yield from self._greeted(Client(settings.address, key=key, when_lost=self.stop)))
         if self.own and self.greeting:
@@ -57,6 +60,7 @@ class Connector:
         elif not (self.own or settings.models or "DILO_ADDRESS" in os.environ):
             with suppress(TransferError, OSError):  # Whatever holds the default port, it is not for us.
                 return (yield from self._greeted(Client(DEFAULT_ADDRESS, PROBE_SECONDS), prove=True))
+            self.stop()
         self.own = self.own or OwnBackend(settings)
         return (yield from self._greeted((yield from self.own.client())))
 
@@ -73,7 +77,6 @@ class Connector:
     def _greeted(self, client: Client, prove: bool = False) -> Connecting:
         with ExitStack() as unless_greeted:
             unless_greeted.callback(client.close)
-            self._greeting = None
             greeting = yield from client.wait(GREETING)
             if prove:
                 challenge = secrets.token_hex()

@@ -25,7 +25,7 @@ def register() -> None:
     for each in CLASSES:
         bpy.utils.register_class(each)
     MAIN_PANEL.prepend(draw_first_step)
-    connector.preferences, connector.check_address = preferences.settings, preferences.check_address
+    connector.preferences, connector.check_online = preferences.settings, preferences.check_online
 
 
 def unregister() -> None:

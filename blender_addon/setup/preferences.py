@@ -3,13 +3,11 @@
 import sys
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 import bpy
 from bpy.props import EnumProperty, StringProperty
 
 from ..errors import TransferError
-from ..link.access import is_loopback
 from ..link.bundle import BUNDLE
 from ..link.settings import Settings
 from .environment import CPU, CUDA, Environment
@@ -66,8 +64,8 @@ def settings() -> Settings:
     return Settings(address if "://" in address or not address else f"tcp://{address}", key, python, models)
 
 
-def check_address(address: str) -> None:
-    if not (online() or is_loopback(urlsplit(address).hostname or "")):
+def check_online() -> None:
+    if not online():
         raise TransferError(f"A backend on another machine {OFFLINE}")
 
 

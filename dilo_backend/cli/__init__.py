@@ -1,5 +1,7 @@
 """The `dilo` command. Each sub-command imports what it needs when it runs, so that --help is instant."""
 
+import atexit
+import gc
 import sys
 
 import typer
@@ -49,6 +51,8 @@ for analysis in (
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # PyTorch's import makes a million objects, which each pass would walk.
+    atexit.register(gc.freeze)  # Nor need they be walked on the way out.
     try:
         app(prog_name="dilo")
     except (DiloError, TransferError, OSError) as problem:

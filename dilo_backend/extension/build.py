@@ -41,7 +41,8 @@ def build(output: Path, linked: bool = False) -> None:
             archive.writestr("blender_manifest.toml", _manifest(wheels, linked))
             archive.writestr("LICENSE", installed().read_text("licenses/LICENSE") or "")
             for name, content in package_files(blender_addon).items():
-                archive.writestr(name, content)
+                if not name.startswith("batch/"):  # Only scripts/batch.py uses it.
+                    archive.writestr(name, content)
             for path in sorted(Path(scratch).glob("*/*")):
                 archive.write(path, path.relative_to(scratch))
 

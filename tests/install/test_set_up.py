@@ -11,7 +11,7 @@ import pytest
 
 import blender_addon
 from blender_addon.errors import TransferError
-from blender_addon.link.backend import connector
+from blender_addon.link import backend
 from blender_addon.setup import operators
 from blender_addon.setup.environment import CPU, Environment
 from dilo_backend.extension.build import PIP
@@ -78,8 +78,9 @@ def test_nothing_goes_online_unless_blender_allows_it(tmp_path, monkeypatch):
         with pytest.raises(RuntimeError, match="Allow Online Access"):
             bpy.ops.dilo.set_up_backend()
         assert not list(tmp_path.iterdir())
-        connector.check_address("tcp://word@127.0.0.1:5000")
-        with pytest.raises(TransferError, match="Allow Online Access"):
-            connector.check_address("tcp://render-box:5000")
+        monkeypatch.setattr(backend, "Client", None)  # No socket may be opened.
+        monkeypatch.setenv("DILO_ADDRESS", "tcp://render-box:5000")
+        with pytest.raises(RuntimeError, match="another machine needs Allow Online Access"):
+            bpy.ops.dilo.start_backend()
     finally:
         blender_addon.unregister()

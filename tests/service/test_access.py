@@ -9,6 +9,7 @@ from dataclasses import replace
 import pytest
 
 from blender_addon.errors import TransferError
+from blender_addon.link import backend
 from blender_addon.link.access import Key
 from blender_addon.link.backend import Connector
 from blender_addon.link.client import finished
@@ -88,6 +89,13 @@ def test_listening_beyond_loopback_needs_keys(host, keys):
     with pytest.raises(InputError, match="needs --keys"):
         Gate(host)
     assert Gate(host, keys=keys).host == host
+
+
+def test_no_mesh_goes_to_another_machine_without_a_key(monkeypatch):
+    monkeypatch.setattr(backend, "Client", None)  # No socket may be opened.
+    monkeypatch.setenv("DILO_ADDRESS", "tcp://127.0.0.1@render-box:5000")
+    with pytest.raises(TransferError, match="needs a key file"):
+        finished(Connector().connect())
 
 
 def test_a_key_file_survives_an_editor_and_a_wrong_one_is_named(keys, tmp_path):
