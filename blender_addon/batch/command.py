@@ -13,6 +13,7 @@ from contextlib import suppress
 from dataclasses import fields, replace
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import bpy
 
@@ -65,8 +66,10 @@ def _single_job(options: argparse.Namespace, scene: Path | None) -> Job:
         file = Path(word).absolute()
         return Role(file.stem, file, tuple(without)) if file.is_file() else Role(word, None, tuple(without))
 
-    given = {field.name: vars(options)[field.name] for field in fields(Settings) if field.name in options}
-    settings = Settings(**{key: tuple(value) if isinstance(value, list) else value for key, value in given.items()})
+    given: dict[str, Any] = {
+        key: tuple(value) if isinstance(value, list) else value for key, value in vars(options).items()
+    }
+    settings = Settings(**{field.name: given[field.name] for field in fields(Settings) if field.name in given})
     if "keys" in options and options.source and not settings.keys:
         settings = replace(settings, keys=("*",))
     source = role(options.source, options.source_without) if options.source else None

@@ -36,7 +36,7 @@ def read_manifest(path: Path, scene: Path | None, list_actions: Lister) -> list[
         content = dict(json.loads(text) if path.suffix.lower() == ".json" else tomllib.loads(text))
         check_version(path, content["format_version"], FORMAT_VERSION)
     try:
-        top = ({"scene": str(scene)} if scene else {}) | _checked(content, TOP)
+        top: Table = ({"scene": str(scene)} if scene else {}) | _checked(content, TOP)
         sources, targets = ([_checked(entry, ENTRY) for entry in top.get(side, ())] for side in ("source", "target"))
         if not (sources and targets):
             raise TransferError("At least one [[source]] and one [[target]] are needed")

@@ -1,15 +1,21 @@
 """Write a finished transfer. Exporting changes the scene, which is thrown away afterwards."""
 
 import hashlib
+import math
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
 from ..link.output import replacing
 from ..scene.files import export, is_rigged, save_blend, staged
 from ..scene.formats import LOOSE_USD
-from ..scene.objects import current_scene
+from ..scene.objects import current_scene, evaluated
 from .gltf_animation import animate_glb
 from .jobs import Clip, Job, is_blend
+
+BLOCK, VECTOR = 2**20, 12
+# Faces, UVs and the like take less room than this many frames.
+STATIC_FRAMES = 4
 
 
 def write_outputs(job: Job, parts: list[Any], clips: list[Clip]) -> None:
@@ -26,10 +32,29 @@ def write_outputs(job: Job, parts: list[Any], clips: list[Clip]) -> None:
             _unpack_images(parts, output.with_name("textures"))
         with replacing(output) as draft:
             # Blender would add an extension to one in upper case.
-            export(objects, written := draft.with_suffix(suffix), rigged)
+            written = draft.with_suffix(suffix)
+            if suffix == ".abc":  # On a full disk, Alembic's exporter crashes Blender.
+                _check_room(written, _cache_size(parts))
+            export(objects, written, rigged)
+            _check_room(written, BLOCK)  # And USD's says nothing.
             if suffix == ".glb" and not rigged:
                 animate_glb(written, clips)
             written.replace(draft)
+
+
+def _check_room(path: Path, size: int) -> None:
+    """Fail as a write would, if a file cannot grow by so many bytes. Free space alone does not tell of quotas."""
+    with path.open("ab") as file:
+        end = file.tell()
+        file.writelines(repeat(bytes(BLOCK), math.ceil(size / BLOCK)))
+        file.truncate(end)
+
+
+def _cache_size(parts: list[Any]) -> int:
+    """Bytes for each frame's points and corner normals, and for what is written once."""
+    scene, meshes = current_scene(), [evaluated(obj).data for obj in parts]
+    frames = scene.frame_end - scene.frame_start + 1 + STATIC_FRAMES
+    return frames * sum(VECTOR * (len(mesh.vertices) + len(mesh.loops)) for mesh in meshes)
 
 
 def _unpack_images(parts: list[Any], folder: Path) -> None:

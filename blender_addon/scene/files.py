@@ -15,6 +15,8 @@ from .objects import current_scene
 # Axes whose lengths differ by less than this share are scaled alike but for rounding.
 EVEN_SCALE = 1e-4
 
+context: Any = bpy.context
+
 
 def open_scene(path: Path | None) -> None:
     """A .blend file, or else an empty scene."""
@@ -23,7 +25,7 @@ def open_scene(path: Path | None) -> None:
         return
     with _reading(path):
         bpy.ops.wm.open_mainfile(filepath=str(path))
-    if bpy.context.mode != "OBJECT":
+    if context.mode != "OBJECT":
         bpy.ops.object.mode_set(mode="OBJECT")
 
 
@@ -31,11 +33,12 @@ def import_objects(path: Path) -> list[Any]:
     before = set(current_scene().objects)
     with _reading(path):
         (_append_scene if path.suffix.lower() == ".blend" else import_file)(path)
-    bpy.context.view_layer.update()
+    context.view_layer.update()
     added = [obj for obj in current_scene().objects if obj not in before]
-    hide(
-        obj for obj in added if not obj.visible_get()
-    )  # Such as the shapes of bones, which are no part of a character.
+    if path.suffix.lower() in (".glb", ".gltf"):
+        _name_actions_as_in_gltf(added)
+    # Such as the shapes of bones, which are no part of a character.
+    hide(obj for obj in added if not obj.visible_get())
     return added
 
 
@@ -60,11 +63,14 @@ def hide(objects: Iterable[Any]) -> None:
 
 
 def save_blend(path: Path) -> None:
-    """Blender writes a draft beside the file and then renames it. In another folder, relative paths would break."""
-    bpy.context.preferences.filepaths.save_version = 0
+    """Blender writes a draft beside the file and then renames it. In another folder, relative paths would break.
+
+    It is not compressed: Blender then overlooks a full disk, and puts half a file in the place of the earlier one.
+    """
+    context.preferences.filepaths.save_version = 0
     path.parent.mkdir(parents=True, exist_ok=True)
     with _naming(path, "written"):
-        bpy.ops.wm.save_as_mainfile(filepath=str(path), compress=True, copy=True)
+        bpy.ops.wm.save_as_mainfile(filepath=str(path), compress=False, copy=True)
 
 
 def is_rigged(parts: list[Any]) -> bool:
@@ -81,7 +87,7 @@ def staged(parts: list[Any]) -> list[Any]:
         lengths = np.linalg.svd(space, compute_uv=False)
         if obj.parent and not is_rigged([obj]) and np.ptp(lengths) > EVEN_SCALE * lengths[0]:
             holders.append(_holder_for(obj))
-    bpy.context.view_layer.update()
+    context.view_layer.update()
     return [*parts, *holders]
 
 
@@ -94,8 +100,8 @@ def export(objects: list[Any], path: Path, rigged: bool) -> None:
     for obj in wanted:
         shown.objects.link(obj)
         obj.hide_select = obj.hide_viewport = False
-    bpy.context.view_layer.update()
-    for obj in bpy.context.view_layer.objects:
+    context.view_layer.update()
+    for obj in context.view_layer.objects:
         if obj in wanted:
             obj.hide_set(False)
         obj.select_set(obj in wanted)
@@ -114,9 +120,18 @@ def _holder_for(obj: Any) -> Any:
     return holder
 
 
+def _name_actions_as_in_gltf(objects: list[Any]) -> None:
+    """Before Blender 4.4 the action of the animation 'Walk' is 'Walk_Rig'. Its track has the plain name."""
+    for obj in objects:
+        for track in obj.animation_data.nla_tracks if obj.animation_data and obj.type == "ARMATURE" else ():
+            if track.name not in bpy.data.actions:
+                track.strips[0].action.name = track.name
+
+
 def _append_scene(path: Path) -> None:
     """A .blend file's first scene and all its actions, into this scene."""
-    with bpy.data.libraries.load(str(path)) as (offered, taken):
+    libraries: Any = bpy.data.libraries
+    with libraries.load(str(path)) as (offered, taken):
         taken.scenes, taken.actions = offered.scenes[:1], offered.actions
     for other in taken.scenes:
         other.view_layers[0].update()

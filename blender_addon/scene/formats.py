@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import bpy
+import numpy as np
 
 from ..errors import TransferError
 
@@ -32,6 +33,8 @@ IMPORT_SETTINGS = {".fbx": {"anim_offset": 0}}
 
 
 def import_file(path: Path) -> None:
+    if bpy.app.version < (4, 0):  # Its glTF importer uses a name that Debian's NumPy no longer has.
+        vars(np).setdefault("bool", bool)
     _call(_operator(IMPORTERS, path, "read"), path, IMPORT_SETTINGS.get(path.suffix.lower(), {}))
 
 

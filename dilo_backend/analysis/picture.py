@@ -30,7 +30,8 @@ def draw_meshes(
             panel.add_collection(_shaded(vertices, faces, colour), autolim=False)
         else:
             far_first = np.argsort(-vertices[:, 1])
-            panel.scatter(*vertices[far_first, ::2].T, 2, np.broadcast_to(colour, vertices.shape)[far_first])
+            x, _, z = vertices[far_first].T
+            panel.scatter(x, z, s=2, c=np.broadcast_to(colour, vertices.shape)[far_first])
         panel.set(xlim=(-across, across), ylim=(-up, up), aspect="equal")
         panel.set_axis_off()
 

@@ -32,7 +32,7 @@ def surface_through(poses: np.ndarray, name: str) -> np.ndarray:
     normal = np.cross(first, second)
     to_centre = np.cross(_squares(first) * second - _squares(second) * first, normal) / (2 * _squares(normal) + 1e-300)
     radius, tree = np.linalg.norm(to_centre, axis=1), KDTree(points)
-    distances, near = tree.query(points, min(NEIGHBOURS, len(points)))
+    distances, near = map(np.asarray, tree.query(points, min(NEIGHBOURS, len(points))))
     patches = points[near] - points[near].mean(1, keepdims=True)
     across = np.linalg.svd(patches, full_matrices=False)[2][:, -1]
     level = np.abs(np.einsum("fkc,fc->fk", across[faces], unit(normal))).mean(1) > MIN_COSINE

@@ -14,6 +14,7 @@ from blender_addon.link.limits import MAX_FRAMES, MAX_VERTICES
 from blender_addon.link.output import OutputError
 from dilo_backend.data.files import write_clip
 from scripts.demo.walk import CLIP
+from tests.disk import files_of_at_most
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="other systems do not enforce these caps")
 TOO_MANY = MAX_VERTICES + 3
@@ -70,11 +71,6 @@ def test_a_file_that_is_too_large_is_refused_in_one_line_under_a_memory_cap(tmp_
 def test_a_write_that_runs_out_of_room_names_the_output_and_keeps_the_earlier_one(tmp_path, name):
     ball = trimesh.creation.icosphere()
     (earlier := tmp_path / "result.npz").write_bytes(b"earlier")
-    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, usual[1]))
-    try:
-        with pytest.raises(OutputError, match=f"{name} cannot be written: File too large"):
-            write_clip(tmp_path / name, ball.vertices[None], ball.faces)
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+    with files_of_at_most(1000), pytest.raises(OutputError, match=f"{name} cannot be written: File too large"):
+        write_clip(tmp_path / name, ball.vertices[None], ball.faces)
     assert list(tmp_path.iterdir()) == [earlier] and earlier.read_bytes() == b"earlier"

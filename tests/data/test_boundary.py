@@ -56,5 +56,5 @@ def test_a_transfer_of_an_odd_mesh_is_finite_or_refused(odd, is_source, has_rest
 
 def test_a_transfer_of_a_point_cloud_says_that_it_needs_faces():
     for source, target in ((FACES, []), ([], FACES)):
-        with pytest.raises(InputError, match=r"mesh has no (faces|surface)"):
+        with pytest.raises(InputError, match="mesh has no faces, and a transfer needs a surface"):
             transfer(Clip(WORMS, source), Mesh(WORMS[0], target), "none")

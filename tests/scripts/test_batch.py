@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import bpy
@@ -19,6 +20,7 @@ from dilo_backend.geometry.surface import unit
 from scripts.benchmark.error import pose_error
 from scripts.benchmark.heads import person
 from scripts.demo.puppet import puppet
+from tests.disk import files_of_at_most
 from tests.key_scenes import NAMES, values
 from tests.scripts.reimport import gap, load, play, points
 
@@ -99,12 +101,13 @@ def farm(request, tmp_path_factory, scene):
     folder = tmp_path_factory.mktemp(request.param)
     shutil.copy(scene, folder) if request.param == "module" else saved_scene(request.param, folder)
     (folder / "cast.toml").write_text(MANIFEST, "utf-8-sig", newline="\r\n")
-    return folder, blender(request.param, BATCH, "--manifest", folder / "cast.toml")
+    done = blender(request.param, BATCH, "--manifest", folder / "cast.toml")
+    return SimpleNamespace(folder=folder, kind=request.param, done=done)
 
 
 @pytest.fixture(scope="module")
 def baked(farm):
-    load(farm[0] / "out" / "Knight.blend")
+    load(farm.folder / "out" / "Knight.blend")
     assert bpy.data.objects["Spare [1]"].hide_render
     knight = [bpy.data.objects[name] for name in ("Knight", "Sword")]
     assert values(knight[0], KICK).min() < -0.1
@@ -116,7 +119,7 @@ def jobs_in(report):
 
 
 def test_a_failed_job_is_reported_and_stops_no_other(farm):
-    folder, done = farm
+    folder, done = farm.folder, farm.done
     nobody, knight, _ = jobs_in(folder / "cast.report.json")
     assert (done.returncode, nobody["state"], knight["state"]) == (1, "failed", "done"), done.stdout + done.stderr
     assert "'Nobody' is neither" in nobody["error"] and nobody["error"] in done.stderr
@@ -126,10 +129,10 @@ def test_a_failed_job_is_reported_and_stops_no_other(farm):
 
 @pytest.mark.parametrize("suffix", ["fbx", "abc", "usd"])
 def test_an_export_shows_the_baked_vertices_on_the_timeline(farm, baked, suffix):
-    folder, done = farm
+    folder = farm.folder
     if (
         suffix != "fbx"
-        and done.args[0] == "blender"
+        and farm.kind == "executable"
         and (error := jobs_in(folder / "cast.report.json")[2].get("error"))
     ):
         assert "cannot write '.abc' files" in error and not (folder / "out" / f"Knight.{suffix}").exists()
@@ -138,7 +141,7 @@ def test_an_export_shows_the_baked_vertices_on_the_timeline(farm, baked, suffix)
 
 
 def test_a_glb_has_each_action_as_an_animation(farm, baked):
-    objects, seen = load(farm[0] / "out" / "Knight.GLB"), []
+    objects, seen = load(farm.folder / "out" / "Knight.GLB"), []
     for action, frames in (("Kick", KICK), ("Wave", WAVE)):
         play(action)
         seen.extend(points(objects, frames))
@@ -146,7 +149,7 @@ def test_a_glb_has_each_action_as_an_animation(farm, baked):
 
 
 def test_a_glbs_morph_normals_blend_into_those_of_the_pose(farm):
-    glb = Glb((farm[0] / "out" / "Knight.GLB").read_bytes())
+    glb = Glb((farm.folder / "out" / "Knight.GLB").read_bytes())
     ((body,),) = (mesh["primitives"] for mesh in glb.tree["meshes"] if mesh["name"].startswith("Knight"))
     node, animation = [node["name"] for node in glb.tree["nodes"]].index("Knight"), glb.tree["animations"][0]
     (channel,) = (each for each in animation["channels"] if each["target"] == {"node": node, "path": "weights"})
@@ -161,7 +164,7 @@ def test_a_glbs_morph_normals_blend_into_those_of_the_pose(farm):
 
 
 def test_a_single_job_takes_the_open_scene_and_leaves_its_file_alone(farm, kick, tmp_path):
-    (scene,), kind = farm[0].glob("*.blend"), "executable" if farm[1].args[0] == "blender" else "module"
+    (scene,), kind = farm.folder.glob("*.blend"), farm.kind
     output, original = tmp_path / "shots" / "kick.blend", scene.read_bytes()
     words = "--source", "Giver", "--target", "Taker", "--action", "Kick", "--key-per-frame", "--output", output
     done = blender(kind, BATCH, *words, scene=[scene])
@@ -190,6 +193,30 @@ def test_a_failure_is_one_line_and_writes_nothing(scene, tmp_path, capsys, words
     assert batch(scene, "--source", "Giver", "--target", "Taker", "--output", tmp_path / "out.blend", *words) == 1
     (line,) = capsys.readouterr().err.splitlines()
     assert cause in line and not any(tmp_path.iterdir())
+
+
+def test_a_gltf_source_and_an_fbx_target_give_the_same_in_any_blender(farm, scene, kick, tmp_path):
+    load(scene)
+    bpy.data.batch_remove([obj for obj in bpy.data.objects if not obj.name.startswith(("Giver", "Taker"))])
+    for name, path in (("Taker", tmp_path / "hero.fbx"), ("Giver", tmp_path / "moves.glb")):
+        for obj in bpy.data.objects:
+            obj.select_set(obj.name.startswith(name))
+        (bpy.ops.export_scene.fbx if name == "Taker" else bpy.ops.export_scene.gltf)(
+            filepath=str(path), use_selection=True
+        )
+    words = "--source", tmp_path / "moves.glb", "--action", "Kick", "--target", tmp_path / "hero.fbx"
+    done = blender(farm.kind, BATCH, *words, "--output", tmp_path / "out.glb")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert gap(points(load(tmp_path / "out.glb"), KICK), kick) < 0.05
+
+
+@pytest.mark.parametrize("suffix", [".blend", ".glb", ".fbx", ".abc", ".usd"])
+def test_an_output_that_does_not_fit_on_the_disk_leaves_the_earlier_one(scene, tmp_path, capsys, suffix):
+    (output := tmp_path / f"out{suffix}").write_bytes(b"earlier")
+    with files_of_at_most(30_000):
+        status = batch(scene, "--source", "Giver", "--target", "Taker", "--output", output)
+    assert status == 1 and f"out{suffix} cannot be written" in capsys.readouterr().err
+    assert list(tmp_path.iterdir()) == [output] and output.read_bytes() == b"earlier"
 
 
 def test_separate_actions_keep_their_frames_in_a_blend_and_are_lined_up_in_an_export(scene, tmp_path):
