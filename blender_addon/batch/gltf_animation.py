@@ -13,7 +13,6 @@ from ..scene.objects import current_scene, keeping_frame, shape_keys
 from ..scene.poses import continuous
 from .glb import Channel, Glb
 from .jobs import Clip
-from .shading import fit_morph_normals
 
 Y_UP = axis_conversion(to_forward="-Z", to_up="Y").to_4x4()
 OFFSET_KEY = "DiLO_offset"
@@ -24,7 +23,6 @@ def animate_glb(path: Path, clips: list[Clip]) -> None:
     glb, render = Glb(path.read_bytes()), current_scene().render
     channels, weights = _sampled(glb, [frame for clip in clips for frame in clip.span])
     for mesh, values in weights.items():
-        fit_morph_normals(glb, mesh, values)
         values = _from_zero_to_one(glb, mesh, values)
         channels += [(at, "weights", values) for at, node in enumerate(glb.tree["nodes"]) if node.get("mesh") == mesh]
     end = 0

@@ -80,6 +80,8 @@ def _role(entry: Table, folder: Path) -> Role:
 
 def _path(folder: Path, text: str) -> Path:
     """A manifest from Windows also works on a farm of other machines."""
+    if re.search(r"[\x00-\x1f]", text):
+        raise TransferError(f"A backslash in the path {text!r} was read as an escape; write / in its place")
     return folder / Path(text.replace("\\", "/")).expanduser()
 
 

@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from ..link.output import replacing
-from ..scene.files import export, is_rigged, save_blend, staged
+from ..scene.files import apply_shaping, export, is_rigged, save_blend, staged
 from ..scene.formats import LOOSE_USD
 from ..scene.objects import current_scene, evaluated
 from .gltf_animation import animate_glb
 from .jobs import Clip, Job, is_blend
 
+# These hold shape keys, and so no modifiers. The others hold what is shown on each frame.
+KEYED = (".glb", ".fbx")
 BLOCK, VECTOR = 2**20, 12
 # Faces, UVs and the like take less room than this many frames.
 STATIC_FRAMES = 4
@@ -26,20 +28,27 @@ def write_outputs(job: Job, parts: list[Any], clips: list[Clip]) -> None:
         save_blend(output)
     _show(clips)
     rigged, objects = job.wants_keys or is_rigged(parts), staged(parts)
-    for output in (each for each in job.outputs if not is_blend(each)):
-        suffix = output.suffix.lower()
-        if suffix in LOOSE_USD:
-            _unpack_images(parts, output.with_name("textures"))
-        with replacing(output) as draft:
-            # Blender would add an extension to one in upper case.
-            written = draft.with_suffix(suffix)
-            if suffix == ".abc":  # On a full disk, Alembic's exporter crashes Blender.
-                _check_room(written, _cache_size(parts))
-            export(objects, written, rigged)
-            _check_room(written, BLOCK)  # And USD's says nothing.
-            if suffix == ".glb" and not rigged:
-                animate_glb(written, clips)
-            written.replace(draft)
+    exports = [output for output in job.outputs if not is_blend(output)]
+    for output in (each for each in exports if each.suffix.lower() not in KEYED):
+        _export(output, objects, clips, rigged)
+    for output in (each for each in exports if each.suffix.lower() in KEYED):
+        apply_shaping(parts)
+        _export(output, objects, clips, rigged)
+
+
+def _export(output: Path, objects: list[Any], clips: list[Clip], rigged: bool) -> None:
+    suffix, parts = output.suffix.lower(), [obj for obj in objects if obj.type == "MESH"]
+    if suffix in LOOSE_USD:
+        _unpack_images(parts, output.with_name("textures"))
+    with replacing(output) as draft:
+        written = draft.with_suffix(suffix)  # Blender would add an extension to one in upper case.
+        if suffix == ".abc":  # On a full disk, Alembic's exporter crashes Blender.
+            _check_room(written, _cache_size(parts))
+        export(objects, written, rigged)
+        _check_room(written, BLOCK)  # And USD's says nothing.
+        if suffix == ".glb" and not rigged:
+            animate_glb(written, clips)
+        written.replace(draft)
 
 
 def _check_room(path: Path, size: int) -> None:

@@ -12,7 +12,6 @@ from dilo_backend.data.results import write_json
 from dilo_backend.errors import DiloError
 
 from ..errors import TransferError
-from ..link.output import check_not_input
 from .jobs import Job
 from .perform import perform
 from .stamps import digests, is_finished, mark_finished, mark_unfinished
@@ -26,7 +25,6 @@ def check_outputs(jobs: Sequence[Job], report: Path | None, manifest: Path | Non
     inputs = {file for job in jobs for file in job.inputs} | ({manifest} if manifest else set())
     taken = {str(file.resolve()).casefold(): "one of the inputs; choose another output" for file in inputs}
     for output in [*(output for job in jobs for output in job.outputs), *([report] if report else [])]:
-        check_not_input(output, inputs)
         if (place := str(output.resolve()).casefold()) in taken:
             raise TransferError(f"{output} is {taken[place]}")
         taken[place] = "written twice; put {source}, {action} or {target} in its name, or give an entry a 'name'"

@@ -1,7 +1,7 @@
 """Bring scenes and characters in from files and take results out, for scripts."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,8 @@ import numpy as np
 from ..errors import TransferError
 from .formats import export_selection, import_file
 from .objects import current_scene
+from .own_mesh import apply_modifiers
+from .shape import shaping
 
 # Axes whose lengths differ by less than this share are scaled alike but for rounding.
 EVEN_SCALE = 1e-4
@@ -89,6 +91,14 @@ def staged(parts: list[Any]) -> list[Any]:
             holders.append(_holder_for(obj))
     context.view_layer.update()
     return [*parts, *holders]
+
+
+def apply_shaping(parts: list[Any]) -> None:
+    """Put modifiers such as Subdivision into the meshes and their shape keys, unless keys change the vertex count."""
+    for obj in parts:
+        with suppress(TransferError), ExitStack() as undo:
+            apply_modifiers(obj, shaping(obj), undo)
+            undo.pop_all()
 
 
 def export(objects: list[Any], path: Path, rigged: bool) -> None:

@@ -72,13 +72,9 @@ class Stage(nn.Module):
 
     def _generator_optimiser(self) -> Optimizer:
         def factor(name: str) -> float:
-            return (
-                LOGIT_RATE_FACTOR
-                if name.endswith("logits")
-                else GEOMETRY_RATE_FACTOR
-                if name.startswith(GEOMETRY)
-                else 1
-            )
+            if name.endswith("logits"):
+                return LOGIT_RATE_FACTOR
+            return GEOMETRY_RATE_FACTOR if name.startswith(GEOMETRY) else 1
 
         named = self.model.generator.requires_grad_().named_parameters()
         weights = [{"params": [values], "lr": self.config.generator_rate * factor(name)} for name, values in named]

@@ -28,6 +28,8 @@ for name, length in (("Sword", 0.6), ("Spare [1]", 0.3)):
     prop.parent, prop.parent_type, prop.parent_bone = rig, "BONE", "RightHand"
     bpy.context.view_layer.update()
     prop.matrix_world = Matrix.Translation(hand)
+bpy.data.objects["Sword"].modifiers.new("Mirror", "MIRROR")
+bpy.data.objects["Knight"].modifiers.new("Subdivision", "SUBSURF").levels = 1
 rig.location, rig.rotation_euler, rig.scale = (2, 1, 0), (0, 0, 0.7), (1.1, 1, 0.9)
 
 hips = add_rigged("Giver", figure).parent.pose.bones[0]

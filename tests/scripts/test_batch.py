@@ -269,6 +269,7 @@ def test_files_are_run_in_shards_and_again_only_when_something_changed(scene, ki
         ('"Spare*"', "3", "'without' takes a text, not 3"),
         ('object = "Nobody"', "", "needs either a 'file', or an 'object'"),
         ("{target}.usd", "{targets}.usd", "but not {targets}"),
+        ("out/{target}.usd", r"out\new.usd", "read as an escape"),
         ("{target}.usd", "knight.FBX", "written twice"),
         ("out/{target}.usd", "my scene é.blend", "is one of the inputs"),
     ],
