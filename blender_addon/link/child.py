@@ -17,7 +17,7 @@ def clean_environment() -> dict[str, str]:
 
 
 class Child:
-    def __init__(self, command: list[str], log: Path, folder: Path) -> None:
+    def __init__(self, command: list[str], log: Path, folder: Path, **variables: str) -> None:
         """Python imports from its working `folder` first, so that must not be one with a user's files."""
         self._log = log
         try:
@@ -30,7 +30,7 @@ class Child:
                     stderr=output,
                     bufsize=0,
                     cwd=folder,
-                    env=clean_environment() | {"PYTHONUTF8": "1", "PYTHONUNBUFFERED": "1"},
+                    env=clean_environment() | {"PYTHONUTF8": "1", "PYTHONUNBUFFERED": "1"} | variables,
                     creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
                 )
         except OSError as problem:

@@ -74,8 +74,9 @@ class OwnBackend:
 
     def check(self) -> None:
         if not self.running:
-            killed = self.process.returncode < 0
-            cause = "it may have run out of memory" if killed else self._child.last_lines()[-1].removeprefix("error: ")
+            said = self._child.last_lines()[-1]
+            killed = self.process.returncode < 0 or said.startswith(READY)
+            cause = "it may have run out of memory" if killed else said.removeprefix("error: ")
             raise TransferError(f"The backend ended with status {self.process.returncode}: {cause}")
 
     def stop(self) -> None:

@@ -1,5 +1,7 @@
 """Which backend to use. Environment variables come before the add-on's preferences."""
 
+from __future__ import annotations  # scripts/run.py imports this before it can refuse an old Python.
+
 import os
 import shutil
 import sys
@@ -20,7 +22,7 @@ class Settings:
     python: str = ""
     models: str = ""
 
-    def with_environment(self) -> "Settings":
+    def with_environment(self) -> Settings:
         """DILO_ADDRESS, DILO_KEY, DILO_PYTHON and DILO_MODELS."""
         given = {field.name: os.environ.get(f"DILO_{field.name.upper()}") for field in fields(self)}
         return replace(self, **{name: value for name, value in given.items() if value})

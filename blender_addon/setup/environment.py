@@ -76,7 +76,8 @@ class Environment:
             shutil.rmtree(earlier, ignore_errors=True)
 
     def _run(self, step: Progress, command: list[str], place: Path) -> Steps[None]:
-        child = Child(command, self.log, place)
+        # A cancelled pip would leave gigabytes in the usual temporary folder.
+        child = Child(command, self.log, place, TMPDIR=str(place))
         try:
             while child.process.poll() is None:
                 yield Progress(f"{step.text}\n{_activity(child.last_lines())}", step.share)
