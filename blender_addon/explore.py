@@ -6,22 +6,23 @@ from typing import Any
 
 from .job import Progress, Steps, ask, connected, match_fields, mesh_fields, showing
 from .link.wire import Message
-from .request import Character, Request
+from .request import Character, Request, Take
 from .scene.copies import add_blend, add_plain, add_samples
 from .scene.paint import ATTENTION, MATCH, paint
+from .scene.shape import Survey
 from .scene.source import Source
+from .scene.takes import current_pose
 from .scene.target import read_target
 
 
 def preview(request: Request) -> Steps[None]:
     """Colour the source and the targets alike where the transfer would match them."""
-    source, tuning = Source(request.source, request.takes), request.tuning
-    with closing(source):
-        survey = yield from showing(source.survey(tuning.source_mask), Progress("Reading the meshes"))
+    tuning = request.tuning
+    survey, parts = yield from _surveyed(request.source, request.takes, tuning.source_mask)
     targets, replies = [read_target(character, tuning.target_mask) for character in request.targets], []
     for target in targets:
         replies.append((yield from _call("preview", "Fitting the meshes", **match_fields(survey, target, tuning))))
-    paint(MATCH, source.parts, survey.shape.vertices, replies[0]["source"])
+    paint(MATCH, parts, survey.shape.vertices, replies[0]["source"])
     for target, reply in zip(targets, replies, strict=True):
         paint(MATCH, [part.found_again().name for part in target.body], target.shape.vertices, reply["target"])
     yield Progress(f"Like colours match ({'; '.join(reply['summary'] for reply in replies)})", 1.0)
@@ -36,8 +37,9 @@ def attention(character: Character, model: str | None) -> Steps[None]:
 
 
 def blend(own: Character, other: Character, model: str | None) -> Steps[None]:
-    first, second = read_target(own, None), read_target(other, None)
-    fields = mesh_fields(first, "target") | mesh_fields(second, "source")
+    """Towards the other character as it is posed on the current frame."""
+    first, second = read_target(own, None), (yield from _surveyed(other, [current_pose()], None))[0]
+    fields = mesh_fields(first, "target") | mesh_fields(second, "source") | {"source": second.vertices[0]}
     reply = yield from _call("blend", "Fitting the meshes", model=model, **fields)
     name = add_blend(first, reply["vertices"])
     yield Progress(f"'{name}' blends towards '{other.name}'", 1.0)
@@ -53,6 +55,12 @@ def sample(like: Sequence[Character], model: str | None, vary: str, count: int, 
     else:
         add_plain(reply["vertices"], reply["faces"])
     yield Progress(f"Added {count} samples", 1.0)
+
+
+def _surveyed(character: Character, takes: Sequence[Take], mask: str | None) -> Steps[tuple[Survey, list[str]]]:
+    """With the parts that it is of."""
+    with closing(Source(character, takes)) as source:
+        return (yield from showing(source.survey(mask), Progress("Reading the meshes"))), source.parts
 
 
 def _call(op: str, text: str, **fields: Any) -> Steps[Message]:

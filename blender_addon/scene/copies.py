@@ -15,7 +15,7 @@ from .shape import keep_modifiers, shaping
 from .target import Target
 
 # The custom properties that a blend's shape keys follow, in the order of their axes.
-SLIDERS = ("pose", "shape")
+SLIDERS = ("Pose", "Shape")
 BLEND = "dilo_blend"
 # Copies stand in a row, this many of their own widths apart.
 SPACING = 1.1
@@ -30,6 +30,7 @@ def add_blend(target: Target, grid: np.ndarray) -> str:
         for slider in SLIDERS:
             handle[slider] = 0.0
             handle.id_properties_ui(slider).update(min=0, max=1, subtype="FACTOR")
+        handle.update_tag()  # Or the drivers would not find the sliders, and be switched off.
         for (part, columns), obj in zip(target.columns.items(), copies, strict=True):
             basis = key_basis(obj, undo)
             for steps, shape in list(zip(np.ndindex(grid.shape[:2]), shapes, strict=True))[1:]:

@@ -50,6 +50,10 @@ def take_of(character: Character, action: str | None = None, step: int = 1) -> T
     return Take(stepping(first, last, step), action)
 
 
+def current_pose() -> Take:
+    return Take(range(current_scene().frame_current, current_scene().frame_current + 1))
+
+
 def stepping(first: int, last: int, step: int) -> range:
     """Every so many frames, on to the first that reaches the end."""
     if last < first:

@@ -3,6 +3,7 @@
 import bpy
 
 from ..link.backend import connector
+from ..scene.stage import strike
 from . import landmarks, lists, operator, panel, settings, tool_panels, tools
 from .status import status
 
@@ -16,7 +17,13 @@ CLASSES = [
 _drawing: list[object] = []
 
 
+@bpy.app.handlers.persistent
+def _before_saving(*_: object) -> None:
+    strike()  # A running transfer builds its stage again.
+
+
 def register() -> None:
+    bpy.app.handlers.save_pre.append(_before_saving)
     for each in CLASSES:
         bpy.utils.register_class(each)
     bpy.types.Scene.dilo = bpy.props.PointerProperty(type=settings.DiloSettings)  # type: ignore[attr-defined]
@@ -24,6 +31,7 @@ def register() -> None:
 
 
 def unregister() -> None:
+    bpy.app.handlers.save_pre.remove(_before_saving)
     bpy.types.SpaceView3D.draw_handler_remove(_drawing.pop(), "WINDOW")
     status.reset()
     connector.stop()

@@ -9,7 +9,7 @@ from ..request import SELECTED, Character, Keying, KeysRequest, Request, Take, T
 from ..scene.characters import alone, character_of
 from ..scene.key_source import key_names
 from ..scene.objects import scene_object
-from ..scene.takes import actions_for, is_animated, stepping, take_of
+from ..scene.takes import actions_for, current_pose, is_animated, stepping, take_of
 from .settings import (
     ACTIONS,
     ANIMATION,
@@ -107,13 +107,13 @@ def chosen_objects(context: Any, mode: str) -> tuple[Any, list[Any]]:
 
 
 def chosen_takes(context: Any, source: Character) -> tuple[Take, ...]:
-    settings, now = context.scene.dilo, context.scene.frame_current
+    settings = context.scene.dilo
     step = settings.frame_step
     if settings.frames == ACTIONS:
         return tuple(take_of(source, name, step) for name in actions_for(source) if name in settings.actions)
     if settings.frames == RANGE:
         return (Take(stepping(settings.frame_start, settings.frame_end, step)),)
-    return (Take(range(now, now + 1)) if settings.frames == POSE else take_of(source, None, step),)
+    return (current_pose() if settings.frames == POSE else take_of(source, None, step),)
 
 
 def chosen_request(context: Any) -> Request:

@@ -44,7 +44,7 @@ class DILO_PT_explore(SubPanel):
         column.operator("dilo.blend", icon="ARROW_LEFTRIGHT")
         for handle in (each for each in (active, active and active.parent) if each and each.get(BLEND)):
             for slider in SLIDERS:
-                column.prop(handle, f'["{slider}"]', text=slider.title(), slider=True)
+                column.prop(handle, f'["{slider}"]', text=slider, slider=True)
         column = layout.column(align=True)
         column.operator("dilo.sample", icon="RNDCURVE")
         column.row(align=True).prop(settings, "vary", expand=True)

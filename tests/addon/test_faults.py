@@ -119,6 +119,14 @@ def test_an_undo_that_leaves_the_meshes_alone_does_no_harm():
     assert np.ptp(shown(named(TARGET), [3, 9]), axis=0).max() > 0.5
 
 
+def test_a_file_saved_meanwhile_holds_nothing_of_the_bake(tmp_path):
+    before, steps = snapshot()[1], steps_until("frame 4")
+    bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "meanwhile.blend"))
+    assert list(steps)[-1].text.startswith("30 frames")
+    bpy.ops.wm.open_mainfile(filepath=str(tmp_path / "meanwhile.blend"))
+    assert snapshot()[1] == before
+
+
 def test_loading_another_file_ends_the_bake():
     steps = steps_until("frame 4")
     bpy.ops.wm.read_homefile(use_empty=True)

@@ -70,7 +70,7 @@ def test_a_blend_s_sliders_take_a_copy_to_the_other_s_pose_and_shape(target, wal
     handle = bpy.context.active_object
 
     def at(pose, shape):
-        handle["pose"], handle["shape"] = pose, shape
+        handle["Pose"], handle["Shape"] = pose, shape
         handle.update_tag()
         return shown(handle.children[0], [1])
 
