@@ -107,8 +107,10 @@ class BlendGenerator(Generator):
         self.blends = Linear(size.deformation_size, 3 * size.vertices)
 
     def output(self, deformation: Tensor, shape: Tensor, features: Tensor, points: slice | Tensor) -> Tensor:
-        amounts = deformation + 0.1 * self.exit(features)
-        return at_points(self.rest, shape, points) + at_points(self.blends, amounts, points)
+        return at_points(self.rest, shape, points) + at_points(self.blends, self.amounts(deformation, features), points)
+
+    def amounts(self, deformation: Tensor, features: Tensor) -> Tensor:
+        return deformation + 0.1 * self.exit(features)
 
 
 def at_points(layer: nn.Linear, codes: Tensor, points: slice | Tensor) -> Tensor:

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from dilo_backend.geometry.rotations import rotate
 from dilo_backend.model.dilo import Model
-from dilo_backend.model.generator import SkinnedGenerator, at_points
+from dilo_backend.model.generator import BlendGenerator, SkinnedGenerator, at_points
 from dilo_backend.model.linear import linear
 
 # Forward differences this wide stand well clear of float32 noise, and the generator is linear over them.
@@ -21,26 +21,55 @@ def code_jacobians(model: Model, codes: Tensor, count: int) -> Iterator[tuple[Te
     """For each pair of joined codes (B, C), the first `count` vertices (P, 3) and their derivatives (C, P, 3)."""
     generator, sizes = model.generator, [model.size.deformation_size, model.size.shape_size]
     nudged = codes[:, None] + pad(DIFFERENCE * torch.eye(codes.shape[1]).to(codes), (0, 0, 1, 0))
-    if isinstance(generator, SkinnedGenerator):
-        weights = generator.skinning.logits[:count].softmax(1)
-        by_shape = generator.skinning.rest.weight.unflatten(0, (3, -1))[:, :count].permute(2, 0, 1).contiguous().mT
-        for batch in nudged.split(BATCH):
-            deformations, shapes = batch.flatten(0, 1).split(sizes, 1)
-            motions = generator.motions(deformations, shapes, generator.features(deformations, shapes))
-            rests = at_points(generator.skinning.rest, shapes[:: batch.shape[1]], slice(count))
-            for own, rest in zip(motions.split(batch.shape[1]), rests, strict=True):
-                yield _skinned(own, weights, rest, by_shape)
-    else:
-        for own in nudged:
-            vertices = generator(*own.split(sizes, 1), slice(count))
-            yield vertices[0], (vertices[1:] - vertices[0]) / DIFFERENCE
+    for batch in nudged.split(BATCH):
+        deformations, shapes = batch.split(sizes, 2)
+        if isinstance(generator, SkinnedGenerator):
+            yield from _skinned(generator, deformations, shapes, slice(count))
+        elif isinstance(generator, BlendGenerator):
+            yield from _blended(generator, deformations, shapes, slice(count))
+        else:
+            for own in zip(deformations, shapes, strict=True):
+                vertices = _differenced(generator(*own, slice(count)))
+                yield vertices[0], vertices[1:]
 
 
-def _skinned(motions: Tensor, weights: Tensor, rest: Tensor, by_shape: Tensor) -> tuple[Tensor, Tensor]:
-    """Vertices are linear in the parts' motions (1 + C, K, 3, 4) and the rest shape: only motions need differences."""
-    motions[1:] = (motions[1:] - motions[0]) / DIFFERENCE
-    design = (weights[:, None] * pad(rest, (0, 1), value=1.0)[..., None]).flatten(1)
-    moved = linear(motions.permute(0, 2, 3, 1).flatten(2).flatten(0, 1), design).unflatten(0, (-1, 3)).mT
-    turns = (motions[0, ..., :3].permute(1, 2, 0) @ weights.T).permute(2, 0, 1)
-    moved[-len(by_shape) :] += rotate(turns, by_shape)
-    return moved[0], moved[1:]
+def _skinned(
+    generator: SkinnedGenerator, deformations: Tensor, shapes: Tensor, points: slice
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """Vertices are linear in the parts' motions and in the rest shape, so only the motions need differences."""
+    skinning, joined = generator.skinning, (deformations.flatten(0, 1), shapes.flatten(0, 1))
+    weights, by_shape = skinning.logits[points].softmax(1), _derivatives(skinning.rest, points)
+    motions = generator.motions(*joined, generator.features(*joined)).unflatten(0, shapes.shape[:2])
+    for own, rest in zip(map(_differenced, motions), at_points(skinning.rest, shapes[:, 0], points), strict=True):
+        design = (weights[:, None] * pad(rest, (0, 1), value=1.0)[..., None]).flatten(1)
+        moved = linear(own.permute(0, 2, 3, 1).flatten(2).flatten(0, 1), design).unflatten(0, (-1, 3)).mT
+        turns = (own[0, ..., :3].permute(1, 2, 0) @ weights.T).permute(2, 0, 1)
+        moved[-len(by_shape) :] += rotate(turns, by_shape)
+        yield moved[0], moved[1:]
+
+
+def _blended(
+    generator: BlendGenerator, deformations: Tensor, shapes: Tensor, points: slice
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """Likewise, only the blend shapes' amounts need differences."""
+    blends, by_shape = _weights_at(generator.blends, points).flatten(0, 1), _derivatives(generator.rest, points)
+    for deformation, shape in zip(deformations, shapes, strict=True):
+        features = generator.features(deformation, shape)
+        moved = linear(_differenced(generator.amounts(deformation, features))[1:], blends).unflatten(1, (3, -1)).mT
+        moved[-len(by_shape) :] += by_shape
+        yield generator.output(deformation[:1], shape[:1], features[:1], points)[0], moved
+
+
+def _differenced(values: Tensor) -> Tensor:
+    """From values (1 + C, ...) at a pair of codes and at its nudged copies, the first and its derivatives."""
+    values[1:] = (values[1:] - values[0]) / DIFFERENCE
+    return values
+
+
+def _derivatives(layer: nn.Linear, points: slice) -> Tensor:
+    """Those (S, P, 3) of a layer's vertices, with the vertices last in memory."""
+    return _weights_at(layer, points).permute(2, 0, 1).contiguous().mT
+
+
+def _weights_at(layer: nn.Linear, points: slice) -> Tensor:
+    return layer.weight.unflatten(0, (3, -1))[:, points]

@@ -1,6 +1,7 @@
 """The fast ways, against the plain ones that they stand for."""
 
 import numpy as np
+import pytest
 import torch
 from scipy import sparse
 from scipy.sparse.linalg import spsolve
@@ -9,6 +10,7 @@ from dilo_backend.geometry.graph import laplacian
 from dilo_backend.geometry.rotations import patch_rotations
 from dilo_backend.geometry.surface import point_normals
 from dilo_backend.model.jacobian import code_jacobians
+from dilo_backend.model.storage import load_model
 from dilo_backend.transfer.frames import Patches
 from dilo_backend.transfer.match import NORMAL_LENGTH, match, oriented_vertices
 from dilo_backend.transfer.snap import yielded
@@ -18,15 +20,17 @@ def examples(model, count):
     return model.generator(model.example_deformations[:count], model.shape_mean)
 
 
-def test_derivatives_by_the_codes_agree_with_autograd(body_model):
-    sizes = body_model.size.deformation_size, body_model.size.shape_size
-    codes = torch.cat([body_model.example_deformations[:5], body_model.shape_mean + torch.arange(5)[:, None] / 50], 1)
+@pytest.mark.parametrize("name", ["body", "face"])
+def test_derivatives_by_the_codes_agree_with_autograd(name):
+    model = load_model(name)
+    sizes = model.size.deformation_size, model.size.shape_size
+    codes = torch.cat([model.example_deformations[:5], model.shape_mean + torch.arange(5)[:, None] / 50], 1)
 
     def vertices(own):
-        return body_model.generator(*own[None].split(sizes, 1), slice(20))[0]
+        return model.generator(*own[None].split(sizes, 1), slice(20))[0]
 
     with torch.no_grad():
-        found = list(code_jacobians(body_model, codes, 20))
+        found = list(code_jacobians(model, codes, 20))
     for own, (points, derivatives) in zip(codes, found, strict=True):
         exact = torch.autograd.functional.jacobian(vertices, own, vectorize=True).permute(2, 0, 1)
         torch.testing.assert_close(points, vertices(own), atol=1e-5, rtol=0)
