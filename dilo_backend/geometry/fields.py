@@ -22,6 +22,5 @@ def closest(points: np.ndarray, among: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
 
 def mixed(matrix: sparse.csr_array, frames: np.ndarray) -> np.ndarray:
-    """`matrix` (W, V) times each of the frames (T, V, 3), as one product."""
-    product = matrix @ frames.transpose(1, 0, 2).reshape(matrix.shape[1], -1)
-    return np.ascontiguousarray(product.reshape(-1, len(frames), 3).transpose(1, 0, 2), np.float32)
+    """`matrix` (W, V) times each of the frames (T, V, 3)."""
+    return np.stack([matrix @ frame for frame in frames], dtype=np.float32)

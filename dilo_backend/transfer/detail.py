@@ -51,7 +51,7 @@ class Detail:
     def __call__(self, moves: np.ndarray) -> np.ndarray:
         """The target's offsets (T, W, 3) for the source's (T, V, 3), each in its mesh's own units and axes."""
         turned = np.einsum("tvi,vij->tvj", self._read(moves), self.turns, optimize=True)
-        return (turned * np.float32(self.taker.size / self.giver.size))[:, self.taker.clusters.twin]
+        return (turned * np.float32(self.taker.size / self.giver.size)).take(self.taker.clusters.twin, 1)
 
     def weights(self, mask: np.ndarray) -> np.ndarray:
         """A mask (V,) on the source, as one (W,) on the target."""

@@ -102,7 +102,7 @@ def _animating(routes: Routes, survey: Clip, target: Mesh, memory: Memory) -> Bo
     def as_faces(thorough: bool) -> FaceTransfer | None:
         if not (faces := find_pair(routes, rest, target, memory, thorough)):
             return None
-        on_head = faces[0].welded_numbers()[moving(survey, rest)] >= 0
+        on_head = faces[0].welded_numbers[moving(survey, rest)] >= 0
         if only_faces or faces[0].is_head or faces[1].is_head or on_head.all():
             return memory(FaceTransfer, *faces, survey.mask, target.mask is not None)
         return None

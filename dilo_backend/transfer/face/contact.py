@@ -63,11 +63,13 @@ class Contact:
             needed[..., 2] -= (left + OVERLAP) * ramp(closure, *SHUT)
         needed *= np.minimum(1, slack / (lengths(needed) + 1e-9))[..., None]
         travels = lengths(upper), lengths(lower)
-        own = lengths(moves[:, self.around])
+        near = moves.take(self.around, 1)
+        own = lengths(near)
         for sign, travel, weights in zip((1, -1), travels, self.weights, strict=True):
             share = travel / (travels[0] + travels[1] + 1e-9)
             following = (own / (travel @ weights.T / (weights.sum(1) + 1e-9) + 1e-9)).clip(0, 1)
-            moves[:, self.around] += following[..., None] * (weights @ (sign * share[..., None] * needed))
+            near += following[..., None] * (weights @ (sign * share[..., None] * needed).astype(np.float32))
+        moves[:, self.around] = near
 
 
 def _lowness(opening: Opening, places: np.ndarray, traits: np.ndarray) -> np.ndarray:

@@ -79,11 +79,11 @@ def _counterparts(
     """What reads moves of the source's pieces of one kind at the target's chosen vertices, and the gaps (W,)."""
     giver, taker = source.face, target.face
     if giver.mesh.topology == taker.mesh.topology:
-        own = giver.welded_numbers()[taker.firsts]
+        own = giver.welded_numbers[taker.firsts]
         # Two triangle soups can have equal faces and nothing else in common.
         if np.median(lengths(source.places[own] - target.places)) < MATCHED:
             return lambda moves: moves[:, own] * (chosen & (own >= 0))[:, None], np.zeros(len(own))
-    pins = np.stack([each.welded_numbers()[each.mesh.landmarks] for each in (giver, taker)], 1)
+    pins = np.stack([each.welded_numbers[each.mesh.landmarks] for each in (giver, taker)], 1)
     lookup, blur = Lookup(source.keys, source.faces_of(kind)), LID_BLUR * ramp(target.traits[:, LID], 0, 0.3)
     found = Correspondence(lookup, taker.clusters, target.keys, chosen, pins[(pins >= 0).all(1)], blur)
     return found, found.gaps

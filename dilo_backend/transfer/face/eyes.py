@@ -37,11 +37,11 @@ class Eyeball:
         self.wanted = np.minimum(self._height(self.arms), CLEARANCE)
 
     def motion(self, moves: np.ndarray) -> Rigid:
-        return Rigid.fitted(self.points, moves[:, self.own], self.weights)
+        return Rigid.fitted(self.points, moves.take(self.own, 1), self.weights)
 
     def depths(self, moves: np.ndarray, motion: Rigid) -> np.ndarray:
         """What would lift the lids' vertices (T, L, 3) clear of the eyeball. Those that did not move need nothing."""
-        slid = moves[:, self.lids]
+        slid = moves.take(self.lids, 1)
         arms = self.arms + slid - motion.moves(self.centre[None])
         touched = slid.any(2)
         sunk = np.zeros(touched.shape, np.float32)

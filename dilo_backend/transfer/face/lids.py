@@ -35,14 +35,11 @@ class Lid:
 
     def iron(self, moves: np.ndarray) -> None:
         """Smooth the lid in `moves` (T, W, 3), as far as it has come down."""
-        amounts = (
-            ramp(-moves[:, self.own, 2].min(1), 0, DESCENT)[:, None]
-            * ramp(lengths(moves[:, self.own]), 0, 1)
-            * self.free
-        )
+        own = moves.take(self.own, 1)
+        amounts = ramp(-own[..., 2].min(1), 0, DESCENT)[:, None] * ramp(lengths(own), 0, 1) * self.free
         clusters = self.clusters
         for frame in np.flatnonzero(amounts.any(1)):
-            posed = self.vertices + moves[frame, self.own]
+            posed = self.vertices + own[frame]
             coarse = self.smooth(self.masses[:, None] * (clusters.means @ posed[clusters.first]))
             change = (clusters.linear_interpolation @ coarse)[clusters.twin] - posed
             moves[frame, self.own] += (amounts[frame] * (change * self.outwards).sum(1))[:, None] * self.outwards

@@ -48,7 +48,7 @@ class Overlay:
     def _liveliness(self, frames: np.ndarray) -> np.ndarray:
         if len(self.watched) < MIN_VERTICES:
             return np.zeros(len(frames))
-        moves = frames[:, self.watched] - self.rest
+        moves = frames.take(self.watched, 1) - self.rest
         rigid = Rigid.fitted(self.rest, moves, np.ones(len(self.rest)))
         return ramp(np.quantile(lengths(moves - rigid.moves(self.rest)), 0.99, axis=1) / self.size, *FLICKER).astype(
             np.float32

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -55,7 +56,7 @@ class Face:
     misfit: float
     is_head: bool
 
-    @property
+    @cached_property
     def firsts(self) -> np.ndarray:
         """One of the mesh's vertices for each welded one."""
         return self.kept[self.clusters.first]
@@ -65,8 +66,9 @@ class Face:
 
     def welded(self, values: np.ndarray) -> np.ndarray:
         """From values (T, V, 3) at the mesh's vertices, those at the welded ones."""
-        return values[:, self.firsts]
+        return values.take(self.firsts, 1)
 
+    @cached_property
     def welded_numbers(self) -> np.ndarray:
         """The welded vertex for each of the mesh's, or -1 away from the head."""
         numbers = np.full(len(self.mesh.vertices), -1)
@@ -75,9 +77,7 @@ class Face:
 
     def unwelded(self, values: np.ndarray) -> np.ndarray:
         """The reverse of `welded`, with zeros away from the head."""
-        whole = np.zeros((len(values), *self.mesh.vertices.shape), np.float32)
-        whole[:, self.kept] = values[:, self.clusters.twin]
-        return whole
+        return np.pad(values.astype(np.float32), ((0, 0), (0, 1), (0, 0))).take(self.welded_numbers, 1)
 
 
 def register_face(model: Model, mesh: Mesh, thorough: bool, memory: Memory) -> Face | None:

@@ -35,7 +35,7 @@ class Skull:
             ramp(self.places @ NECK_AXIS, *NECK) * ramp(away, *HEAD_REACH), ramp(on_jaw, 0.2, 0.5)
         )
         low = face.points[:, 2].min()
-        self.covered = ramp(self.places[:, 2], low - HEM + 2, low + 2) * (face.welded_numbers() >= 0)
+        self.covered = ramp(self.places[:, 2], low - HEM + 2, low + 2) * (face.welded_numbers >= 0)
         self.covered = np.maximum(self.covered, self.carried)
 
         skin, anatomy = np.flatnonzero(head.having(Kind.SKIN)), face.anatomy
@@ -85,7 +85,7 @@ class Skull:
         return (np.eye(4) + np.linalg.inv(inwards) @ (motion.matrices - np.eye(4)) @ inwards).astype(np.float32)
 
     def _moves(self, frames: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-        return (frames[:, chosen] - self.face.mesh.vertices[chosen]) @ self.face.linear
+        return (frames.take(chosen, 1) - self.face.mesh.vertices[chosen]) @ self.face.linear
 
     def _fitted(self, frames: np.ndarray, chosen: np.ndarray) -> Rigid:
         moves = self._moves(frames, chosen)
