@@ -54,4 +54,4 @@ class KeyTransfer:
 
     @cached_property
     def _detail(self) -> Detail:
-        return self.memory(Detail, self.pairing.source, self._paired.target)
+        return self.memory(Detail, self.pairing.source, self.pairing.target)

@@ -126,8 +126,9 @@ def pair(routes: Routes, poses: list[Mesh], target: Mesh, memory: Memory) -> Pai
         if _usable((paired := memory(_directly, poses, target, memory)).target, limit):
             return paired
         refusals.append(f"{source.name} and {target.name} are too unlike to be matched directly")
+    advice = "check that the landmarks pair up in order" if len(source.landmarks) else "give landmarks"
     raise FitError(
-        f"{', and '.join(refusals)}. Use whole characters without props, give landmarks, "
+        f"{', and '.join(refusals)}. Use whole characters without props, {advice}, "
         "or train a model on meshes like them with 'dilo train'"
     )
 
