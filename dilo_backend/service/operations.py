@@ -20,6 +20,7 @@ from dilo_backend.transfer.memory import Memory
 from dilo_backend.transfer.pipeline import Options, Transfer, expressions
 from dilo_backend.transfer.preview import match_colours
 from dilo_backend.transfer.route import AUTO, loaded_model, register_poses, routes_for
+from dilo_backend.transfer.threads import sparing_a_core
 
 
 class Operations:
@@ -72,7 +73,8 @@ class Operations:
         return {"source": source, "target": target, "summary": str(transfer.report)}
 
     def frames(self, request: Message, transfer: Transfer) -> Message:
-        motion = transfer(checked_vertices(field(request, "vertices", np.ndarray), 3, transfer.source_name))
+        with sparing_a_core():
+            motion = transfer(checked_vertices(field(request, "vertices", np.ndarray), 3, transfer.source_name))
         return {"deformed": motion.deformed, "root": motion.root}
 
     def _model(self, request: Message) -> Model:
