@@ -52,7 +52,13 @@ def keeping_frame() -> Iterator[Any]:
     try:
         yield scene
     finally:
-        scene.frame_set(frame, subframe=subframe)
+        show_frame(frame, subframe)
+
+
+def show_frame(frame: int, subframe: float = 0) -> None:
+    """Setting the frame that is shown already would discard poses that are not keyed."""
+    if (current_scene().frame_current, current_scene().frame_subframe) != (frame, subframe):
+        current_scene().frame_set(frame, subframe=subframe)
 
 
 @contextmanager
@@ -91,4 +97,4 @@ def triangles(mesh: Any) -> np.ndarray:
 
 def transformed(points: np.ndarray, matrix: Any) -> np.ndarray:
     affine = np.array(matrix, np.float32)
-    return points @ affine[:3, :3].T + affine[:3, 3]
+    return points if np.array_equal(affine, np.eye(4)) else points @ affine[:3, :3].T + affine[:3, 3]

@@ -20,11 +20,15 @@ BLOCK = 500
 
 @dataclass(frozen=True)
 class Path:
-    """An object's locations (T, 3) and quaternions (T, 4) within its parent, and whether those ever leave its own."""
+    """An object's locations (T, 3) and quaternions (T, 4) within its parent, and whether those ever leave its own.
+
+    If it `is_sheared`, its vertices have taken a part of the motion.
+    """
 
     locations: np.ndarray
     rotations: np.ndarray
     travels: bool
+    is_sheared: bool
 
 
 def parent_spaces(target: Target, frames: Sequence[int]) -> Generator[None, None, dict[Part, np.ndarray]]:
@@ -65,11 +69,11 @@ def paths(
             actual[part.name] = space @ basis @ np.linalg.inv(world)
             rests = np.linalg.inv(actual[part.name]) @ motions[part]
             standing, own = transformed(part.local.vertices, world), offsets[:, target.columns[part]]
-            for frame in np.flatnonzero(np.abs(rests[:, :3, :3] - np.eye(3)).max((1, 2)) > ROUNDING):
+            for frame in (sheared := np.flatnonzero(np.abs(rests[:, :3, :3] - np.eye(3)).max((1, 2)) > ROUNDING)):
                 own[frame] = transformed(standing + own[frame], rests[frame]) - standing
                 yield
             travels = not np.allclose(basis, np.array(part.basis), atol=ROUNDING / 10 * max(map(abs, part.scale)))
-            found[part] = Path(wanted[:, :3, 3], continuous(np.array(rotations)), travels)
+            found[part] = Path(wanted[:, :3, 3], continuous(np.array(rotations)), travels, len(sheared) > 0)
     return found
 
 

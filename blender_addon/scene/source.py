@@ -15,7 +15,16 @@ from ..request import Character, Take
 from .characters import props_among
 from .compat import mesh_positions
 from .key_source import animated_keys
-from .objects import evaluated, keeping_frame, mesh_object, scene_object, settled_object, shape_keys, transformed
+from .objects import (
+    evaluated,
+    keeping_frame,
+    mesh_object,
+    scene_object,
+    settled_object,
+    shape_keys,
+    show_frame,
+    transformed,
+)
 from .placement import Placer
 from .record import read_record
 from .shape import Shape, Survey, joined, modelled, shape_of, shaping
@@ -85,7 +94,7 @@ class Source:
             place = nullcontext(stage(self.parts)) if self._staged else keeping_frame()
             with place as scene, playing(self.character, action):
                 for _, frame in alike:
-                    scene.frame_set(frame)
+                    (show_frame if self.frames == [(None, frame)] else scene.frame_set)(frame)
                     values.append(read(objects, scene))
                     if time.monotonic() > deadline:
                         break

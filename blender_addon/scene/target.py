@@ -44,7 +44,8 @@ class Part:
 
     def within(self, offsets: np.ndarray) -> np.ndarray:
         """World-space offsets (..., 3) in the object's own space."""
-        return offsets @ np.array(self.world.to_3x3().inverted(), np.float32).T
+        inverse = np.array(self.world.to_3x3().inverted(), np.float32)
+        return offsets if np.array_equal(inverse, np.eye(3)) else offsets @ inverse.T
 
     def found_again(self) -> Any:
         obj = mesh_object(self.name)

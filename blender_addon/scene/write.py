@@ -31,7 +31,7 @@ KEY_NAME = "DiLO_{:04}"
 
 @dataclass(frozen=True)
 class Baked:
-    """A target's motion. The `deformed` parts get shape keys.
+    """A target's motion. The `deformed` parts get shape keys, whose offsets are in each object's own space.
 
     `whole` poses take the place of the target's rig. Others, such as a face's, leave it working.
     """
@@ -95,7 +95,7 @@ def _add_keys(obj: Any, part: Part, baked: Baked, names: list[str], record: Reco
     record.keys, record.mesh = names, record.mesh or (original if original != obj.data else None)
     basis = key_basis(obj, undo)
     for name, shape in zip(names, baked.blend.shapes, strict=True):
-        key = set_key(obj, name, basis + part.within(shape[baked.target.columns[part]]), undo)
+        key = set_key(obj, name, basis + shape[baked.target.columns[part]], undo)
         for limit, value in zip(("slider_min", "slider_max"), baked.weight_limits, strict=True):
             assign(key, limit, value, undo)
 

@@ -6,6 +6,7 @@ import pytest
 
 from blender_addon.scene.objects import triangles
 from blender_addon.scene.record import players
+from blender_addon.scene.source import read_vertices
 from scripts.benchmark.error import pose_error
 from scripts.demo.objects import add_clip, add_mesh
 from scripts.demo.puppet import puppet
@@ -83,6 +84,15 @@ def test_the_current_pose_is_one_key_that_holds(settings, source, target):
     bpy.ops.dilo.transfer()
     assert len(target.data.shape_keys.key_blocks) == 2
     assert pose_error(shown(target, [1, 4, 20]), posed.repeat(3, 0)) < 0.005
+
+
+def test_the_current_pose_is_taken_and_left_as_it_is_shown_keyed_or_not(settings, source, target):
+    settings.frames = "POSE"
+    source.parent.pose.bones["RightArm"].rotation_euler = (0, -0.8, 0)
+    posed = read_vertices(source)
+    bpy.ops.dilo.transfer()
+    np.testing.assert_array_equal(read_vertices(source), posed)
+    assert pose_error(read_vertices(target)[None], posed[None]) < 0.005
 
 
 def volumes(obj, frames):
