@@ -16,6 +16,7 @@ from dilo_backend.transfer.prepare import Surface
 from dilo_backend.transfer.registration import Registration
 from dilo_backend.transfer.snap import snap
 from dilo_backend.transfer.starts import about_face, encoded_starts, favour, standing_starts, varied_best
+from dilo_backend.transfer.stored import stored
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,8 @@ def register(
         guide = guide_from(reference, surfaces, model.tensor(template.vertices))
         fewest = min(len(surface.points) for surface in surfaces)
         samples = torch.stack([oriented_samples(surface)[:fewest] for surface in surfaces]).to(model.device)
-        fit, best = _search(model, samples, guide, effort)
+        inputs = samples, guide.distances, guide.goals, torch.tensor([effort])
+        fit, best = stored(lambda: _search(model, samples, guide, effort), model, *inputs)
         points, misfit = snap(fit.vertices(model)[0], samples[best], template, guide[best : best + 1])
         if len(surfaces) > 1:
             fit = shaped_by_all(model, fit, points, surfaces[best], surfaces, FINE.caution)

@@ -1,5 +1,6 @@
 """What is remembered about meshes, and how much."""
 
+import copy
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,8 @@ import torch
 
 from dilo_backend.data.mesh import Clip, Mesh
 from dilo_backend.errors import FitError
+from dilo_backend.transfer import register, stored
+from dilo_backend.transfer.fit import Fits
 from dilo_backend.transfer.memory import Memory
 from dilo_backend.transfer.pipeline import Transfer, transfer
 from dilo_backend.transfer.route import routes_for
@@ -55,3 +58,28 @@ def test_what_was_used_longest_ago_makes_room_by_its_bytes(zeros):
     for name in "abacab":
         memory(make, name)
     assert made == list("abcb")
+
+
+def test_a_later_run_searches_for_nothing_and_gives_the_same(walker, still, walked, body_model, monkeypatch):
+    monkeypatch.setattr(register, "_search", lambda *_: pytest.fail("searched again"))
+    np.testing.assert_array_equal(transfer(walker, still, body_model).vertices, walked.vertices)
+
+
+def test_stored_searches_are_few_and_told_apart_and_a_bad_cache_is_no_error(body_model, monkeypatch, tmp_path):
+    monkeypatch.setenv("DILO_CACHE", str(tmp_path))
+    monkeypatch.setattr(stored, "MAX_FILES", 2)
+    searches = iter(range(100))
+
+    def found(value, model=body_model):
+        return stored.stored(lambda: (Fits(*torch.ones(5, 1)), next(searches)), model, torch.tensor([value]))[1]
+
+    other = copy.deepcopy(body_model)
+    other.shape_mean += 1
+    assert [found(1), found(1), found(2), found(2, other)] == [0, 0, 1, 2]
+    files = list(tmp_path.rglob("*.json"))
+    assert len(files) == 2
+    for file in files:
+        file.write_text('{"fit": [')
+    assert [found(2), found(2)] == [3, 3]
+    monkeypatch.setenv("DILO_CACHE", str(files[0] / "no folder"))
+    assert [found(2), found(2)] == [4, 5]

@@ -7,11 +7,11 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 
 from scripts.benchmark.speed.child import yielded_by
 from scripts.benchmark.speed.subject import Subject
-from scripts.benchmark.speed.tables import FAILED, LARGE, SHORT, TOO_LARGE, Results, tables
+from scripts.benchmark.speed.tables import FAILED, LARGE, NO_MESH, SHORT, TOO_LARGE, Results, tables
 
 # Each method's module, in the order in which they get the time that there is.
 METHODS = {
@@ -25,7 +25,7 @@ METHODS = {
     "cli": "in_shell",
     "batch": "in_shell",
 }
-# The goals are judged by the first five. The others' largest runs wait until all else is done.
+# Most goals are judged by the first five. The others' largest runs wait until all else is done.
 ESSENTIAL = list(METHODS)[:5]
 # A bake holds about this many copies of its result.
 COPIES = 4
@@ -48,7 +48,7 @@ def plan(subjects: list[Subject], methods: list[str]) -> Iterator[tuple[str, Sub
     later = []
     for method in (each for each in METHODS if each in methods):
         if method == "imports":
-            yield method, subjects[0]
+            yield method, replace(subjects[0], vertices=NO_MESH)
         elif method == "stall":
             yield from ((method, replace(each, counts=(SHORT,))) for each in subjects if _has_stall_goal(each))
         elif method in ESSENTIAL:
@@ -86,6 +86,7 @@ def main() -> int:
             if (left := 60 * options.minutes - (time.monotonic() - began)) <= 0:
                 break
             print(f"{time.monotonic() - began:4.0f} s: {method}, {subject.vertices:,} vertices", file=sys.stderr)
+            os.environ["DILO_CACHE"] = mkdtemp(dir=folder)  # Each method has to register the meshes itself.
             try:
                 for name, run, value in yielded_by(f"{METHODS[method]}:{method}", subject, left):
                     results.setdefault((name, subject.vertices, run), value)

@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -23,29 +24,29 @@ BINDS, PROBED = 3, range(1, 41)
 
 
 def per_frame(subject: Subject) -> Readings:
-    for run, took in _pressed(subject, "PER_FRAME"):
-        yield "per_frame", run, took
+    for run, took, busy in _pressed(subject, "PER_FRAME"):
+        yield from (("per_frame", run, took), ("busy", run, busy))
         assert connector.own
         if (status := Path(f"/proc/{connector.own.process.pid}/status")).exists():
             yield "memory", run, 1024 * int(re.findall(r"VmHWM:\s*(\d+)", status.read_text())[0])
 
 
 def compact(subject: Subject) -> Readings:
-    return (("compact", *each) for each in _pressed(subject, "COMPACT"))
+    return (("compact", run, took) for run, took, _ in _pressed(subject, "COMPACT"))
 
 
-def _pressed(subject: Subject, keying: str) -> Any:
+def _pressed(subject: Subject, keying: str) -> Iterator[tuple[int, float, float]]:
+    """Each run, its seconds, and for how many of them Blender was at work rather than waiting for the backend."""
     operators: Any = bpy.ops
     blender_addon.register()
-    try:
-        for run in subject.runs:
-            bpy.ops.wm.open_mainfile(filepath=str(subject.scene))
-            settings, frames = current_scene().dilo, frames_of(run)
-            settings.source, settings.target, settings.keying = mesh_object(SOURCE), mesh_object(TARGET), keying
-            settings.frames, settings.frame_start, settings.frame_end = "RANGE", frames[0], frames[-1]
-            yield run, seconds(operators.dilo.transfer)
-    finally:
-        blender_addon.unregister()
+    for run in subject.runs:
+        bpy.ops.wm.open_mainfile(filepath=str(subject.scene))
+        settings, frames = current_scene().dilo, frames_of(run)
+        settings.source, settings.target, settings.keying = mesh_object(SOURCE), mesh_object(TARGET), keying
+        settings.frames, settings.frame_start, settings.frame_end = "RANGE", frames[0], frames[-1]
+        began = time.thread_time()
+        yield run, seconds(operators.dilo.transfer), time.thread_time() - began
+    blender_addon.unregister()
 
 
 def stall(subject: Subject) -> Readings:

@@ -17,10 +17,9 @@ LIGHT = {
 
 def cli(subject: Subject) -> Readings:
     for run in subject.runs:
-        if run != 1:  # Each command starts anew.
-            words = subject.clip(run), subject.target, "-o", subject.folder / "out.npz"
-            yield "cli", run, seconds(_python, "-m", "dilo_backend", "transfer", *words)
-            words[-1].unlink()
+        words = subject.clip(run), subject.target, "-o", subject.folder / "out.npz"
+        yield "cli", run, seconds(_python, "-m", "dilo_backend", "transfer", *words)
+        words[-1].unlink()
 
 
 def batch(subject: Subject) -> Readings:

@@ -9,7 +9,7 @@ from scripts.benchmark.speed.subject import FIRST
 Results = dict[tuple[str, int, int], float | str]
 TOO_LARGE, FAILED, NOT_RUN = "too large", "failed", "not run"
 # The sizes that the goals speak of.
-USUAL, LARGE, HUGE = 14_000, 100_000, 1_000_000
+NO_MESH, USUAL, LARGE, HUGE = 0, 14_000, 100_000, 1_000_000
 SHORT, LONG = 250, 2500
 COLUMNS = {
     "python": "Python",
@@ -22,36 +22,22 @@ COLUMNS = {
 }
 # Peak memory wanders by about this factor from run to run.
 FLAT = 1.1
-
-# The measure, its readings as text, the figure that is judged, its unit, and the most that it may be.
-Goal = tuple[str, str, float, str, float]
+TIMES = "\N{MULTIPLICATION SIGN}"
+UNITS = {"s": 1, "ms": 1e3, "GB": 1e-9}
 
 
 def tables(results: Results, sizes: list[int], counts: list[int]) -> str:
     timings = [
         [f"{size:,}", {FIRST: "First pose", 1: "Another pose"}.get(run, f"{run:,} frames")]
-        + [
-            _cell(results.get((method, size, FIRST if (method, run) == ("cli", 1) else run), NOT_RUN))
-            for method in COLUMNS
-        ]
+        + [_cell(results.get((method, size, run), NOT_RUN)) for method in COLUMNS]
         for size in sizes
         for run in (FIRST, *counts)
     ]
-    goals = [
-        [measure, readings, f"{_number(value)}{unit}", f"{most:.2g}{unit}", "met" if value <= most else "**missed**"]
-        if math.isfinite(value)
-        else [measure, "", "", f"{most:.2g}{unit}", NOT_RUN]
-        for measure, readings, value, unit, most in _goals(results)
-    ]
-    return "\n\n".join(
-        [
-            _table(["Vertices", "Seconds for", *COLUMNS.values()], timings),
-            _table(["Measure", "Readings", "Result", "At most", "Goal"], goals),
-        ]
-    )
+    first = _table(["Vertices", "Seconds for", *COLUMNS.values()], timings)
+    return f"{first}\n\n{_table(['Measure', 'Vertices', 'Readings', 'Result', 'At most', 'Goal'], _goals(results))}"
 
 
-def _goals(results: Results) -> Iterator[Goal]:
+def _goals(results: Results) -> Iterator[list[str]]:
     def get(name: str, size: int, run: int = FIRST) -> float:
         value = results.get((name, size, run), NOT_RUN)
         return math.nan if isinstance(value, str) else value
@@ -59,57 +45,44 @@ def _goals(results: Results) -> Iterator[Goal]:
     def further(name: str, size: int) -> float:
         return (get(name, size, SHORT) - get(name, size, 1)) / (SHORT - 1)
 
-    def ratio(measure: str, own: float, other: float, most: float, unit: str = "s") -> Goal:
-        scale = {"s": 1, "ms": 1e3, "GB": 1e-9}[unit]
-        return (
-            measure,
-            f"{_number(scale * own)} and {_number(scale * other)} {unit}",
-            own / other,
-            "\N{MULTIPLICATION SIGN}",
-            most,
-        )
-
     for size, most in ((USUAL, 1), (LARGE, 0.5)):
-        frame = f"Each further frame, {size:,} vertices"
-        yield ratio(
-            f"{frame}: Python to the modifier alone", further("python", size), get("modifier", size), most, "ms"
-        )
+        alone = further("python", size), get("modifier", size)
+        yield _ratio("Each further frame: Python to Surface Deform's modifier alone", size, *alone, most, "ms")
         baked = further("per_frame", size), further("surface_deform", size)
-        yield ratio(f"{frame}: panel to Surface Deform, both baked to keys", *baked, most, "ms")
-        if size == USUAL:
-            yield ratio(f"{frame}: Python to Sumner", further("python", size), further("sumner", size), 0.2, "ms")
-    yield ratio(
-        f"Registering two new meshes of {USUAL:,} vertices, to a bind", get("python", USUAL), get("bind", USUAL), 20
-    )
+        yield _ratio("Each further frame: panel to Surface Deform, both baked to keys", size, *baked, most, "ms")
+    solved = further("python", USUAL), further("sumner", USUAL)
+    yield _ratio("Each further frame: Python to Sumner", USUAL, *solved, 0.2, "ms")
+    registering = get("python", USUAL)
+    yield _ratio("Registering two new meshes, to a Surface Deform bind", USUAL, registering, get("bind", USUAL), 20)
     for size in (USUAL, LARGE):
-        yield ratio(
-            f"Another pose in the panel, {size:,} vertices, to a bind", get("compact", size, 1), get("bind", size), 1
-        )
-    yield ratio("A second `batch.py` job, to registering", get("batch", USUAL, 1), get("python", USUAL), 0.5)
+        yield _ratio("Another pose in the panel, to a bind", size, get("compact", size, 1), get("bind", size), 1)
+    yield _ratio("A manifest's second job, to registering", USUAL, get("batch", USUAL, 1), registering, 0.5)
     for size in (USUAL, LARGE):
-        # As the two work side by side, this is the part of Blender's work that the backend's does not hide.
-        whole, own = get("per_frame", size, LONG), get("python", size, LONG)
-        yield ratio(
-            f"Socket, reading and writing, to a bake of {LONG:,} frames, {size:,} vertices", whole - own, whole, 1 / 3
-        )
-    yield (
-        f"Longest stall of the interface, {LARGE:,} vertices",
-        f"{SHORT} frames",
-        get("stall", LARGE, SHORT),
-        " s",
-        0.1,
-    )
-    peaks = (get("memory", LARGE, run) for run in (LONG, SHORT))
-    yield ratio(f"Backend memory, {LONG:,} frames to {SHORT}", next(peaks), next(peaks), FLAT, "GB")
+        busy = get("busy", size, LONG), get("per_frame", size, LONG)
+        yield _ratio(f"Socket, reading and writing, to a whole bake of {LONG:,} frames", size, *busy, 1 / 3)
+    yield _goal(f"Longest stall of the interface in {SHORT} frames", LARGE, get("stall", LARGE, SHORT), 0.1, " s")
+    peaks = get("memory", LARGE, LONG), get("memory", LARGE, SHORT)
+    yield _ratio(f"Backend memory, {LONG:,} frames to {SHORT}", LARGE, *peaks, FLAT, "GB")
     for size, run, most in ((LARGE, LONG, 2), (HUGE, SHORT, 6)):
-        yield f"Backend memory, {size:,} vertices", f"{run:,} frames", get("memory", size, run) / 1e9, " GB", most
+        yield _goal(f"Backend memory for {run:,} frames", size, get("memory", size, run) / 1e9, most, " GB")
     for name, interface in (("python", "Python"), ("per_frame", "panel")):
-        times = f"Ten times the {{}}, {interface}".format
-        yield ratio(times(f"frames at {LARGE:,} vertices"), get(name, LARGE, LONG), get(name, LARGE, SHORT), 12)
-        yield ratio(times(f"vertices for {SHORT} frames"), get(name, HUGE, SHORT), get(name, LARGE, SHORT), 12)
-    for name, measure in (("help", "`dilo --help`"), ("enable", "enabling the add-on")):
-        size = next((size for each, size, _ in results if each == name), 0)
-        yield f"PyTorch's modules imported by {measure}", "", get(name, size), "", 0
+        base = get(name, LARGE, SHORT)
+        yield _ratio(f"Ten times {SHORT} frames, {interface}", LARGE, get(name, LARGE, LONG), base, 12)
+        yield _ratio(f"Ten times the vertices for {SHORT} frames, {interface}", LARGE, get(name, HUGE, SHORT), base, 12)
+    for name, action in (("help", "`dilo --help`"), ("enable", "enabling the add-on")):
+        yield _goal(f"PyTorch's modules imported by {action}", NO_MESH, get(name, NO_MESH), 0, "")
+
+
+def _ratio(measure: str, size: int, own: float, other: float, most: float, unit: str = "s") -> list[str]:
+    readings = " and ".join(_number(UNITS[unit] * each) for each in (own, other))
+    return _goal(measure, size, own / other, most, TIMES, f"{readings} {unit}")
+
+
+def _goal(measure: str, size: int, value: float, most: float, unit: str, readings: str = "") -> list[str]:
+    heads, limit = [measure, f"{size:,}" if size else ""], f"{most:.2g}{unit}"
+    if math.isnan(value):
+        return [*heads, "", "", limit, NOT_RUN]
+    return [*heads, readings, f"{_number(value)}{unit}", limit, "met" if value <= most else "**missed**"]
 
 
 def _cell(value: float | str) -> str:
