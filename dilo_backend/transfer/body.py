@@ -1,5 +1,8 @@
 """The transfer of whole-body motion, in six steps."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from dilo_backend.data.mesh import Clip, Mesh
@@ -10,7 +13,7 @@ from dilo_backend.transfer.face.overlay import Overlay
 from dilo_backend.transfer.face.route import find_pair, neutral
 from dilo_backend.transfer.feet import Feet
 from dilo_backend.transfer.memory import Memory
-from dilo_backend.transfer.observe import Observer
+from dilo_backend.transfer.observe import Observer, patch_weights
 from dilo_backend.transfer.pieces import kinship
 from dilo_backend.transfer.posture import keeping_postures
 from dilo_backend.transfer.restore import Restorer
@@ -51,10 +54,11 @@ class BodyTransfer:
 def _steps(paired: Pairing) -> tuple[Observer, FrameDecoder, Feet, Carrier]:
     """Steps 3 to 5, which are the same for any clip."""
 
-    def from_source() -> tuple[Observer, FrameDecoder, Feet]:
-        giver, taker = keeping_postures(paired.model, paired.source, paired.target)
-        return Observer(giver), FrameDecoder(paired.model, giver, taker), Feet(giver, taker)
+    def decoder() -> FrameDecoder:
+        return FrameDecoder(paired.model, *keeping_postures(paired.model, paired.source, paired.target))
 
-    # The target's weights take as long as all the rest, and stay with its registration.
-    (observe, decode, plant), _ = side_by_side(from_source, lambda: bind(paired.target))
-    return observe, decode, plant, Carrier(decode.target, kinship(decode.target, decode.encoder))
+    # The two meshes' weights stay with their registrations.
+    jobs: list[Callable[[], Any]] = [decoder, lambda: bind(paired.target), lambda: patch_weights(paired.source)]
+    decode, *_ = side_by_side(*jobs)
+    giver, taker = decode.source, decode.target
+    return Observer(giver), decode, Feet(giver, taker), Carrier(taker, kinship(taker, decode.encoder))

@@ -36,9 +36,8 @@ class Carrier:
             weights = np.where(own < 0, binding.weights[block], np.arange(chosen.shape[1]) == 0)
             offsets = pad(vertices[block, None] - places[chosen], (0, 1), value=1.0)
             columns = 4 * chosen.int()[..., None] + torch.arange(4, dtype=torch.int32, device=chosen.device)
-            self.blocks.append(
-                (block, columns.flatten(1), (registration.tensor(weights)[..., None] * offsets).flatten(1))
-            )
+            values = registration.tensor(weights)[..., None] * offsets
+            self.blocks.append((block, columns.flatten(1), values.flatten(1)))
         self.count = len(vertices)
 
     def __call__(self, frames: Frames, place: Tensor | None = None) -> Tensor:

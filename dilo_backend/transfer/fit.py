@@ -31,7 +31,7 @@ class Fits:
     scale: Tensor
     shift: Tensor
 
-    def __getitem__(self, index: Tensor | slice) -> "Fits":
+    def __getitem__(self, index: Tensor | slice | int) -> "Fits":
         return Fits(*(values[index] for values in vars(self).values()))
 
     @staticmethod
@@ -104,16 +104,7 @@ def improve(model: Model, fits: Fits, pull: Pull, caution: Caution, hold_shape: 
     count, code_size = pull.force.shape[1], mean.shape[1]
     codes, steps = fits.codes, []
     for index, (vertices, by_code) in enumerate(code_jacobians(model, codes, count)):
-        rotation, scale, stiffness = fits.rotation[index], fits.scale[index], pull.stiffness[index]
-        # The pull is taken to the model's space, which is less work than taking the derivatives out of it.
-        outwards = scale * rotation
-        miss = (pull.force[index] - rotate(stiffness, vertices @ outwards.T + fits.shift[index])) @ outwards
-        stiffness = (torch.kron(*[outwards.T.contiguous()] * 2) @ stiffness.flatten(1).T).T.unflatten(1, (3, 3))
-        by_turn = torch.linalg.cross(rotation[:, None], vertices[None])
-        by_placing = torch.cat([by_turn, vertices[None], (rotation / scale)[:, None].expand_as(by_turn)])
-        jacobian = torch.cat([by_code.mT, by_placing.mT.contiguous()])
-        hessian = linear(jacobian.flatten(1), rotate(stiffness, jacobian.mT).mT.flatten(1))
-        descent = jacobian.flatten(1) @ miss.T.flatten()
+        hessian, descent = _normal_equations(vertices, by_code, fits[index], pull.stiffness[index], pull.force[index])
         hessian[:code_size, :code_size] += precision[index]
         hessian.diagonal()[model.size.deformation_size : code_size] += HOLD * hold_shape
         hessian.diagonal().add_(PAPER_DAMPING if model.size.paper_networks else DAMPING)
@@ -129,3 +120,21 @@ def improve(model: Model, fits: Fits, pull: Pull, caution: Caution, hold_shape: 
         fits.scale * growth[:, 0].exp(),
         fits.shift + shift,
     )
+
+
+def _normal_equations(
+    vertices: Tensor, by_code: Tensor, fit: Fits, stiffness: Tensor, force: Tensor
+) -> tuple[Tensor, Tensor]:
+    """One pull's Hessian and direction of descent, by the codes and then a turn, a growth and a shift.
+
+    The pull is taken into the model's space, which is less work than taking the derivatives out of it.
+    """
+    outwards = (fit.scale * fit.rotation).contiguous()
+    force = (force - rotate(stiffness, vertices @ outwards.T + fit.shift)) @ outwards
+    # `outwards.T @ stiffness @ outwards`, with the vertices last in memory, as they are in the derivatives.
+    stiffness = (torch.kron(outwards, outwards).T @ stiffness.flatten(1).T).T.unflatten(1, (3, 3))
+    by_turn = torch.linalg.cross(fit.rotation[:, None], vertices[None])
+    by_placing = torch.cat([by_turn, vertices[None], (fit.rotation / fit.scale)[:, None].expand_as(by_turn)])
+    jacobian = torch.cat([by_code.mT, by_placing.mT.contiguous()])
+    weighted = rotate(stiffness, jacobian.mT).mT
+    return linear(jacobian.flatten(1), weighted.flatten(1)), jacobian.flatten(1) @ force.T.flatten()

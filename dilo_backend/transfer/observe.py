@@ -35,7 +35,7 @@ class Observer:
 
     def __init__(self, source: Body) -> None:
         self.body, registration = source, source.registration
-        surface, weights = registration.surface, _patch_weights(registration)
+        surface, weights = registration.surface, patch_weights(registration)
         corners = surface.mesh.faces[surface.triangles[:SAMPLES]]
         self.read, numbers = np.unique(corners, return_inverse=True)
         reader = corner_matrix(numbers.reshape(-1, 3), surface.barycentric[:SAMPLES], len(self.read))
@@ -52,7 +52,7 @@ class Observer:
 
 
 @once
-def _patch_weights(registration: Registration) -> sparse.csr_array:
+def patch_weights(registration: Registration) -> sparse.csr_array:
     """Each node's weights (N, S) on the samples, by the nearness of the template vertices that they lie under."""
     template, votes = registration.template, count_votes(registration)
     under, trust = votes.vertices[:SAMPLES], np.log(votes.trust[:SAMPLES])
@@ -65,5 +65,6 @@ def _patch_weights(registration: Registration) -> sparse.csr_array:
     nodes, samples = near[:, under].nonzero()
     scores = nearness[nodes, under[samples]] + trust[samples] - best[nodes]
     kept = scores >= -NEGLIGIBLE
-    weights = sparse.csr_array((np.exp(scores[kept]), (nodes[kept], samples[kept])), shape=(len(best), len(under)))
-    return sparse.csr_array(weights / weights.sum(1)[:, None], dtype=np.float32)
+    nodes, samples, weights = nodes[kept], samples[kept], np.exp(scores[kept])
+    weights /= np.bincount(nodes, weights)[nodes]
+    return sparse.csr_array((weights.astype(np.float32), (nodes, samples)), shape=(len(best), len(under)))

@@ -38,10 +38,8 @@ def yielded(vertices: Tensor, edges: np.ndarray, pull: Pull, stiffness: float) -
     """Where vertices (V, 3) balance a pull against their resistance to uneven displacement."""
     count = len(vertices)
     smoothness = laplacian(edges, np.full(len(edges), stiffness / count), count)
-    force, blocks = (
-        each.cpu().numpy().astype(float)
-        for each in (pull.force[0] - rotate(pull.stiffness[0], vertices), pull.stiffness[0])
-    )
+    force = (pull.force[0] - rotate(pull.stiffness[0], vertices)).double().cpu().numpy()
+    blocks = pull.stiffness[0].double().cpu().numpy()
     # A pull that is as stiff in all directions makes a system of a third of the size, which guides the whole one.
     rough = solver(smoothness + sparse.diags_array(blocks.trace(axis1=1, axis2=2) / 3))
 

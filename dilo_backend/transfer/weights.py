@@ -17,7 +17,7 @@ SPREAD = 0.012
 # What cannot be seen follows the surface that it is joined to, and only failing that the nearest one.
 HIDDEN_TRUST = 0.01
 NODES_PER_VERTEX = 10
-# Vertices whose weights are held densely at one time.
+# Vertices whose strongest weights are chosen at one time.
 BLOCK = 20_000
 # The solver is several times faster while its right-hand sides stay in the cache.
 NODES_AT_ONCE = 16

@@ -51,8 +51,8 @@ def main() -> None:
         observed = move.observe(source.vertices)
         for name, decode in variants(move).items():
             posed = decode(observed.frames)
-            vertices = move.carry(posed, move.restore.in_place(posed.positions))
-            results[name] = move.restore(vertices, posed.positions, observed, source.vertices).vertices
+            carried = move.carry(posed, move.restore.in_place(posed.positions))
+            results[name] = move.restore(carried, posed.positions, observed, source.vertices).vertices
         results["with planted feet (the product)"] = move(source.vertices).vertices
         for name, vertices in results.items():
             errors.setdefault(name, []).append(100 * pose_error(vertices, truth))

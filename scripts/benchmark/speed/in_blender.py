@@ -19,8 +19,9 @@ from blender_addon.scene.compat import curves_of, key_points, mesh_positions
 from blender_addon.scene.objects import current_scene, evaluated, mesh_object
 from scripts.benchmark.speed.subject import FIRST, SOURCE, TARGET, Readings, Subject, frames_of, seconds
 
-# A bind is too quick to be timed once, and these frames show what the modifier adds to each.
-BINDS, PROBED = 3, range(1, 41)
+# Small meshes are bound several times, and play more frames to show what the modifier adds to each.
+TIMED_VERTICES, MAX_BINDS = 200_000, 7
+PROBED_VERTICES, MAX_PROBED = 4_000_000, 100
 
 
 def per_frame(subject: Subject) -> Readings:
@@ -71,24 +72,25 @@ def surface_deform(subject: Subject) -> Readings:
         evaluated(target)
 
     evaluated(target)
+    binds = min(TIMED_VERTICES // subject.vertices + 1, MAX_BINDS)
     # Every second call unbinds.
-    bind = float(np.median([seconds(toggle) for _ in range(2 * BINDS - 1)][::2]))
+    bind = float(np.median([seconds(toggle) for _ in range(2 * binds - 1)][::2]))
     if not modifier.is_bound:
         raise RuntimeError("Surface Deform did not bind")
     yield "bind", FIRST, bind
-    rig.pose_position = "POSE"
+    rig.pose_position, probed = "POSE", frames_of(min(PROBED_VERTICES // subject.vertices + 1, MAX_PROBED))
 
     def play() -> None:
-        for frame in PROBED:
+        for frame in probed:
             current_scene().frame_set(frame)
             mesh_positions(evaluated(target).data)
 
     costs = []
     for modifier.show_viewport in (False, True):
-        costs.append(min(seconds(play) for _ in range(2)) / len(PROBED))
+        costs.append(min(seconds(play) for _ in range(2)) / len(probed))
     yield "modifier", FIRST, costs[1] - costs[0]
     for run in subject.runs:
-        baked = bpy.data.objects.new("Baked", plain.copy())
+        baked: Any = bpy.data.objects.new("Baked", plain.copy())
         yield "surface_deform", run, seconds(_to_keys, target, baked, frames_of(run)) + bind * (run == FIRST)
         bpy.data.meshes.remove(baked.data)
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 from scipy import sparse
-from scipy.spatial import KDTree
 
 from dilo_backend.data.mesh import Mesh
+from dilo_backend.geometry.fields import closest
 from dilo_backend.geometry.graph import solver
 from dilo_backend.geometry.surface import area_vectors
 
@@ -18,7 +18,7 @@ class Sumner:
     """The paper's search for correspondences is left out: each of the target's triangles follows the nearest."""
 
     def __init__(self, source: Mesh, target: Mesh) -> None:
-        nearest = KDTree(source.vertices[source.faces].mean(1)).query(target.vertices[target.faces].mean(1))[1]
+        nearest = closest(*(mesh.vertices[mesh.faces].mean(1) for mesh in (target, source)))[1]
         self.faces, self.count = source.faces, len(target.vertices)
         wanted = _gradients(source)[(3 * nearest[:, None] + np.arange(3)).ravel()]
         own, points = _gradients(target), _with_fourth(target.vertices.astype(float), target.faces)
