@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..link.output import replacing
-from ..scene.files import apply_shaping, export, is_rigged, save_blend, staged
+from ..scene.files import export, is_rigged, save_blend, settle_keys, staged
 from ..scene.formats import LOOSE_USD
 from ..scene.objects import current_scene, evaluated
 from .gltf_animation import animate_glb
@@ -32,7 +32,7 @@ def write_outputs(job: Job, parts: list[Any], clips: list[Clip]) -> None:
     for output in (each for each in exports if each.suffix.lower() not in KEYED):
         _export(output, objects, clips, rigged)
     for output in (each for each in exports if each.suffix.lower() in KEYED):
-        apply_shaping(parts)
+        settle_keys(parts)
         _export(output, objects, clips, rigged)
 
 

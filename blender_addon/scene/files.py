@@ -10,7 +10,7 @@ import numpy as np
 
 from ..errors import TransferError
 from .formats import export_selection, import_file
-from .objects import current_scene
+from .objects import current_scene, shape_keys
 from .own_mesh import apply_modifiers
 from .shape import shaping
 
@@ -93,9 +93,11 @@ def staged(parts: list[Any]) -> list[Any]:
     return [*parts, *holders]
 
 
-def apply_shaping(parts: list[Any]) -> None:
-    """Put modifiers such as Subdivision into the meshes and their shape keys, unless keys change the vertex count."""
+def settle_keys(parts: list[Any]) -> None:
+    """Drop muted shape keys, and apply modifiers such as Subdivision, unless keys then differ in vertex count."""
     for obj in parts:
+        for key in [each for each in shape_keys(obj)[1:] if each.mute]:
+            obj.shape_key_remove(key)
         with suppress(TransferError), ExitStack() as undo:
             apply_modifiers(obj, shaping(obj), undo)
             undo.pop_all()

@@ -13,10 +13,17 @@ from dilo_backend.errors import InputError
 
 # The magic word, the file's length, and that of the JSON which follows.
 GLB_HEADER = struct.Struct("<4s4xII4x")
+# trimesh gives zeros for the vertices that it cannot unpack.
+COMPRESSIONS = {"KHR_draco_mesh_compression", "EXT_meshopt_compression", "KHR_meshopt_compression"}
 
 
 def read_gltf(path: Path) -> Geometry:
-    check_size(str(path), InputError, vertices=_vertex_count(path))
+    tree = _tree(path)
+    if compressed := COMPRESSIONS.intersection(tree.get("extensionsRequired", ())):
+        raise ValueError(f"it is compressed with {compressed.pop()}; export it without")
+    meshes = (tree["meshes"][node["mesh"]] for node in tree.get("nodes", []) if "mesh" in node)
+    positions = (part["attributes"]["POSITION"] for mesh in meshes for part in mesh["primitives"])
+    check_size(str(path), InputError, vertices=sum(tree["accessors"][each]["count"] for each in positions))
 
     import trimesh  # Takes half a second, which the other formats need not pay.
 
@@ -27,14 +34,11 @@ def read_gltf(path: Path) -> Geometry:
     return np.vstack([np.zeros((0, 3)), *(part.vertices for part in parts)]), np.vstack([np.zeros((0, 3), int), *faces])
 
 
-def _vertex_count(path: Path) -> int:
+def _tree(path: Path) -> dict[str, Any]:
     with path.open("rb") as file:
         length = -1
         if path.suffix.lower() == ".glb":
             magic, whole, length = GLB_HEADER.unpack(file.read(GLB_HEADER.size).ljust(GLB_HEADER.size))
             if magic != b"glTF" or whole > path.stat().st_size:
                 raise ValueError("it is cut short, or no GLB file")
-        tree = json.loads(file.read(length))
-    meshes = (tree["meshes"][node["mesh"]] for node in tree.get("nodes", []) if "mesh" in node)
-    positions = (part["attributes"]["POSITION"] for mesh in meshes for part in mesh["primitives"])
-    return sum(tree["accessors"][each]["count"] for each in positions)
+        return json.loads(file.read(length))

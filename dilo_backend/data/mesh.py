@@ -11,8 +11,8 @@ from dilo_backend.errors import InputError
 
 # The name of the pose that a set of expressions is measured from.
 NEUTRAL = "neutral"
-# Far beyond any scene, and its square is still a float32.
-MAX_COORDINATE = 1e15
+# Far beyond any scene either way, and the square of an area is still a float32.
+MIN_REACH, MAX_REACH = 1e-8, 1e9
 
 
 def no_landmarks() -> np.ndarray:
@@ -111,8 +111,10 @@ def checked_vertices(vertices: np.ndarray, dimensions: int, name: str) -> np.nda
     reach = np.abs(np.array([array.min(), array.max()], float)).max()
     if not np.isfinite(reach):
         raise InputError(f"{name} has NaN or infinite coordinates")
-    if reach > MAX_COORDINATE:
-        raise InputError(f"{name} has a coordinate of {reach:.3g}, and the limit is {MAX_COORDINATE:g}; scale it down")
+    if reach and not MIN_REACH <= reach <= MAX_REACH:
+        raise InputError(
+            f"{name} reaches {reach:.3g} from the origin; scale it to between {MIN_REACH:g} and {MAX_REACH:g}"
+        )
     return np.require(array, np.float32, ["C", "W"])
 
 

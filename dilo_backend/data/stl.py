@@ -21,7 +21,7 @@ def read_stl(path: Path) -> Geometry:
         check_size(str(path), InputError, vertices=3 * count)
         vertices = np.fromfile(path, TRIANGLE, offset=HEADER)["corners"].reshape(-1, 3)
     else:
-        text = path.read_bytes().strip().lower()
+        text = path.read_bytes().strip().lower().replace(b"\r", b"\n")
         if b"endsolid" not in text.rpartition(b"\n")[2]:
             raise ValueError("it is cut short, or no STL file")
         check_size(str(path), InputError, vertices=3 * text.count(b"endfacet"))

@@ -35,7 +35,7 @@ def test_a_clip_is_sound_or_refused_by_name(field, value):
 @st.composite
 def odd_frames(draw):
     """The worms in any unit and place, or flattened, or with few or degenerate faces."""
-    scale = 10.0 ** draw(st.sampled_from([0, 0, -30, -12, -6, 6, 12]))
+    scale = 10.0 ** draw(st.sampled_from([0, 0, -30, -8, -6, 6, 8]))
     axes = draw(st.sampled_from([(1, 1, 1), (1, 1, 1), (-1, 1, 1), (1, 0, 1), (0, 0, 1), (0, 0, 0)]))
     place = draw(st.sampled_from([0, 0, 1e2, 1e7]))
     faces = draw(st.sampled_from([FACES, FACES, FACES[:1], FACES[::9], FACES[:, [0, 0, 1]], FACES.repeat(2, 0)]))

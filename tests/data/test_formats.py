@@ -95,6 +95,7 @@ def test_a_file_that_states_its_length_is_refused_wherever_it_is_cut(tmp_path, n
         ("nan.obj", "v nan 0 0", "NaN"),
         ("zero.obj", "v 0 0 0\nv 1 0 0\nv 0 1 0\nf 0 1 2", "outside its 3 vertices"),
         ("empty.obj", "", "no vertices"),
+        ("draco.gltf", '{"extensionsRequired": ["KHR_draco_mesh_compression"]}', "compressed with KHR_draco"),
         ("empty.gltf", '{"asset": {"version": "2.0"}}', "no vertices"),
         *((f"page.{suffix}", "<html>Not found</html>", "cannot be read as") for suffix in ("ply", "gltf", "npz")),
     ],

@@ -36,5 +36,6 @@ hips = add_rigged("Giver", figure).parent.pose.bones[0]
 hips.rotation_mode = "XYZ"
 for frame, hips.rotation_euler in ((5, (0.3, 0, 1)), (1, (0, 0, 0))):  # Wave also turns the whole body.
     hips.keyframe_insert("rotation_euler", frame=frame)
-add_mesh("Taker", figure.vertices, figure.faces)
+bpy.context.scene.collection.children.link(extras := bpy.data.collections.new("Extras"))
+extras.objects.link(add_mesh("Taker", figure.vertices, figure.faces))
 bpy.ops.wm.save_as_mainfile(filepath=sys.argv[-1])

@@ -222,7 +222,7 @@ def test_an_output_that_does_not_fit_on_the_disk_leaves_the_earlier_one(scene, t
 def test_separate_actions_keep_their_frames_in_a_blend_and_are_lined_up_in_an_export(scene, tmp_path):
     blend, fbx = tmp_path / "out.blend", tmp_path / "out.fbx"
     words = "--action", "Kick", "Wave", "--separate-actions", "--step", 2, "--output", blend, "--output", fbx
-    assert batch(scene, "--source", "Giver", "--target", "Taker", *words) == 0
+    assert batch(scene, "--source", "Giver", "--target", "Extras", *words) == 0
     exported = points(load(fbx), LATE_WAVE)
     load(blend)
     taker = bpy.data.objects["Taker"]
@@ -289,6 +289,7 @@ def test_shape_keys_go_onto_two_targets_and_play_as_the_source_does(kind, tmp_pa
     made = blender(kind, Path(__file__).with_name("save_heads.py"), heads, scene)
     assert scene.exists(), made.stdout + made.stderr
     words = "--source", "Actor", "--keys", "--target", "Ann", "--target", "Bo", "--output", output
+    words += "--output", output.with_suffix(".fbx")
     done = blender(kind, BATCH, *words, scene=[scene])
     assert done.returncode == 0, done.stdout + done.stderr
     load(output)
@@ -296,3 +297,6 @@ def test_shape_keys_go_onto_two_targets_and_play_as_the_source_does(kind, tmp_pa
         assert bpy.data.objects[name].data.shape_keys.key_blocks.keys()[1:] == NAMES
         played = (values(bpy.data.objects[each], range(1, 28)) for each in (name, "Actor"))
         np.testing.assert_allclose(*played, atol=1e-6)
+    heads = [bpy.data.objects[name] for name in ("Ann", "Bo")]
+    shown = points(heads, range(1, 26, 4))
+    assert gap(points(load(output.with_suffix(".fbx")), range(1, 26, 4)), shown) < 1e-4
