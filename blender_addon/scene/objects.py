@@ -31,8 +31,6 @@ def mesh_object(name: str) -> Any:
     found = settled_object(name)
     if not evaluated(found).is_evaluated:
         raise TransferError(f"'{name}' is disabled in viewports, so Blender does not animate it; enable it")
-    if not (found.matrix_world.determinant() or found.animation_data):
-        raise TransferError(f"'{name}' is scaled to zero")
     return found
 
 

@@ -99,6 +99,8 @@ def _read_part(obj: Any, placer: Placer, group: str | None, without: Collection[
         raise TransferError(f"'{obj.name}' is linked from another file; use Object > Library Override > Make on it")
     if obj.data.shape_keys and not obj.data.shape_keys.use_relative:
         raise TransferError(f"'{obj.name}' has absolute shape keys, which cannot be mixed with new ones")
+    if not obj.matrix_world.determinant():
+        raise TransferError(f"'{obj.name}' is scaled to zero")
     local, leader = modelled(obj, mirrors(obj), {*read_record(obj).keys, *without}, group), placer.leader(obj)
     scale = tuple(np.diag(np.array(scaling(obj)))[:3])
     return Part(obj.name, local, placer.space(obj), placer.basis(obj), scale, leader and leader.name, _signature(obj))

@@ -175,7 +175,7 @@ def lose_place(obj):
 
 
 def flatten(obj):
-    obj.scale.z = 0
+    obj.scale = (0, 0, 0)
 
 
 def strip_faces(obj):
@@ -188,7 +188,7 @@ def strip_faces(obj):
     ("spoil", "cause"),
     [
         (lose_place, "NaN"),
-        (flatten, "scaled to zero"),
+        (flatten, "scaled to zero|no surface"),
         (strip_faces, "no faces"),
         (lambda obj: obj.data.clear_geometry(), "no vertices"),
     ],

@@ -1,0 +1,63 @@
+"""Compact keys, travel and props, on arrays alone."""
+
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+from blender_addon.link.client import finished
+from blender_addon.motion.compact import POOL, compacted
+from blender_addon.motion.props import grip_motion, touching
+from blender_addon.motion.travel import LEASH, in_place
+
+RANDOM = np.random.default_rng(0)
+
+
+def blends(frames, vertices, rank):
+    shapes = RANDOM.standard_normal((rank, vertices, 3))
+    return np.einsum("tk,kvi->tvi", RANDOM.standard_normal((frames, rank)), shapes).astype(np.float32)
+
+
+def compact(offsets, tolerance):
+    blend = finished(compacted(offsets, np.abs(offsets).max((0, 2)), tolerance))
+    weights = np.stack([blend.curve(key, slice(0, len(offsets))) for key in range(len(blend.shapes))], 1)
+    assert np.linalg.norm(np.einsum("tk,kvi->tvi", weights, blend.shapes) - offsets, axis=2).max() <= tolerance
+    return blend
+
+
+def test_blends_of_few_shapes_get_few_keys_that_are_poses_with_weights_near_one():
+    offsets = blends(120, 2000, 6)
+    blend = compact(offsets, 0.01)
+    assert 6 <= len(blend.shapes) <= 8
+    assert np.abs(blend.weights).max() < 2
+    assert all(np.abs(offsets - shape).max((1, 2)).min() < 0.01 for shape in blend.shapes)
+
+
+def test_a_twitch_of_one_vertex_among_many_is_kept_and_still_vertices_stay_still():
+    offsets = blends(60, 4 * POOL, 3)
+    offsets[17, 5432] += 0.5
+    offsets[:, :100] = 0
+    assert not compact(offsets, 0.01).shapes[:, :100].any()
+
+
+def test_frames_with_nothing_in_common_get_a_key_each():
+    assert compact(blends(40, 500, 200), 0.01).weights is None
+
+
+def test_a_still_clip_gets_no_keys():
+    assert not len(finished(compacted(np.zeros((5, 9, 3), np.float32), np.zeros(9), 0)).shapes)
+
+
+def test_a_character_that_roams_is_held_near_its_place():
+    roots, turn = np.tile(np.eye(4), (50, 1, 1)), np.linspace(0, 2 * np.pi, 50)
+    roots[:, :3, 3] = np.stack([5 * np.sin(turn), 5 * np.cos(turn), turn], 1)
+    held = in_place(roots, np.array([1.0, 2, 1]), height=2)
+    assert np.linalg.norm(held[:, :2, 3], axis=1).max() <= 2 * LEASH
+    np.testing.assert_array_equal(held[:, 2], roots[:, 2])
+
+
+def test_a_prop_moves_as_the_vertices_that_touch_it_whatever_the_others_do():
+    hand, other = RANDOM.normal(0, 0.02, (50, 3)), RANDOM.normal(1, 0.1, (500, 3))
+    body, turn = np.concatenate([hand, other]), Rotation.from_rotvec([2, 1, 0]).as_matrix()
+    offsets = np.concatenate([hand @ turn.T + 3 - hand, -other])[None]
+    (motion,) = grip_motion(body, offsets, touching(body, np.array([(0, 0, 0), (0, 0, -2.0)])))
+    assert motion[:3] == pytest.approx(np.c_[turn, [3, 3, 3]])
