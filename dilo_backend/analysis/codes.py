@@ -7,21 +7,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dilo_backend.analysis.locate import in_training_order
 from dilo_backend.analysis.placement import similarity
 from dilo_backend.analysis.refine import Refiner
 from dilo_backend.data.files import write_clip
 from dilo_backend.data.groups import Groups
-from dilo_backend.data.mesh import Mesh
 from dilo_backend.errors import InputError
-from dilo_backend.geometry.graph import edge_lengths
 from dilo_backend.geometry.rotations import best_rotation
 from dilo_backend.model.dilo import Model
 from dilo_backend.progress import counting
 from dilo_backend.transfer.fit import Fits
 
 CHUNK = 128
-# No pose or build makes the template's edges this much longer, beside the whole. Another vertex order does.
-MAX_EDGE_GROWTH = 1.6
 
 
 class Coder:
@@ -54,20 +51,6 @@ class Coder:
                 fits.append(self(self.model.tensor(groups.take(chunk, self.model.template.indices))))
                 advance()
         return Fits.joined(fits)
-
-
-def in_training_order(model: Model, mesh: Mesh) -> bool:
-    """Whether the vertices are those of the model's training set. Without faces, only their places can tell."""
-    template = model.template
-    if mesh.topology == template.topology:
-        return True
-    if len(mesh.vertices) != int(template.topology.partition("-")[0]):
-        return False
-    own, usual = (
-        edge_lengths(points, template.edges).mean() / (np.linalg.norm(points.std(0)) + 1e-30)
-        for points in (mesh.vertices[template.indices], template.vertices)
-    )
-    return bool(own < MAX_EDGE_GROWTH * usual)
 
 
 def check_topology(model: Model, groups: Groups) -> None:

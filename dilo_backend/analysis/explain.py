@@ -16,7 +16,7 @@ from torch import Tensor
 
 from blender_addon.link.output import new_folder
 from dilo_backend.analysis.codes import CHUNK, Coder
-from dilo_backend.analysis.inputs import template_points
+from dilo_backend.analysis.locate import Locator
 from dilo_backend.analysis.picture import GREY, draw_meshes
 from dilo_backend.data.mesh import Clip, Mesh
 from dilo_backend.data.results import write_json
@@ -27,6 +27,8 @@ from dilo_backend.model.dilo import Model
 REMOVED_SHARE = 0.2
 # LIME's usual kernel on the cosine distance between a mask and the whole.
 KERNEL_WIDTH = 0.25
+# A denser mesh is drawn with one vertex to each cell of this width in the model's space: about two pixels.
+DRAWN_VERTICES, DRAWN_CELL = 30_000, 0.007
 COLOURS = colormaps["coolwarm"]
 
 
@@ -50,7 +52,7 @@ class Explanation:
 
 @torch.no_grad()
 def explain(model: Model, mesh: Mesh, region_count: int, samples: int, seed: int) -> Explanation:
-    placed = template_points(model, Clip(mesh.vertices[None], mesh.faces, name=mesh.name))
+    placed = Locator(model)(Clip(mesh.vertices[None], mesh.faces, name=mesh.name))
     fit = Coder(model, refine=False)(placed)
     points, upright = (fit.unplaced(each)[0].cpu().numpy() for each in (placed, model.tensor(mesh.vertices)))
     seen = points[: model.size.encoder_points]
@@ -103,6 +105,11 @@ def write_explanation(folder: Path, explanation: Explanation) -> None:
 
 def draw_explanation(panels: list[Axes], explanation: Explanation) -> None:
     colours = [GREY, *map(explanation.colours, explanation.importance)]
-    draw_meshes(panels, [explanation.upright] * len(panels), explanation.mesh.faces, colours)
+    vertices, faces = explanation.upright, explanation.mesh.faces
+    if len(vertices) > DRAWN_VERTICES:
+        _, kept, cell = np.unique(np.round(vertices / DRAWN_CELL), True, True, axis=0)
+        vertices, faces, colours = vertices[kept], cell.ravel()[faces], [GREY, *(each[kept] for each in colours[1:])]
+        faces = faces[(faces != np.roll(faces, 1, 1)).all(1)]
+    draw_meshes(panels, [vertices] * len(panels), faces, colours)
     for panel, title in zip(panels, ["Mesh", "Deformation encoder", "Shape encoder"], strict=True):
         panel.set_title(title)

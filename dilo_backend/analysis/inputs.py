@@ -6,24 +6,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dilo_backend.analysis.codes import CHUNK, Coder, decode, generated_points, in_training_order, swapped
+from dilo_backend.analysis.codes import CHUNK, Coder, decode, generated_points, swapped
 from dilo_backend.analysis.encoded import Encoded, holds_codes, read_codes
+from dilo_backend.analysis.locate import Locator, in_training_order
 from dilo_backend.analysis.residual import with_residual
-from dilo_backend.data.cloud import surface_through
 from dilo_backend.data.files import mesh_files, read_clip, read_mesh
 from dilo_backend.data.groups import Groups
 from dilo_backend.data.layout import deformation_name, frame_names, is_data_set
-from dilo_backend.data.mesh import Clip, Mesh
 from dilo_backend.data.obj import ObjReader
 from dilo_backend.data.split import some
-from dilo_backend.errors import FitError, InputError
-from dilo_backend.model.dilo import Model
-from dilo_backend.progress import counting, track
+from dilo_backend.errors import InputError
+from dilo_backend.progress import counting
 from dilo_backend.transfer.fit import Fits
-from dilo_backend.transfer.route import register_poses
-
-# A centimetre apart on a person. More of a scan would only be slower to join into a surface.
-CLOUD_POINTS = 20_000
 
 
 def encode_path(coder: Coder, path: Path, limit: int | None = None) -> Encoded:
@@ -37,11 +31,11 @@ def encode_path(coder: Coder, path: Path, limit: int | None = None) -> Encoded:
     files, identity = (mesh_files(path), path.resolve().name) if path.is_dir() else ([path], path.resolve().parent.name)
     if not files:
         raise InputError(f"{path} holds no mesh files")
-    objs, points, names = ObjReader(), [], []
+    objs, locate, points, names = ObjReader(), Locator(coder.model), [], []
     with counting("Reading meshes", len(files)) as advance:
         for file in files:
             clip = read_clip(file, objs)
-            points.append(template_points(coder.model, clip))
+            points.append(locate(clip))
             names += frame_names(clip, deformation_name(identity, file.stem))
             advance()
     fits = Fits.joined([coder(chunk) for chunk in torch.cat(points).split(CHUNK)])
@@ -53,30 +47,6 @@ def encode_one(coder: Coder, path: Path) -> Fits:
     if len(fits.scale) > 1:
         raise InputError(f"{path} holds several meshes, where one is needed")
     return fits
-
-
-@torch.no_grad()
-def template_points(model: Model, clip: Clip) -> Tensor:
-    """Where the template's vertices are (T, V, 3) on each frame. Another topology takes a search for each."""
-    if in_training_order(model, clip.frame(0)):
-        points = model.tensor(clip.vertices[:, model.template.indices])
-        if not points.var(1).sum(1).all():
-            raise InputError(f"{clip.name} has no size: all its vertices are in one place")
-        return points
-    found, frames = [], range(len(clip.vertices))
-    for frame in track(frames, f"Fitting {clip.name}") if len(frames) > 1 else frames:
-        registration = register_poses(model, [_with_surface(clip.frame(frame))])
-        if registration.doubt >= 1:
-            raise FitError(f"{clip.name} does not fit the '{model.name}' model; name another with --model")
-        found.append(registration.points * registration.surface.size + model.tensor(registration.surface.centre))
-    return torch.stack(found)
-
-
-def _with_surface(mesh: Mesh) -> Mesh:
-    if len(mesh.faces):
-        return mesh
-    points = mesh.vertices[some(np.arange(len(mesh.vertices)), CLOUD_POINTS)]
-    return Mesh(points, surface_through(points[None], mesh.name), mesh.name)
 
 
 def onto(coder: Coder, sources: Fits, path: Path) -> Tensor:

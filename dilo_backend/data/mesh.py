@@ -52,6 +52,10 @@ class Mesh:
     def check_surface(self) -> None:
         if not len(self.faces):
             raise InputError(f"{self.name} has no faces, and a transfer needs a surface")
+        # In pieces, as the first nearly always settles it.
+        sides = (np.diff(self.vertices[some], axis=1) for some in np.array_split(self.faces, 64))
+        if not any(np.cross(each[:, 0], each[:, 1]).any() for each in sides):
+            raise InputError(f"{self.name} has no surface: all its faces have zero area")
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,11 +10,11 @@ from matplotlib.image import imread
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
-from dilo_backend.analysis import embed
-from dilo_backend.analysis.codes import in_training_order
+from dilo_backend.analysis import embed, locate
 from dilo_backend.analysis.explain import region_importance
+from dilo_backend.analysis.locate import Locator, in_training_order
 from dilo_backend.data.files import read_clip, write_clip
-from dilo_backend.data.mesh import Mesh
+from dilo_backend.data.mesh import Clip, Mesh
 from dilo_backend.data.npz import write_npz
 from dilo_backend.model.storage import load_model
 from dilo_backend.training.job import train_to_file
@@ -75,6 +75,18 @@ def test_a_mesh_of_another_topology_or_a_scan_is_fitted_first_where_it_lies(tmp_
     )
     (decoded,) = generated(tmp_path, "body", "decode", tmp_path / "puppet.npz")
     assert np.median(KDTree(scan).query(decoded)[0]) < 0.02 * lying.extents.max()
+
+
+def test_frames_of_another_topology_are_searched_once_unless_their_order_differs(body_model, walker, monkeypatch):
+    searches, search = [], locate.register_poses
+    monkeypatch.setattr(locate, "register_poses", lambda *given: searches.append(1) or search(*given))
+    soups, locator = walker.vertices[:, walker.faces], Locator(body_model)
+    faces = np.arange(walker.faces.size).reshape(-1, 3)
+    for soup, count in ((soups[0], 1), (soups[14], 1), (np.random.default_rng(0).permutation(soups[14]), 2)):
+        (points,) = locator(Clip(soup.reshape(1, -1, 3), faces))
+        assert (
+            len(searches) == count and np.abs(np.ptp(points.numpy(), axis=0) - np.ptp(soup, axis=(0, 1))).max() < 0.05
+        )
 
 
 def test_a_point_cloud_in_the_training_order_gets_its_meshs_codes(model, tmp_path):

@@ -54,7 +54,11 @@ def test_a_transfer_of_an_odd_mesh_is_finite_or_refused(odd, is_source, has_rest
         assert result.vertices.shape == WORMS.shape and np.isfinite(result.vertices).all()
 
 
-def test_a_transfer_of_a_point_cloud_says_that_it_needs_faces():
-    for source, target in ((FACES, []), ([], FACES)):
-        with pytest.raises(InputError, match="mesh has no faces, and a transfer needs a surface"):
-            transfer(Clip(WORMS, source), Mesh(WORMS[0], target), "none")
+@pytest.mark.parametrize(
+    ("frames", "faces", "cause"),
+    [(WORMS, [], "no faces, and a transfer needs a surface"), (WORMS * (0, 0, 1), FACES, "zero area")],
+)
+def test_a_transfer_says_that_it_needs_a_surface(frames, faces, cause):
+    for source, target in ((Clip(frames, faces), Mesh(WORMS[0], FACES)), (Clip(WORMS, FACES), Mesh(frames[0], faces))):
+        with pytest.raises(InputError, match=cause):
+            transfer(source, target)

@@ -1,0 +1,81 @@
+"""Find a model's template on meshes and point clouds."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from blender_addon.link.schedule import survey_frames
+from dilo_backend.data.cloud import surface_through
+from dilo_backend.data.mesh import Clip, Mesh
+from dilo_backend.data.split import some
+from dilo_backend.errors import FitError, InputError
+from dilo_backend.geometry.fields import mixed
+from dilo_backend.geometry.graph import edge_lengths
+from dilo_backend.model.dilo import Model
+from dilo_backend.model.template import Template
+from dilo_backend.progress import track
+from dilo_backend.transfer.consensus import points_under
+from dilo_backend.transfer.route import register_poses
+
+# No pose or build makes the template's edges this much longer, beside the whole. Another vertex order does.
+MAX_EDGE_GROWTH = 1.6
+# A centimetre apart on a person. More of a scan would only be slower to join into a surface.
+CLOUD_POINTS = 20_000
+
+
+class Locator:
+    """Searches once for each topology. Scans, whose points do not match, take a search each."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self._readers: dict[str, sparse.csr_array] = {}
+
+    @torch.no_grad()
+    def __call__(self, clip: Clip) -> Tensor:
+        """Where the template's vertices are (T, V, 3) on each frame."""
+        if in_training_order(self.model, clip.frame(0)):
+            points = clip.vertices[:, self.model.template.indices]
+        elif len(clip.faces):
+            points = self._on_mesh(clip)
+        else:
+            scans = track(clip.vertices, f"Fitting {clip.name}") if len(clip.vertices) > 1 else clip.vertices
+            points = np.concatenate([self._on_mesh(_with_surface(scan, clip.name)) for scan in scans])
+        if not np.ptp(points, axis=1).any(1).all():
+            raise InputError(f"{clip.name} has no size: all its vertices are in one place")
+        return self.model.tensor(points)
+
+    def _on_mesh(self, clip: Clip) -> np.ndarray:
+        topology, template = clip.frame(0).topology, self.model.template
+        # Triangle soups of one size have equal faces, whatever their order.
+        if (known := self._readers.get(topology)) is None or not _holds_together(template, known @ clip.vertices[0]):
+            survey = replace(clip, vertices=clip.vertices[survey_frames(len(clip.vertices))], names=())
+            registration = register_poses(self.model, survey.poses())
+            if registration.doubt >= 1:
+                raise FitError(f"{clip.name} does not fit the '{self.model.name}' model; name another with --model")
+            self._readers[topology] = points_under(template, registration.points, registration.surface)
+        return mixed(self._readers[topology], clip.vertices)
+
+
+def in_training_order(model: Model, mesh: Mesh) -> bool:
+    """Whether the vertices are those of the model's training set. Without faces, only their places can tell."""
+    template = model.template
+    if mesh.topology == template.topology:
+        return True
+    as_many = len(mesh.vertices) == int(template.topology.partition("-")[0])
+    return as_many and _holds_together(template, mesh.vertices[template.indices])
+
+
+def _holds_together(template: Template, points: np.ndarray) -> bool:
+    own, usual = (
+        edge_lengths(each, template.edges).mean() / (np.linalg.norm(each.std(0)) + 1e-30)
+        for each in (points, template.vertices)
+    )
+    return bool(own < MAX_EDGE_GROWTH * usual)
+
+
+def _with_surface(scan: np.ndarray, name: str) -> Clip:
+    points = scan[None, some(np.arange(len(scan)), CLOUD_POINTS)]
+    return Clip(points, surface_through(points, name), name=name)
