@@ -1,6 +1,5 @@
 """Write characters' poses as a data set for `dilo train`: a folder for each, with a file for each action."""
 
-from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 from urllib.parse import quote
@@ -17,7 +16,7 @@ from .scene.source import Source
 FORMAT_VERSION = 1
 
 
-def export_training_set(takes: dict[Character, Sequence[Take]], folder: Path) -> Steps[None]:
+def export_training_set(takes: dict[Character, list[Take]], folder: Path) -> Steps[None]:
     """The characters join any that the folder has already. Theirs appear whole, or not at all."""
     first: tuple[str, int, np.ndarray] | None = None
     with ExitStack() as outputs:

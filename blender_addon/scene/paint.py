@@ -43,7 +43,7 @@ def unpaint(objects: Iterable[Any]) -> None:
 
 
 def _nearest(known: np.ndarray, wanted: np.ndarray) -> list[int]:
-    tree = KDTree(len(known))
+    tree: Any = KDTree(len(known))
     for index, point in enumerate(known.tolist()):
         tree.insert(point, index)
     tree.balance()

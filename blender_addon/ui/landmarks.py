@@ -79,5 +79,5 @@ def draw_landmarks() -> None:
             place = vertices[mark["vertex"]].co if mark["vertex"] < len(vertices) else Vector(mark["place"])
             world = shown.matrix_world @ place
             if spot := view3d_utils.location_3d_to_region_2d(context.region, context.region_data, world):
-                blf.position(0, *(spot + scale * Vector(DOT_OFFSET)), 0)
+                blf.position(0, spot.x + scale * DOT_OFFSET[0], spot.y + scale * DOT_OFFSET[1], 0)
                 blf.draw(0, f"● {mark['number']}")

@@ -113,7 +113,7 @@ class DILO_OT_export_set(Stepping):
         for character in _some_characters(context):
             own = actions_for(character)
             chosen = [name for name in own if name in settings.actions] or own
-            takes[character] = [take_of(character, name, settings.frame_step) for name in chosen or [None]]
+            takes[character] = [take_of(character, name, settings.frame_step) for name in chosen or (None,)]
         return export_training_set(takes, Path(bpy.path.abspath(settings.set_folder)))
 
 

@@ -17,11 +17,13 @@ def field(request: Message, name: str, kind: type) -> Any:
 
 def mesh_in(request: Message, side: str) -> Mesh:
     """The "source" or the "target"."""
-    return Mesh(*_arrays(request, side), *_extras(request, side))
+    vertices, faces = _arrays(request, side)
+    return Mesh(vertices, faces, *_extras(request, side))
 
 
 def survey_in(request: Message) -> Clip:
-    return Clip(*_arrays(request, "source"), request.get("rest"), *_extras(request, "source"))
+    vertices, faces = _arrays(request, "source")
+    return Clip(vertices, faces, request.get("rest"), *_extras(request, "source"))
 
 
 def _arrays(request: Message, side: str) -> tuple[np.ndarray, np.ndarray]:
