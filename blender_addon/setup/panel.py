@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..link.backend import connector
-from ..ui.panel import SubPanel, _message
+from ..ui.panel import SubPanel, show_message
 from .preferences import ADDON, OFFLINE, environment, online, preferences
 from .task import task
 
@@ -61,9 +61,9 @@ def _has_backend() -> bool:
 
 def _set_up(layout: Any, context: Any) -> None:
     if not (environment() and preferences()):
-        _message(layout, context, "Run 'python scripts/run.py setup' in the project's folder", "CONSOLE")
+        show_message(layout, context, "Run 'python scripts/run.py setup' in the project's folder", "CONSOLE")
     elif not online():
-        _message(layout, context, f"Setting up {OFFLINE}", "INTERNET_OFFLINE")
+        show_message(layout, context, f"Setting up {OFFLINE}", "INTERNET_OFFLINE")
         layout.operator("screen.userpref_show", text="Open Preferences").section = "SYSTEM"
     elif not task.steps:
         layout.row().prop(preferences(), "device", expand=True)
@@ -91,6 +91,6 @@ def _progress(layout: Any, context: Any) -> None:
         layout.label(text=text, icon="SORTTIME", translate=False)
         layout.operator("dilo.stop_backend", text="Cancel", icon="CANCEL")
     elif task.error:
-        _message(layout, context, task.error, "ERROR")
+        show_message(layout, context, task.error, "ERROR")
     if (own := environment()) and own.log.exists():
         layout.operator("wm.path_open", text="Set-up Log", icon="TEXT").filepath = str(own.log)

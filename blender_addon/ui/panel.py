@@ -69,9 +69,9 @@ class DILO_PT_transfer(Sidebar):
             if settings.mode == ANIMATION and any(is_baked(scene_object(n)) for each in targets for n in each.parts):
                 button.operator("dilo.remove", text="", icon="TRASH")
         if status.error:
-            _message(layout, context, status.error, "ERROR")
+            show_message(layout, context, status.error, "ERROR")
         elif status.progress:
-            _message(layout, context, status.progress.text, "SORTTIME" if status.running else "CHECKMARK")
+            show_message(layout, context, status.progress.text, "SORTTIME" if status.running else "CHECKMARK")
 
 
 class DILO_PT_options(SubPanel):
@@ -152,7 +152,7 @@ def _ticks(layout: Any, kind: str, *where: Any) -> None:
         row.operator(f"dilo.choose_{kind}", text=which.title()).which = which
 
 
-def _message(layout: Any, context: Any, text: str, icon: str) -> None:
+def show_message(layout: Any, context: Any, text: str, icon: str) -> None:
     width = (context.region.width / context.preferences.system.ui_scale - MARGINS) / CHARACTER_WIDTH
     lines = layout.box().column(align=True)
     for number, line in enumerate(textwrap.wrap(text, max(int(width), 12))):
