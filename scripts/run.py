@@ -56,6 +56,7 @@ def install_packages() -> None:
     pips = [[*pinned, "--editable", ".[dev]"]]
     for version in BLENDER_PYTHONS:
         place = ["--target", str(blender_libraries(version)), "--python-version", version, "--upgrade"]
+        place += ["--no-warn-conflicts"]  # pip would compare them with the environment's own.
         # A Linux distribution's Blender may lack NumPy too, and the pinned one is too old for Python 3.13.
         pips += [[*place, "--only-binary", ":all:", *each] for each in ([*pinned, "pyzmq", "msgpack"], ["numpy"])]
     install(ENVIRONMENT, pips)
