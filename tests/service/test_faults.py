@@ -144,13 +144,15 @@ def test_a_long_job_stalls_neither_status_requests_nor_another_client(client, ba
         finished(steps)
 
 
-def test_two_clients_at_once_each_get_their_own_result(client, backend_address, meshes, walker, walked):
+def test_two_clients_at_once_each_get_their_own_result(client, backend_address, meshes, walker):
     with closing(Client(backend_address)) as other:
         runs = {client: slice(0, 4), other: slice(20, 26)}
         jobs = {each: each.send("bind", **meshes) for each in runs}
         sent = {each: each.send("frames", job=jobs[each], vertices=walker.vertices[runs[each]]) for each in runs}
-        for each, run in runs.items():
-            np.testing.assert_allclose(finished(each.wait(sent[each]))["root"], walked.root[run], atol=1e-3)
+        replies = {each: finished(each.wait(sent[each])) for each in runs}
+    alone = client.call("frames", job=jobs[client], vertices=walker.vertices)
+    for each, run in runs.items():
+        np.testing.assert_allclose(replies[each]["deformed"], alone["deformed"][run], atol=1e-3)
 
 
 @on_linux
