@@ -34,7 +34,7 @@ class Frames:
 
     def keyed(self, request: Request, whole: bool, expressive: bool) -> Generator[None, None, Baked]:
         target, played = self.target, [frame for span in request.spans for frame in span]
-        motions = yield from self._motions(request, whole)
+        motions = yield from self._motions(request)
         # A face or a masked part adds to whatever carries the target. A whole pose takes its place.
         spaces = (yield from parent_spaces(target, played)) if whole else {}
         found = yield from paths(target, motions, spaces, self.offsets)
@@ -51,13 +51,13 @@ class Frames:
             yield
         return Baked(target, found, blend, deformed, whole)
 
-    def _motions(self, request: Request, whole: bool) -> Generator[None, None, dict[Part, np.ndarray]]:
+    def _motions(self, request: Request) -> Generator[None, None, dict[Part, np.ndarray]]:
         """Each part's rigid motion (T, 4, 4)."""
         roots, centre = self.roots, self.rest.mean(0)
         if request.keying.in_place:
             roots = np.concatenate([in_place(roots[rows], centre, self.target.height) for rows in request.rows])
         motions = dict.fromkeys(self.target.body, roots)
         for prop, grip in self.target.props.items():
-            motions[prop] = roots @ grip_motion(self.rest, self.offsets, grip) if whole else roots
+            motions[prop] = roots @ grip_motion(self.rest, self.offsets, grip)
             yield
         return motions

@@ -17,6 +17,8 @@ from .placement import Placer, riding
 PROP = "dilo_prop"
 # Skinned meshes that span less of a character's height, such as a robot's hands, are not its body.
 BODY_SHARE = 0.5
+# As shares of the height of a body or a bust: how far an eye may stand out of it, and how large its teeth may be.
+MARGIN, SMALL = 0.02, 0.3
 
 
 def character_of(thing: Any) -> Character:
@@ -49,22 +51,30 @@ def head_of(obj: Any) -> Any:
 
 
 def props_among(parts: list[Any]) -> set[str]:
-    """Objects that are marked so, and those that ride on the bones of a skinned body, unless they are its head."""
+    """Objects that are marked so, and what a skinned body carries on its bones."""
     riders = [obj for obj in parts if riding(obj) and not _skin_rig(obj)]
-    skinned, props = [obj for obj in parts if _skin_rig(obj)], set()
+    skinned, carried = list(filter(_skin_rig, parts)), set()
     if riders and skinned:
         placer = Placer(parts)
-        heights = {obj: transformed(np.array(obj.bound_box), placer.standing(obj))[:, 2] for obj in riders}
-        # A skinned mesh's box is that of its pose.
-        body = np.concatenate([_rest_heights(obj, placer) for obj in skinned])
-        if np.ptp(body) > BODY_SHARE * np.ptp(np.concatenate([body, *heights.values()])):
-            props = {obj for obj in riders if heights[obj].mean() < body.max()}
-    found = {obj.name for obj in parts if notes(obj).get(PROP, obj in props)}
+        boxes = {obj: _box(obj, placer) for obj in riders}
+        corners = np.concatenate([_box(obj, placer) for obj in skinned])
+        if np.ptp(corners[:, 2]) > BODY_SHARE * np.ptp(np.concatenate([corners, *boxes.values()])[:, 2]):
+            carried = {obj for obj, box in boxes.items() if not _belongs(box, corners.min(0), corners.max(0))}
+    found = {obj.name for obj in parts if notes(obj).get(PROP, obj in carried)}
     return found if len(found) < len(parts) else set()
 
 
-def _rest_heights(obj: Any, placer: Placer) -> np.ndarray:
-    return transformed(mesh_positions(obj.data), placer.standing(obj))[:, 2]
+def _belongs(box: np.ndarray, low: np.ndarray, high: np.ndarray) -> bool:
+    """Whether something sits above a body, as a separate head does, or is small and within it, as eyes are."""
+    height = high[2] - low[2]
+    within = (box[0] > low - MARGIN * height).all() and (box[1] < high + MARGIN * height).all()
+    return bool(box[:, 2].mean() > high[2] or (within and np.ptp(box, axis=0).max() < SMALL * height))
+
+
+def _box(obj: Any, placer: Placer) -> np.ndarray:
+    """The lowest and the highest corner at rest. Blender's own box is that of the pose."""
+    points = transformed(mesh_positions(obj.data), placer.standing(obj)).T.copy()
+    return np.stack([points.min(1), points.max(1)]) if points.size else np.zeros((2, 3))
 
 
 def _character(name: str, parts: set[str]) -> Character:

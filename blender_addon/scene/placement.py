@@ -1,6 +1,6 @@
 """Where a character's objects stand at rest, whatever its bones or an earlier transfer do to them now."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from mathutils import Matrix
@@ -62,9 +62,10 @@ def riding(obj: Any) -> tuple[Any, str] | None:
     return None
 
 
-def is_carried(obj: Any) -> bool:
-    """Whether the space of an object's own transform may change from frame to frame."""
-    return bool(obj.constraints) or any(map(_may_move, ancestors(obj)))
+def carried_among(objects: Collection[Any]) -> list[Any]:
+    """Those whose own transform acts in a space that may change from frame to frame."""
+    moving = set(filter(_may_move, {each for obj in objects for each in ancestors(obj)}))
+    return [obj for obj in objects if obj.constraints or not moving.isdisjoint(ancestors(obj))]
 
 
 def _may_move(obj: Any) -> bool:

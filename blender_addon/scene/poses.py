@@ -9,7 +9,7 @@ from mathutils import Matrix
 
 from ..link.schedule import READ_SECONDS
 from .objects import keeping_frame, mesh_object, transformed
-from .placement import Placer, is_carried
+from .placement import Placer, carried_among
 from .target import Part, Target
 
 # Matrices that differ by less than this are the same but for rounding.
@@ -33,9 +33,8 @@ class Path:
 
 def parent_spaces(target: Target, frames: Sequence[int]) -> Generator[None, None, dict[Part, np.ndarray]]:
     """The spaces (T, 4, 4) of the parts that something else carries, whose motion the keys must make up for."""
-    spaces: dict[Part, list[Matrix]] = {
-        part: [] for part in target.columns if not part.leader and is_carried(mesh_object(part.name))
-    }
+    uppermost = {mesh_object(part.name): part for part in target.columns if not part.leader}
+    spaces: dict[Part, list[Matrix]] = {uppermost[obj]: [] for obj in carried_among(uppermost)}
     done = 0 if spaces else len(frames)
     while done < len(frames):
         objects = {part: mesh_object(part.name) for part in target.columns}

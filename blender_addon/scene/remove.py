@@ -20,12 +20,12 @@ from .compat import action_curves, curves_in, curves_of, key_points, read_floats
 from .curves import copy_curve
 from .objects import shape_keys
 from .own_mesh import apply_mirrors, unshare
-from .record import BAKED_ACTION, OWN_ACTION, TRANSFORM_PATHS, Record, is_baked, matrix_of, read_record, write_record
+from .record import BAKED_ACTION, OWN_ACTION, TRANSFORM_PATHS, Record, matrix_of, read_record, write_record
 
 
 def remove_animation(objects: Iterable[Any]) -> None:
     with changing() as (undo, removals):
-        records = {obj: take_back(obj, undo, removals) for obj in filter(is_baked, objects)}
+        records = {obj: take_back(obj, undo, removals) for obj in objects}
         for obj in records:
             removals.callback(write_record, obj, Record())
     for obj, record in records.items():

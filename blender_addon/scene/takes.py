@@ -10,7 +10,7 @@ import bpy
 
 from ..errors import TransferError
 from ..request import Character, Take
-from .changes import animation_of, assign, switch_action
+from .changes import animation_of, assign, set_transform, switch_action, transform_of
 from .compat import action_curves, slot_name, slots_for
 from .objects import ancestors, current_scene, scene_object
 from .record import OWN_ACTION, players
@@ -79,7 +79,8 @@ def _keep_pose(block: Any, undo: ExitStack) -> None:
     if isinstance(block, bpy.types.Key):
         _keep(block.key_blocks, "value", 1, undo)
         return
-    undo.callback(setattr, block, "matrix_basis", block.matrix_basis.copy())
+    set_transform(block, transform_of(block), undo)
+    undo.callback(setattr, block, "scale", block.scale[:])
     for channel, rest in REST_POSE.items() if block.pose else ():
         _keep(block.pose.bones, channel, len(rest), undo)
         block.pose.bones.foreach_set(channel, rest * len(block.pose.bones))

@@ -48,10 +48,12 @@ class Tracks:
                 switch_action(owner, action, slots_for(action, owner)[0], self.undo)
 
     def _keeps_action(self, owner: Any, name: str, rivals: set[str]) -> bool:
-        """Leave a data-block a copy of its action, if that has curves that are not in the way."""
+        """Whether its action has curves that are not in the way. If that action would have to change, a copy does."""
         animation = animation_of(owner, self.undo)
-        if kept := any(curve.data_path not in rivals for curve in curves_in(animation)):
-            fork_action(owner, name, rivals, self.undo)
+        paths = {curve.data_path for curve in curves_in(animation)}
+        if kept := bool(paths - rivals):
+            if paths & rivals or self.request.takes[0].action is None:
+                fork_action(owner, name, rivals, self.undo)
         else:
             switch_action(owner, None, None, self.undo)
             assign(animation, "action_influence", 1.0, self.undo)

@@ -10,7 +10,7 @@ from bpy.props import EnumProperty, StringProperty
 from ..errors import TransferError
 from ..scene.key_source import key_names
 from ..scene.takes import actions_for
-from .choice import chosen_characters, chosen_objects
+from .selection import chosen_characters, chosen_objects
 from .settings import KEYS
 
 

@@ -10,10 +10,9 @@ from ..bake import bake
 from ..copy_keys import copy_keys
 from ..errors import TransferError
 from ..job import Progress, Steps
-from ..scene.objects import mesh_object
-from ..scene.record import is_baked
 from ..scene.remove import remove_animation
-from .choice import chosen_characters, chosen_keys, chosen_request
+from .choice import chosen_keys, chosen_request
+from .selection import baked_targets
 from .settings import EXPRESSIONS, KEYS
 from .status import redraw_sidebars, status
 
@@ -120,8 +119,7 @@ class DILO_OT_remove(Stepping):
     bl_label = "Remove Animation"
 
     def steps(self, context: Any) -> Steps[None]:
-        objects = [mesh_object(name) for target in chosen_characters(context)[1] for name in target.parts]
-        if not any(map(is_baked, objects)):
+        if not (objects := baked_targets(context)):
             raise TransferError("Select a mesh that has a transferred animation")
         remove_animation(objects)
         yield Progress("Removed the animation", 1.0)

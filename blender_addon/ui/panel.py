@@ -12,7 +12,7 @@ from ..scene.key_source import key_names
 from ..scene.objects import scene_object
 from ..scene.record import is_baked
 from ..scene.takes import take_of
-from .choice import chosen_characters, chosen_objects, field, field_name
+from .selection import chosen_characters, chosen_objects, field, field_name
 from .settings import ACTIONS, ALL, ANIMATION, COMPACT, EXPRESSIONS, GROUP, KEYS, POSE, RANGE, WHOLE
 from .status import status
 

@@ -14,8 +14,9 @@ from ..scene.notes import set_note
 from ..scene.paint import unpaint
 from ..scene.takes import actions_for, take_of
 from ..training_set import export_training_set
-from .choice import chosen_meshes, chosen_model, chosen_pair, chosen_request, selected_characters
+from .choice import chosen_model, chosen_request
 from .operator import Stepping
+from .selection import chosen_meshes, chosen_pair, selected_characters
 
 
 class DILO_OT_preview(Stepping):

@@ -6,7 +6,7 @@ import pytest
 from mathutils import Matrix
 from scipy.spatial import KDTree
 
-from blender_addon.scene.characters import PROP
+from blender_addon.scene.characters import PROP, props_among
 from blender_addon.scene.objects import triangles
 from scripts.benchmark.error import pose_error
 from scripts.demo.objects import add_mesh
@@ -132,6 +132,29 @@ def test_props_stay_rigid_in_the_hand_on_either_side(source, plain):
     assert np.linalg.norm(shown(sword, FRAMES) - shown(wanted, FRAMES), axis=2).max() < 0.12
     bpy.ops.dilo.remove()
     assert (sword.parent_type, sword.parent_bone) == ("BONE", "RightHand")
+
+
+def test_eyes_and_a_separate_head_on_bones_are_no_props(source):
+    ends = {
+        "Eye": ((0, -0.1, 1.5), (0, -0.12, 1.5)),
+        "Top": ((0, 0, 1.6), (0, 0, 1.9)),
+        "Lance": ((0, 0, 1), (0, 1, 1)),
+    }
+    riders = [add_stick(name, *each, source.parent, "Head") for name, each in ends.items()]
+    assert props_among([source, *riders]) == {"Lance"}
+
+
+def test_a_linked_source_plays_its_actions(source, plain, tmp_path):
+    bpy.data.libraries.write(library := str(tmp_path / "library.blend"), {source, *bpy.data.actions})
+    bpy.ops.wm.read_homefile(use_empty=True)
+    with bpy.data.libraries.load(library, link=True) as (offered, loaded):
+        loaded.objects, loaded.actions = offered.objects, offered.actions
+    for obj in loaded.objects:
+        bpy.context.scene.collection.objects.link(obj)
+    bpy.context.scene.dilo.frames = "ACTIONS"
+    bpy.context.scene.dilo.actions.add().name = "Wave"
+    transfer(loaded.objects[0], target := add_mesh("Taker", FIGURE.vertices, FIGURE.faces))
+    assert_like([target], plain)
 
 
 def test_an_object_marked_as_a_prop_goes_with_what_it_touches(source):

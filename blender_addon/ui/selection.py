@@ -1,0 +1,96 @@
+"""Who is the source and who the targets, by the fields or else the selection."""
+
+from contextlib import suppress
+from typing import Any
+
+from ..errors import TransferError
+from ..request import Character
+from ..scene.characters import alone, character_of
+from ..scene.key_source import key_names
+from ..scene.objects import scene_object
+from ..scene.record import is_baked
+from ..scene.takes import is_animated
+from .settings import (
+    ANIMATION,
+    CHARACTER_TYPES,
+    EXPRESSIONS,
+)
+
+
+def field(settings: Any, side: str) -> Any:
+    """The object or the collection in the source's or the target's field."""
+    return getattr(settings, field_name(settings, side))
+
+
+def field_name(settings: Any, side: str) -> str:
+    return f"{side}_collection" if settings.mode == ANIMATION and getattr(settings, f"{side}_is_collection") else side
+
+
+def chosen_characters(context: Any) -> tuple[Character | None, list[Character]]:
+    """The source and the targets, as far as the fields or else the selection settle them."""
+    things = [field(context.scene.dilo, side) for side in ("source", "target")]
+    source, target = (thing and character_of(thing) for thing in things)
+    others = [each for each in selected_characters(context) if not (_overlap(each, source) or _overlap(each, target))]
+    if len({each for each in (source, target, *others) if each}) == 1:
+        # Two meshes of one character, such as a body and a shirt on its rig.
+        named = dict.fromkeys([things[0], *_selected(context), things[1]])
+        meshes = [each for each in named if getattr(each, "type", "") == "MESH"]
+        if len(meshes) == 2:
+            return alone(meshes[0]), [alone(meshes[1])]
+    if not source:
+        choices = others if target else others[:-1]
+        choices = choices if len(choices) < 2 else list(filter(is_animated, others))
+        source = choices[0] if len(choices) == 1 else None
+    return source, [target] if target else [each for each in others if each != source]
+
+
+def chosen_pair(context: Any) -> tuple[Character, list[Character]]:
+    source, targets = chosen_characters(context)
+    if not (source and targets):
+        raise TransferError("Select the animated mesh, then Shift-select the still one, or fill in the fields")
+    return source, targets
+
+
+def baked_targets(context: Any) -> list[Any]:
+    """The targets' objects that have a transferred animation. One part stands for its whole character."""
+    targets = chosen_characters(context)[1]
+    wholes = [character_of(scene_object(each.name)) if each.parts == (each.name,) else each for each in targets]
+    return [obj for each in wholes for name in each.parts if is_baked(obj := scene_object(name))]
+
+
+def chosen_meshes(context: Any) -> list[Any]:
+    source, targets = chosen_characters(context)
+    return [scene_object(name) for each in (source, *targets) if each for name in each.parts]
+
+
+def _selected(context: Any) -> list[Any]:
+    return sorted(context.selected_objects, key=lambda obj: obj == context.view_layer.objects.active)
+
+
+def selected_characters(context: Any) -> list[Character]:
+    """The active one last, and without those that are a part of another."""
+    found: list[Character] = []
+    for obj in _selected(context):
+        with suppress(TransferError):
+            if obj.type in CHARACTER_TYPES:
+                known = next((each for each in found if obj.name in each.parts), None) or character_of(obj)
+                widest = max([known, *(each for each in found if _overlap(each, known))], key=lambda x: len(x.parts))
+                found = [*(each for each in found if not _overlap(each, known)), widest]
+    return found
+
+
+def _overlap(one: Character, other: Character | None) -> bool:
+    return other is not None and not set(one.parts).isdisjoint(other.parts)
+
+
+def chosen_objects(context: Any, mode: str) -> tuple[Any, list[Any]]:
+    """The source and the targets for shape keys, which go from object to object."""
+    settings, active = context.scene.dilo, context.view_layer.objects.active
+    selected = [obj for obj in context.selected_objects if obj.type == "MESH"]
+    source = None if mode == EXPRESSIONS else settings.source
+    if not source and mode != EXPRESSIONS:
+        others = [obj for obj in selected if obj != (settings.target or active)]
+        others = others if len(others) < 2 else list(filter(key_names, others))
+        source = others[0] if len(others) == 1 else None
+    source, target = (obj if obj and obj.type == "MESH" else None for obj in (source, settings.target))
+    return source, [target] if target else [obj for obj in selected if obj != source]
