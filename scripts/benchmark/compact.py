@@ -40,10 +40,15 @@ def file_size() -> int:
 
 
 def played(request: Request) -> np.ndarray:
-    frames = []
-    for frame in (frame for span in request.spans for frame in span):
-        current_scene().frame_set(frame)
-        frames.append(np.concatenate([read_vertices(scene_object(name)) for name in request.targets[0].parts]))
+    parts, frames = list(map(scene_object, request.targets[0].parts)), []
+    for take, span in zip(request.takes, request.spans, strict=True):
+        # Dozens of strips of a thousand curves each would take a second a frame.
+        for keys in filter(None, (obj.data.shape_keys for obj in parts)):
+            for track in keys.animation_data.nla_tracks:
+                track.mute = track.name != take.action
+        for frame in span:
+            current_scene().frame_set(frame)
+            frames.append(np.concatenate(list(map(read_vertices, parts))))
     return np.stack(frames)
 
 
