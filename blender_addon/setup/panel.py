@@ -31,7 +31,7 @@ def state() -> str:
         return "Ended"
     if connector.greeting:
         return f"{'Running' if connector.own else 'Remote'}, {str(connector.greeting.get('device')).upper()}"
-    return "Started" if connector.own else "Starts on demand"
+    return "Started" if connector.own else "On demand"
 
 
 def draw_first_step(panel: Any, context: Any) -> None:
