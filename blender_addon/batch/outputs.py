@@ -13,7 +13,7 @@ from ..scene.objects import current_scene, evaluated
 from .gltf_animation import animate_glb
 from .jobs import Clip, Job, is_blend
 
-# These hold shape keys, and so no modifiers. The others hold what is shown on each frame.
+# These hold shape keys, and so no modifiers. The others, which hold what each frame shows, are written first.
 KEYED = (".glb", ".fbx")
 BLOCK, VECTOR = 2**20, 12
 # Faces, UVs and the like take less room than this many frames.
@@ -29,10 +29,9 @@ def write_outputs(job: Job, parts: list[Any], clips: list[Clip]) -> None:
     _show(clips)
     rigged, objects = job.wants_keys or is_rigged(parts), staged(parts)
     exports = [output for output in job.outputs if not is_blend(output)]
-    for output in (each for each in exports if each.suffix.lower() not in KEYED):
-        _export(output, objects, clips, rigged)
-    for output in (each for each in exports if each.suffix.lower() in KEYED):
-        settle_keys(parts)
+    for output in sorted(exports, key=lambda each: each.suffix.lower() in KEYED):
+        if output.suffix.lower() in KEYED:
+            settle_keys(parts)
         _export(output, objects, clips, rigged)
 
 

@@ -41,8 +41,9 @@ class Locator:
         elif len(clip.faces):
             points = self._on_mesh(clip)
         else:
-            scans = track(clip.vertices, f"Fitting {clip.name}") if len(clip.vertices) > 1 else clip.vertices
-            points = np.concatenate([self._on_mesh(_with_surface(scan, clip.name)) for scan in scans])
+            scans = list(clip.vertices)
+            shown = track(scans, f"Fitting {clip.name}") if len(scans) > 1 else scans
+            points = np.concatenate([self._on_mesh(_with_surface(scan, clip.name)) for scan in shown])
         if not np.ptp(points, axis=1).any(1).all():
             raise InputError(f"{clip.name} has no size: all its vertices are in one place")
         return self.model.tensor(points)
