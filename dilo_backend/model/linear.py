@@ -9,12 +9,9 @@ LARGE_PRODUCT = 5_000_000
 
 def linear(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`rows @ weight.T + bias`. MKL, the default, leaves AMD's wide registers unused and takes twice as long there."""
-    plain = (
-        rows.is_cpu
-        and rows.dtype == torch.float32
-        and not (torch.is_grad_enabled() or torch.is_autocast_enabled("cpu"))
-    )
-    if plain and rows.numel() * len(weight) >= LARGE_PRODUCT and torch.backends.mkldnn.is_available():
+    training = torch.is_grad_enabled() or torch.is_autocast_enabled("cpu")
+    suited = rows.is_cpu and rows.dtype == torch.float32 and rows.numel() * len(weight) >= LARGE_PRODUCT
+    if suited and not training and torch.backends.mkldnn.is_available():
         return nn.functional.linear(rows.to_mkldnn(), weight, bias).to_dense()
     return nn.functional.linear(rows, weight, bias)
 

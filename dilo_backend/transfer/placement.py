@@ -5,10 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from dilo_backend.data.mesh import Mesh
+from dilo_backend.geometry.fields import lengths
 from dilo_backend.transfer.result import Motion
 
-# What a few products in single precision leave, as a share of the largest coordinate.
+# What a few products in single precision leave, as a share of a vertex's distance from the origin.
 ROUNDING = 1e-6
+# A home this many times further from the origin would round the motion visibly.
+REMOTE = 100
 
 
 class Placement:
@@ -24,8 +27,13 @@ class Placement:
 
     @property
     def is_exact(self) -> bool:
-        given, scaled = self.mesh.vertices, self.scale * self.home
-        return self.is_home or np.abs(scaled + self.shift - given).max() < ROUNDING * np.abs([given, scaled]).max()
+        if self.is_home:
+            return True
+        scaled = self.scale * self.home
+        own, at_home = lengths(self.mesh.vertices), lengths(scaled)
+        allowed = ROUNDING * (own + at_home + np.median(own))
+        alike = (lengths(scaled + self.shift - self.mesh.vertices) <= allowed).all()
+        return bool(alike and np.median(at_home) < REMOTE * np.median(own))
 
     def homewards(self, frames: np.ndarray) -> np.ndarray:
         """The mesh's frames (T, V, 3), as they would be at home."""

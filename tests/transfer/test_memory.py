@@ -40,6 +40,15 @@ def test_a_mesh_that_was_edited_even_in_place_is_a_new_one():
     np.testing.assert_array_equal(memory.placement(mesh).home, mesh.vertices)
 
 
+def test_a_stray_vertex_hides_no_edit_and_a_remote_place_is_no_home():
+    memory, stray = Memory(), np.vstack([HORSE.vertices, (1e6, 0, 0)])
+    memory.placement(Mesh(stray, HORSE.faces))
+    stray[0] += 0.01
+    assert memory.placement(Mesh(stray, HORSE.faces)).is_home
+    far = memory.placement(Mesh(HORSE.vertices + 1e4, HORSE.faces)).home
+    assert memory.placement(Mesh(far - 1e4, HORSE.faces)).is_home
+
+
 def test_a_remembered_refusal_names_the_mesh_as_it_is_called_now(body_model):
     memory = Memory()
     for name in ("mare", "stallion"):
