@@ -19,6 +19,8 @@ PATIENCE = 3
 EMPHASIS = 0.4
 # A vertex that just misses is mended alone: steps against its worst frames, if at most this share of all need that.
 MENDABLE, MENDING_ROUNDS, MENDING_AIM, MAX_STRIDE = 0.2, 30, 0.85, 20
+# On a small mesh the keyframes outweigh the keys. Wider gaps between them would flatten a breath.
+MAX_GAP, THINNING_BLOCK = 4, 200
 # Vertices times frames in one step: a few hundredths of a second.
 BLOCK = 250_000
 # What a .blend file spends on a vertex of a key, and on a keyframe.
@@ -27,15 +29,22 @@ VERTEX_BYTES, KEYFRAME_BYTES = 12, 72
 
 @dataclass(frozen=True)
 class Blend:
-    """Keys' offsets (K, W, 3), and their weights (T, K) on each frame. Without weights, each frame is a key."""
+    """Keys' offsets (K, W, 3), and their weights (T, K) on each frame. Without weights, each frame is a key.
+
+    The weights of the frames (T,) that are `between` others lie on a straight line, and need no keyframes.
+    """
 
     shapes: np.ndarray
     weights: np.ndarray | None = None
+    between: np.ndarray | None = None
 
     def curve(self, key: int, frames: slice) -> np.ndarray:
-        if self.weights is None:
+        """NaN where no keyframe is needed."""
+        if self.weights is None or self.between is None:
             return (np.arange(frames.start, frames.stop) == key).astype(np.float32)
-        return self.weights[frames, key]
+        values = self.weights[frames, key].copy()
+        values[1:-1][self.between[frames][1:-1]] = np.nan
+        return values
 
 
 def compacted(offsets: np.ndarray, reach: np.ndarray, tolerance: float) -> Generator[None, None, Blend]:
@@ -47,7 +56,7 @@ def compacted(offsets: np.ndarray, reach: np.ndarray, tolerance: float) -> Gener
     affordable = count * width * VERTEX_BYTES // (width * VERTEX_BYTES + count * KEYFRAME_BYTES)
     moving = np.random.default_rng(0).permutation(np.flatnonzero(reach))
     if not len(moving):
-        return Blend(offsets[:0], np.zeros((count, 0), np.float32))
+        return Blend(offsets[:0], np.zeros((count, 0), np.float32), np.zeros(count, bool))
     fit = _Fit(offsets.take(moving[:SAMPLE], 1))
     checks = [offsets.take(np.sort(moving[:POOL]), 1), offsets] if len(moving) > 2 * POOL else [offsets]
     for checked in checks:
@@ -56,14 +65,14 @@ def compacted(offsets: np.ndarray, reach: np.ndarray, tolerance: float) -> Gener
                 if fit.weights.shape[1] > affordable:
                     return Blend(offsets)
                 yield
-            weights = _about_poses(fit.weights)
+            weights, between = yield from fit.thinned(_about_poses(fit.weights), AIM * tolerance)
             shapes, misses = yield from _shapes(checked, weights, fit.solver(weights), tolerance)
             if misses.max() <= tolerance:
                 break
             failed = np.flatnonzero(misses > AIM * tolerance)
             failed = failed[np.argsort(-misses[failed])]
             fit.join(checked[:, failed[:: -(-len(failed) // JOINERS)]])
-    return Blend(shapes, weights)
+    return Blend(shapes, weights, between)
 
 
 class _Fit:
@@ -107,6 +116,22 @@ class _Fit:
         self.frame_stress = _stressed(self.frame_stress, np.sqrt(squares.max(1)))
         self.vertex_stress = _stressed(self.vertex_stress, np.sqrt(squares.max(0)))
         return False
+
+    def thinned(self, weights: np.ndarray, tolerance: float) -> Generator[None, None, tuple[np.ndarray, np.ndarray]]:
+        """The weights (T, K) with straight lines over the frames that allow it, and which frames (T,) those are."""
+        blends = weights @ (self.solver(weights) @ self.sample.reshape(len(weights), -1))
+        blends, between, start = blends.reshape(self.sample.shape), np.zeros(len(weights), bool), 0
+        for end in range(2, len(weights)):
+            shares = np.linspace(0, 1, end - start + 1, dtype=np.float32)[1:-1, None]
+            misses = blends[start] + shares[..., None] * (blends[end] - blends[start]) - self.sample[start + 1 : end]
+            if end - start <= MAX_GAP and np.square(misses).sum(1).max() <= tolerance**2:
+                weights[start + 1 : end] = weights[start] + shares * (weights[end] - weights[start])
+                between[end - 1] = True
+            else:
+                start = end - 1
+            if end % THINNING_BLOCK == 0:
+                yield
+        return weights, between
 
     def _missing(self, count: int) -> np.ndarray:
         """Weights (T, count) along which much of the residual lies."""

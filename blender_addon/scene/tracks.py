@@ -12,7 +12,7 @@ from .compat import assign_slot, curves_in, curves_of, new_curves, slots_for
 from .record import BAKED_ACTION
 
 LINEAR = 1  # The number of "LINEAR" among a keyframe's interpolations.
-# Each curve's data path, index and values.
+# Each curve's data path, index and values, which are NaN on frames without a keyframe.
 Channels = list[tuple[str, int, np.ndarray]]
 
 
@@ -79,8 +79,9 @@ class Tracks:
 
 
 def _add_curves(curves: Any, frames: Iterable[int], channels: Channels) -> None:
-    times = np.array(frames, np.float32)
-    for path, index, values in channels:
+    all_times = np.array(frames, np.float32)
+    for path, index, all_values in channels:
+        times, values = all_times[~np.isnan(all_values)], all_values[~np.isnan(all_values)]
         # A keyframe between two of the same value says nothing.
         needed = np.ones(len(values), bool)
         needed[1:-1] = (values[1:-1] != values[:-2]) | (values[1:-1] != values[2:])

@@ -19,7 +19,9 @@ def blends(frames, vertices, rank):
 
 def compact(offsets, tolerance):
     blend = finished(compacted(offsets, np.abs(offsets).max((0, 2)), tolerance))
-    weights = np.stack([blend.curve(key, slice(0, len(offsets))) for key in range(len(blend.shapes))], 1)
+    frames = np.arange(len(offsets))
+    curves = [blend.curve(key, slice(0, len(frames))) for key in range(len(blend.shapes))]
+    weights = np.stack([np.interp(frames, frames[each == each], each[each == each]) for each in curves], 1)
     assert np.linalg.norm(np.einsum("tk,kvi->tvi", weights, blend.shapes) - offsets, axis=2).max() <= tolerance
     return blend
 
@@ -37,6 +39,14 @@ def test_a_twitch_of_one_vertex_among_many_is_kept_and_still_vertices_stay_still
     offsets[17, 5432] += 0.5
     offsets[:, :100] = 0
     assert not compact(offsets, 0.01).shapes[:, :100].any()
+
+
+def test_a_slow_motion_gets_fewer_keyframes_than_frames():
+    slow, sudden = np.sin(np.arange(200) / 20), np.arange(200) == 77
+    offsets = np.einsum("kt,kvi->tvi", [slow, sudden], RANDOM.standard_normal((2, 900, 3))).astype(np.float32)
+    between = compact(offsets, 0.05).between
+    assert 0.6 < between.mean() <= 0.75
+    assert not between[76:79].any()
 
 
 def test_frames_with_nothing_in_common_get_a_key_each():
