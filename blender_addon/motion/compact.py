@@ -9,8 +9,8 @@ import numpy as np
 SAMPLE, JOINERS = 400, 200
 # A large mesh is first checked on this many vertices, which finds most such misses for a fraction of the work.
 POOL = 3000
-# The sample aims inside the tolerance, so that the vertices between its own pass too.
-AIM = 0.88
+# The sample aims inside the tolerance, so that the vertices between its own pass too; further after each miss.
+AIM, TIGHTENING = 0.88, 0.99
 # New keys, as a share of those there are: while the worst miss is over `FAR` tolerances, and from there on.
 FAST_GROWTH, SLOW_GROWTH, FAR = 0.25, 0.03, 3.0
 # Near the tolerance, a shift of stress often does what a new key would: keys are added once in so many rounds.
@@ -59,19 +59,21 @@ def compacted(offsets: np.ndarray, reach: np.ndarray, tolerance: float) -> Gener
         return Blend(offsets[:0], np.zeros((count, 0), np.float32), np.zeros(count, bool))
     fit = _Fit(offsets.take(moving[:SAMPLE], 1))
     checks = [offsets.take(np.sort(moving[:POOL]), 1), offsets] if len(moving) > 2 * POOL else [offsets]
+    aim = AIM * tolerance
     for checked in checks:
         while True:
-            while not fit.improve(AIM * tolerance):
+            while not fit.improve(aim):
                 if fit.weights.shape[1] > affordable:
                     return Blend(offsets)
                 yield
-            weights, between = yield from fit.thinned(_about_poses(fit.weights), AIM * tolerance)
+            weights, between = yield from fit.thinned(_about_poses(fit.weights), aim)
             shapes, misses = yield from _shapes(checked, weights, fit.solver(weights), tolerance)
             if misses.max() <= tolerance:
                 break
-            failed = np.flatnonzero(misses > AIM * tolerance)
+            failed = np.flatnonzero(misses > aim)
             failed = failed[np.argsort(-misses[failed])]
             fit.join(checked[:, failed[:: -(-len(failed) // JOINERS)]])
+            aim *= TIGHTENING
     return Blend(shapes, weights, between)
 
 
