@@ -59,15 +59,17 @@ class Template:
         return unique_edges(self.node_distances.argmin(0)[self.faces])
 
     @cached_property
-    def patches(self) -> np.ndarray:
+    def sparse_patches(self) -> sparse.csr_array:
         """Each node's weights (N, V) on the vertices around it; rows sum to one."""
-        reach = self.node_distances / (PATCH_RADIUS * self.spacing)
-        weights = np.where(reach < 3, np.exp(-(reach**2) / 2), 0)
-        return (weights / weights.sum(1, keepdims=True)).astype(np.float32)
+        radius = PATCH_RADIUS * self.spacing
+        nodes, near = np.nonzero(self.node_distances < 3 * radius)
+        weights = np.exp(-np.square(self.node_distances[nodes, near] / radius) / 2)
+        weights /= np.bincount(nodes, weights)[nodes]
+        return sparse.csr_array((weights.astype(np.float32), (nodes, near)), shape=self.node_distances.shape)
 
     @cached_property
-    def sparse_patches(self) -> sparse.csr_array:
-        return sparse.csr_array(self.patches)
+    def patches(self) -> np.ndarray:
+        return self.sparse_patches.toarray()
 
     @cached_property
     def core(self) -> np.ndarray:

@@ -52,13 +52,14 @@ class BodyTransfer:
 
 
 def _steps(paired: Pairing) -> tuple[Observer, FrameDecoder, Feet, Carrier]:
-    """Steps 3 to 5, which are the same for any clip."""
-
-    def decoder() -> FrameDecoder:
-        return FrameDecoder(paired.model, *keeping_postures(paired.model, paired.source, paired.target))
-
-    # The two meshes' weights stay with their registrations.
-    jobs: list[Callable[[], Any]] = [decoder, lambda: bind(paired.target), lambda: patch_weights(paired.source)]
+    """Steps 3 to 5, which are the same for any clip. The two meshes' weights stay with their registrations."""
+    jobs: list[Callable[[], Any]] = [
+        lambda: FrameDecoder(paired.model, *keeping_postures(paired.model, paired.source, paired.target)),
+        lambda: bind(paired.target),
+        lambda: patch_weights(paired.source),
+    ]
     decode, *_ = side_by_side(*jobs)
     giver, taker = decode.source, decode.target
-    return Observer(giver), decode, Feet(giver, taker), Carrier(taker, kinship(taker, decode.encoder))
+    jobs = [lambda: Carrier(taker, kinship(taker, decode.encoder)), lambda: Observer(giver), lambda: Feet(giver, taker)]
+    carry, observe, plant = side_by_side(*jobs)
+    return observe, decode, plant, carry

@@ -7,7 +7,6 @@ import numpy as np
 from scipy import sparse
 
 from dilo_backend.data.mesh import Mesh
-from dilo_backend.errors import InputError
 from dilo_backend.geometry.clusters import Clusters
 from dilo_backend.geometry.fields import lengths
 from dilo_backend.geometry.surface import area_vectors, corner_matrix, exposure, sample_surface, unit
@@ -64,8 +63,6 @@ def prepare(mesh: Mesh) -> Surface:
     vectors = area_vectors(vertices, mesh.faces)
     areas = lengths(vectors)
     area = float(areas.sum())
-    if area == 0:
-        raise InputError(f"{mesh.name} has no surface: all its faces have zero area")
     triangles, barycentric = sample_surface(areas, SAMPLES)
     points = corner_matrix(mesh.faces[triangles], barycentric, len(vertices)) @ vertices
     normals = unit(vectors[triangles])

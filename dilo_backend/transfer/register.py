@@ -17,6 +17,7 @@ from dilo_backend.transfer.registration import Registration
 from dilo_backend.transfer.snap import snap
 from dilo_backend.transfer.starts import about_face, encoded_starts, favour, standing_starts, varied_best
 from dilo_backend.transfer.stored import stored
+from dilo_backend.transfer.threads import using_threads
 
 
 @dataclass(frozen=True)
@@ -47,12 +48,15 @@ DOUBTFUL_CODES = Caution(pose=1 / 2000, shape=1 / 280)
 STANDING_LENIENCE = 1.32
 
 
+@torch.no_grad()
+@using_threads(1)
 def register(
     model: Model, surfaces: list[Surface], reference: Registration | None = None, effort: int = 1
 ) -> Registration:
     """Register one mesh in whichever of its poses fits best.
 
     It is led by any landmarks that it shares with `reference`, and `effort` multiplies the starts.
+    Its steps magnify rounding, so it takes one thread whoever calls: a remembered fit is then what a new one would be.
     """
     template = model.template
     if ordered := surfaces[0].mesh.topology == template.topology:

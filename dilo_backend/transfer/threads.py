@@ -25,17 +25,17 @@ def side_by_side(*jobs: Callable[[], Found]) -> Iterator[Found]:
         torch.set_grad_enabled(False)
 
     # The lanes' number also becomes the process's, until it is set again.
-    with _using(threads), ThreadPoolExecutor(lanes, initializer=start) as pool:
+    with using_threads(threads), ThreadPoolExecutor(lanes, initializer=start) as pool:
         return iter(list(pool.map(lambda job: job(), jobs)))
 
 
 def sparing_a_core() -> AbstractContextManager[None]:
     """For work beside Blender: a thread that has to share its core holds up all others at every operation."""
-    return _using(max(torch.get_num_threads() - 1, 1))
+    return using_threads(max(torch.get_num_threads() - 1, 1))
 
 
 @contextmanager
-def _using(threads: int) -> Iterator[None]:
+def using_threads(threads: int) -> Iterator[None]:
     before = torch.get_num_threads()
     torch.set_num_threads(threads)
     try:
