@@ -18,7 +18,7 @@ from dilo_backend.data.results import write_json
 from dilo_backend.model.dilo import Model
 from dilo_backend.transfer.fit import Fits
 
-# At 4 KB each. Those that were used longest ago make room.
+# At about 4 KB each. Those that were used longest ago make room.
 MAX_FILES = 1000
 
 

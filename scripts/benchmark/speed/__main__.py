@@ -22,8 +22,8 @@ METHODS = {
     "imports": "in_shell",
     "compact": "in_blender",
     "sumner": "in_python",
-    "cli": "in_shell",
     "batch": "in_shell",
+    "cli": "in_shell",
 }
 # Most goals are judged by the first five. The others' largest runs wait until all else is done.
 ESSENTIAL = list(METHODS)[:5]
