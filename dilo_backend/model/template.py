@@ -65,7 +65,7 @@ class Template:
         nodes, near = np.nonzero(self.node_distances < 3 * radius)
         weights = np.exp(-np.square(self.node_distances[nodes, near] / radius) / 2)
         weights /= np.bincount(nodes, weights)[nodes]
-        return sparse.csr_array((weights.astype(np.float32), (nodes, near)), shape=self.node_distances.shape)
+        return sparse.csr_array((weights.astype(np.float32), (nodes, near)), (self.node_count, len(self.vertices)))
 
     @cached_property
     def patches(self) -> np.ndarray:

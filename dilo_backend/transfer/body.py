@@ -53,13 +53,17 @@ class BodyTransfer:
 
 def _steps(paired: Pairing) -> tuple[Observer, FrameDecoder, Feet, Carrier]:
     """Steps 3 to 5, which are the same for any clip. The two meshes' weights stay with their registrations."""
-    jobs: list[Callable[[], Any]] = [
+    first: list[Callable[[], Any]] = [
         lambda: FrameDecoder(paired.model, *keeping_postures(paired.model, paired.source, paired.target)),
         lambda: bind(paired.target),
         lambda: patch_weights(paired.source),
     ]
-    decode, *_ = side_by_side(*jobs)
+    decode, *_ = side_by_side(*first)
     giver, taker = decode.source, decode.target
-    jobs = [lambda: Carrier(taker, kinship(taker, decode.encoder)), lambda: Observer(giver), lambda: Feet(giver, taker)]
-    carry, observe, plant = side_by_side(*jobs)
+    then: list[Callable[[], Any]] = [
+        lambda: Carrier(taker, kinship(taker, decode.encoder)),
+        lambda: Observer(giver),
+        lambda: Feet(giver, taker),
+    ]
+    carry, observe, plant = side_by_side(*then)
     return observe, decode, plant, carry
