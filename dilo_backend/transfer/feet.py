@@ -2,10 +2,11 @@
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from dilo_backend.geometry.graph import joined_pieces, laplacian
+from dilo_backend.geometry.graph import joined_pieces, laplacian, solver
 from dilo_backend.geometry.rotations import compose
 from dilo_backend.model.template import Template
 from dilo_backend.transfer.frames import Body, Frames
@@ -82,5 +83,5 @@ def _legs(template: Template, feet: np.ndarray) -> np.ndarray:
     """How much (N, F) each node follows each foot: wholly on it, and evenly less up to the core."""
     count = template.node_count
     held = feet.any(0) | (template.core[:count] > template.core.mean())
-    links = laplacian(template.links, np.ones(len(template.links)), count).toarray()
-    return np.linalg.solve(links + np.diag(1e4 * held + 1e-6), 1e4 * feet.T)
+    links = laplacian(template.links, np.ones(len(template.links)), count)
+    return solver(links + sparse.diags_array(1e4 * held + 1e-6))(1e4 * feet.T)

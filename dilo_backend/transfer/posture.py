@@ -66,10 +66,11 @@ def _straightened(model: Model, body: Registration, pose: Tensor, lean: Tensor) 
     leg = ramp(heights, *HIP)
     vectors *= (1 - arm)[:, None] * (1 - np.outer(leg, (1, 1, 0)))
 
-    blend = template.patches.T + 1e-20
+    patches = template.sparse_patches
+    blended = (patches.T @ vectors + 1e-20 * vectors.sum(0)) / (patches.sum(0) + 1e-20 * len(vectors))[:, None]
     edges, vertices = template.edges, body.vertices.cpu().numpy()
     links = vertices[edges[:, 0]] - vertices[edges[:, 1]]
-    changes = Rotation.from_rotvec((blend @ vectors / blend.sum(1, keepdims=True))[edges].mean(1)).apply(links) - links
+    changes = Rotation.from_rotvec(blended[edges].mean(1)).apply(links) - links
     pulls = np.zeros(vertices.shape)
     np.add.at(pulls, edges, changes[:, None] * np.array([1, -1])[:, None])
     # The core is held, lightly.
