@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import TypeVar
 
 import torch
+from threadpoolctl import threadpool_limits
 
 # More jobs at once would mostly wait for the interpreter.
 MAX_LANES = 4
@@ -24,8 +25,11 @@ def side_by_side(*jobs: Callable[[], Found]) -> Iterator[Found]:
         torch.set_num_threads(threads // lanes)
         torch.set_grad_enabled(False)
 
-    # The lanes' number also becomes the process's, until it is set again.
-    with using_threads(threads), ThreadPoolExecutor(lanes, initializer=start) as pool:
+    with (
+        using_threads(threads),  # The lanes' number also becomes the process's, until it is set again.
+        threadpool_limits(threads // lanes, "blas"),  # SciPy's idle threads would spin on the lanes' cores.
+        ThreadPoolExecutor(lanes, initializer=start) as pool,
+    ):
         return iter(list(pool.map(lambda job: job(), jobs)))
 
 
