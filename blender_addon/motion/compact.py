@@ -1,7 +1,7 @@
 """Express many frames as blends of few shape keys."""
 
 from collections.abc import Generator, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -31,19 +31,19 @@ VERTEX_BYTES, KEYFRAME_BYTES = 12, 72
 class Blend:
     """Keys' offsets (K, W, 3), and their weights (T, K) on each frame. Without weights, each frame is a key.
 
-    The weights of the frames (T,) that are `between` others lie on a straight line, and need no keyframes.
+    The weights that are `between` (T, K) their neighbours in time lie on a straight line, and need no keyframes.
     """
 
     shapes: np.ndarray
-    weights: np.ndarray | None = None
-    between: np.ndarray | None = None
+    weights: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.float32))
+    between: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), bool))
 
     def curve(self, key: int, frames: slice) -> np.ndarray:
         """NaN where no keyframe is needed."""
-        if self.weights is None or self.between is None:
+        if not self.weights.size:
             return (np.arange(frames.start, frames.stop) == key).astype(np.float32)
         values = self.weights[frames, key].copy()
-        values[1:-1][self.between[frames][1:-1]] = np.nan
+        values[1:-1][self.between[frames, key][1:-1]] = np.nan
         return values
 
 
@@ -56,11 +56,10 @@ def compacted(offsets: np.ndarray, reach: np.ndarray, tolerance: float) -> Gener
     affordable = count * width * VERTEX_BYTES // (width * VERTEX_BYTES + count * KEYFRAME_BYTES)
     moving = np.random.default_rng(0).permutation(np.flatnonzero(reach))
     if not len(moving):
-        return Blend(offsets[:0], np.zeros((count, 0), np.float32), np.zeros(count, bool))
-    fit = _Fit(offsets.take(moving[:SAMPLE], 1))
-    checks = [offsets.take(np.sort(moving[:POOL]), 1), offsets] if len(moving) > 2 * POOL else [offsets]
-    aim = AIM * tolerance
-    for checked in checks:
+        return Blend(offsets[:0])
+    fit, aim = _Fit((yield from _gathered(offsets, moving[:SAMPLE]))), AIM * tolerance
+    pools = [(yield from _gathered(offsets, np.sort(moving[:POOL])))] if len(moving) > 2 * POOL else []
+    for checked in (*pools, offsets):
         while True:
             while not fit.improve(aim):
                 if fit.weights.shape[1] > affordable:
@@ -68,13 +67,39 @@ def compacted(offsets: np.ndarray, reach: np.ndarray, tolerance: float) -> Gener
                 yield
             weights, between = yield from fit.thinned(_about_poses(fit.weights), aim)
             shapes, misses = yield from _shapes(checked, weights, fit.solver(weights), tolerance)
-            if misses.max() <= tolerance:
+            blend = Blend(shapes, weights, np.broadcast_to(between[:, None], weights.shape))
+            if not len(failed := np.flatnonzero(misses > tolerance)):
                 break
-            failed = np.flatnonzero(misses > aim)
-            failed = failed[np.argsort(-misses[failed])]
+            if pools and checked is offsets and len(failed) <= JOINERS:
+                residual = offsets[:, failed] - _blended(weights, shapes[:, failed])
+                return _joined(blend, (yield from _patch(residual, aim)), failed)
+            failed = np.argsort(-misses)[: np.count_nonzero(misses > aim)]
             fit.join(checked[:, failed[:: -(-len(failed) // JOINERS)]])
             aim *= TIGHTENING
-    return Blend(shapes, weights, between)
+    return blend
+
+
+def _patch(residual: np.ndarray, tolerance: float) -> Generator[None, None, Blend]:
+    """A key or two more for a large mesh's last few misses, which saves going over all its vertices again."""
+    fit = _Fit(residual)
+    while not fit.improve(tolerance):
+        yield
+    weights = _about_poses(fit.weights)
+    return Blend(_blended(fit.solver(weights), residual), weights, np.zeros(weights.shape, bool))
+
+
+def _joined(blend: Blend, patch: Blend, vertices: np.ndarray) -> Blend:
+    shapes = np.zeros((len(blend.shapes) + len(patch.shapes), *blend.shapes.shape[1:]), np.float32)
+    shapes[: len(blend.shapes)], shapes[len(blend.shapes) :, vertices] = blend.shapes, patch.shapes
+    return Blend(shapes, np.hstack([blend.weights, patch.weights]), np.hstack([blend.between, patch.between]))
+
+
+def _gathered(offsets: np.ndarray, vertices: np.ndarray) -> Generator[None, None, np.ndarray]:
+    gathered = np.empty((len(offsets), len(vertices), 3), np.float32)
+    for frames in _blocks(len(offsets), len(vertices)):
+        gathered[frames] = offsets[frames].take(vertices, 1)
+        yield
+    return gathered
 
 
 class _Fit:

@@ -27,7 +27,6 @@ def changing() -> Iterator[tuple[ExitStack, ExitStack]]:
     # An action's name may have been taken by one that is gone now.
     for action in [each for each in bpy.data.actions if each.get(WANTED_NAME)]:
         action.name = action.pop(WANTED_NAME)
-    bpy.context.evaluated_depsgraph_get()
 
 
 def drop_unused_actions() -> None:

@@ -44,8 +44,7 @@ class Baked:
 
     @cached_property
     def weight_limits(self) -> tuple[float, float]:
-        weights = self.blend.weights
-        return (0, 1) if weights is None else (np.floor(weights.min(initial=0)), np.ceil(weights.max(initial=1)))
+        return np.floor(self.blend.weights.min(initial=0)), np.ceil(self.blend.weights.max(initial=1))
 
 
 def write_animation(request: Request, results: Sequence[Baked]) -> None:

@@ -50,7 +50,7 @@ def test_a_slow_motion_gets_fewer_keyframes_than_frames():
 
 
 def test_frames_with_nothing_in_common_get_a_key_each():
-    assert compact(blends(40, 500, 200), 0.01).weights is None
+    assert len(compact(blends(40, 500, 200), 0.01).shapes) == 40
 
 
 def test_a_still_clip_gets_no_keys():

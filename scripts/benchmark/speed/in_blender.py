@@ -56,6 +56,8 @@ def stall(subject: Subject) -> Readings:
         bpy.ops.wm.open_mainfile(filepath=str(subject.scene))
         request = Request(alone(mesh_object(SOURCE)), (alone(mesh_object(TARGET)),), (Take(frames_of(count)),))
         turns = [time.perf_counter(), *(time.perf_counter() for _ in bake(request))]
+        evaluated(mesh_object(TARGET))  # Blender takes the new keys in before it redraws.
+        turns[-1] = time.perf_counter()
         yield "stall", count, max(later - earlier for earlier, later in pairwise(turns))
     connector.stop()
 
