@@ -86,7 +86,7 @@ def _copy(target: Target, name: str, shape: np.ndarray, place: np.ndarray, undo:
         for note in [each for each in obj.keys() if each.startswith("dilo")]:  # noqa: SIM118
             del obj[note]
         apply_mirrors(obj, undo)
-        unshare(obj, undo)
+        unshare([obj], undo)
         keep_modifiers(obj, shaping(obj))
         obj.shape_key_clear()
         obj.data.vertices.foreach_set("co", transformed(shape[columns], part.world.inverted()).ravel())

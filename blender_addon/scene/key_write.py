@@ -40,7 +40,7 @@ def write_keys(source_name: str | None, targets: Sequence[NewKeys]) -> None:
             if mirrors(obj) and not obj.data.library:
                 assign(obj.data, "use_fake_user", True, undo)
             apply_mirrors(obj, undo)
-            unshare(obj, undo)
+            unshare([obj], undo)
             basis = key_basis(obj, undo)
             keys = {
                 name: set_key(obj, place, basis + offsets, undo)

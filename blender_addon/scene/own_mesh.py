@@ -1,5 +1,6 @@
 """Give a target a mesh that can take shape keys: local, not shared, and with both of its mirrored halves."""
 
+from collections.abc import Iterable
 from contextlib import ExitStack
 from typing import Any
 
@@ -13,10 +14,14 @@ from .objects import evaluated, shape_keys, stand_in
 from .shape import keep_modifiers, mirrors
 
 
-def unshare(obj: Any, undo: ExitStack) -> None:
-    mesh = obj.data
-    if mesh.library or mesh.override_library or mesh.users - mesh.use_fake_user > 1:
-        assign(obj, "data", _copy(mesh, undo), undo)
+def unshare(objects: Iterable[Any], undo: ExitStack) -> None:
+    """Objects that share a mesh each get a copy, also the last of them: the original stays as it is."""
+    for obj in [each for each in objects if _is_shared(each.data)]:
+        assign(obj, "data", _copy(obj.data, undo), undo)
+
+
+def _is_shared(mesh: Any) -> bool:
+    return bool(mesh.library or mesh.override_library) or mesh.users - mesh.use_fake_user > 1
 
 
 def apply_mirrors(obj: Any, undo: ExitStack) -> list[dict[str, Any]]:

@@ -51,7 +51,7 @@ def take_back(obj: Any, undo: ExitStack, removals: ExitStack) -> Record:
         reparent(obj, before["parent"], before["type"], before["bone"], matrix_of(before["inverse"]), undo)
     switch_on(obj, record.modifiers, undo)
     if names := {key.name for key in shape_keys(obj)} & set(record.keys):
-        unshare(obj, undo)  # A linked duplicate keeps its animation.
+        unshare([obj], undo)  # A linked duplicate keeps its animation.
         keys = [key for key in shape_keys(obj) if key.name in names]
         _drop_curves(obj.data.shape_keys, {key.path_from_id("value") for key in keys}, undo, removals)
         removals.callback(_remove_keys, obj, names)

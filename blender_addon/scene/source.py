@@ -19,7 +19,6 @@ from .objects import (
     evaluated,
     keeping_frame,
     mesh_object,
-    scene_object,
     settled_object,
     shape_keys,
     show_frame,
@@ -65,7 +64,7 @@ class Source:
         frames = [self.frames[index] for index in survey_frames(len(self.frames))]
         vertices = np.stack((yield from self._each(frames, with_keys)))
         ((shape, rest),) = yield from self._each(frames[:1], lambda own, _: self._at_rest(own, key_values, group))
-        if len(self.frames) > STAGED_FRAMES and can_stage(list(map(scene_object, self.parts))):
+        if len(self.frames) > STAGED_FRAMES and can_stage():
             strike()  # An undo may have brought an old one back.
             # Drivers and scripts may read the scene that is shown, and then only that one gives the right frames.
             self._staged = True
@@ -136,9 +135,8 @@ def read_vertices(obj: Any, graph: Any = None) -> np.ndarray:
 
 
 def _alike(frames: np.ndarray, others: np.ndarray) -> bool:
-    return np.allclose(
-        frames, others, rtol=0, atol=UNCHANGED * np.std(frames[0] - frames[0].mean(0)) if frames.size else 0
-    )
+    spread = np.std(frames[0] - frames[0].mean(0)) if frames.size else 0
+    return np.allclose(frames, others, rtol=0, atol=UNCHANGED * spread)
 
 
 def _moving_keys(obj: Any, values: np.ndarray) -> set[str]:

@@ -14,8 +14,9 @@ SIMULATIONS = {"CLOTH", "SOFT_BODY", "DYNAMIC_PAINT", "PARTICLE_SYSTEM", "FLUID"
 RENDER_SETTINGS = ("fps", "fps_base", "frame_map_old", "frame_map_new", "use_simplify", "simplify_subdivision")
 
 
-def can_stage(objects: Sequence[Any]) -> bool:
-    modifiers = [modifier for obj in objects for modifier in obj.modifiers if modifier.show_viewport]
+def can_stage() -> bool:
+    """The source may depend on any object, and a few frames do not show whether one is simulated."""
+    modifiers = [modifier for obj in current_scene().objects for modifier in obj.modifiers if modifier.show_viewport]
     simulated = any(each.type in SIMULATIONS or getattr(each, "bakes", None) for each in modifiers)
     return not (simulated or current_scene().rigidbody_world)
 

@@ -20,7 +20,7 @@ from .placement import Placer, riding, scaling
 from .poses import Path
 from .record import TRANSFORM_PATHS, Record, numbers_of, read_record, write_record
 from .remove import take_back
-from .shape import POSING
+from .shape import POSING, mirrors
 from .target import Part, Target
 from .tracks import Channels, Tracks
 
@@ -53,13 +53,22 @@ def write_animation(request: Request, results: Sequence[Baked]) -> None:
     with changing() as (undo, removals):
         tracks = Tracks(request, undo)
         earlier = {part: take_back(obj, undo, removals) for part, obj in objects.items()}
+        records = {part: Record(mesh=each.mesh, mirrors=each.mirrors) for part, each in earlier.items()}
+        _give_own_meshes({objects[part]: records[part] for baked in results for part in baked.deformed}, undo)
+        for part, link in links.items():
+            records[part].parenting = _dismount(objects[part], *link, undo)
         for baked in results:
-            records = {part: Record(mesh=earlier[part].mesh, mirrors=earlier[part].mirrors) for part in baked.paths}
-            for part in records.keys() & links.keys():
-                records[part].parenting = _dismount(objects[part], *links[part], undo)
             _write(baked, records, tracks, undo)
-            for part, record in records.items():
-                removals.callback(write_record, objects[part], record)
+        for part, record in records.items():
+            removals.callback(write_record, objects[part], record)
+
+
+def _give_own_meshes(records: dict[Any, Record], undo: ExitStack) -> None:
+    originals = {obj: obj.data for obj in records}
+    unshare([obj for obj in records if not mirrors(obj)], undo)
+    for obj, record in records.items():
+        record.mirrors = [*record.mirrors, *apply_mirrors(obj, undo)]
+        record.mesh = record.mesh or (originals[obj] if originals[obj] != obj.data else None)
 
 
 def _write(baked: Baked, records: dict[Part, Record], tracks: Tracks, undo: ExitStack) -> None:
@@ -71,7 +80,8 @@ def _write(baked: Baked, records: dict[Part, Record], tracks: Tracks, undo: Exit
             posing = [each for each in obj.modifiers if each.type in POSING - REACTING]
             record.modifiers = [switch_off(modifier, undo) for modifier in posing]
         if part in baked.deformed:
-            _add_keys(obj, part, baked, names, record, undo)
+            _add_keys(obj, part, baked, names, undo)
+            record.keys = names
         if baked.whole or baked.paths[part].travels:
             _key_root(obj, part, baked.paths[part], record, tracks, undo)
 
@@ -87,11 +97,7 @@ def _free_names(count: int, objects: list[Any]) -> list[str]:
     return [name for number in range(count + len(taken)) if (name := KEY_NAME.format(number + 1)) not in taken][:count]
 
 
-def _add_keys(obj: Any, part: Part, baked: Baked, names: list[str], record: Record, undo: ExitStack) -> None:
-    original = obj.data
-    record.mirrors = [*record.mirrors, *apply_mirrors(obj, undo)]
-    unshare(obj, undo)
-    record.keys, record.mesh = names, record.mesh or (original if original != obj.data else None)
+def _add_keys(obj: Any, part: Part, baked: Baked, names: list[str], undo: ExitStack) -> None:
     basis = key_basis(obj, undo)
     for name, shape in zip(names, baked.blend.shapes, strict=True):
         key = set_key(obj, name, basis + shape[baked.target.columns[part]], undo)

@@ -53,7 +53,9 @@ def chosen_pair(context: Any) -> tuple[Character, list[Character]]:
 
 def baked_targets(context: Any) -> list[Any]:
     """The targets' objects that have a transferred animation. One part stands for its whole character."""
-    targets = chosen_characters(context)[1]
+    source, targets = chosen_characters(context)
+    if source and not field(context.scene.dilo, "source") and not is_animated(source):
+        targets = [source, *targets]  # It is selected first, but has no animation of its own to give.
     wholes = [character_of(scene_object(each.name)) if each.parts == (each.name,) else each for each in targets]
     return [obj for each in wholes for name in each.parts if is_baked(obj := scene_object(name))]
 

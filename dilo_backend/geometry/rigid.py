@@ -43,7 +43,8 @@ class Rigid:
 
     @property
     def inverse(self) -> "Rigid":
-        return Rigid(np.linalg.inv(self.matrices))
+        back = self.turns.swapaxes(1, 2)
+        return Rigid.about(np.zeros(3), back, -(back @ self.matrices[:, :3, 3:])[..., 0])
 
     def undoing(self, base: "Rigid") -> "Rigid":
         """This motion as seen from something that moves by `base`."""

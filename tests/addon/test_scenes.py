@@ -82,12 +82,15 @@ def test_collections_are_one_character_each_and_seams_between_objects_stay_shut(
     np.testing.assert_allclose(*(shown(obj, FRAMES)[:, seam[:, at]] for at, obj in enumerate(parts)), atol=1e-5)
 
 
-def test_several_targets_are_done_at_once_each_where_it_stands(source, plain):
-    targets = [add_mesh(name, FIGURE.vertices, FIGURE.faces) for name in ("A", "B")]
+def test_targets_that_share_a_mesh_are_done_at_once_each_where_it_stands_and_share_it_again(source, plain):
+    targets = [first := add_mesh("A", FIGURE.vertices, FIGURE.faces), linked("B", first.data)]
     targets[1].location.x = 3
-    transfer(targets[0], source, targets[1])
+    before = snapshot()
+    for _ in range(2):
+        transfer(targets[0], source, targets[1])
     assert_like(targets[:1], plain)
     assert_like(targets[1:], plain + np.array([3, 0, 0]))
+    assert_removal_restores(before, *targets)
 
 
 @pytest.mark.parametrize("scale", [(-1, 1, 1), (0.5, 2, 1.5), (-2, -1, 3)])

@@ -39,7 +39,7 @@ def parse() -> argparse.Namespace:
     add("--vertices", nargs="+", type=int, default=[2000, 14_000, 100_000, 1_000_000], help="of the targets")
     add("--frames", nargs="+", type=int, default=[1, 250, 2500], help="of the clips")
     add("--methods", nargs="+", choices=METHODS, default=list(METHODS))
-    add("--minutes", type=float, default=10, help="what is not done by then is left out")
+    add("--minutes", type=float, default=14, help="what is not done by then is left out")
     add("--gigabytes", type=float, default=20, help="what would need more memory is left out")
     return parser.parse_args()
 
