@@ -57,7 +57,6 @@ def _onto(client: Client, source: Source, survey: Survey, target: Target, reques
     count = len(source.frames)
     frames = Frames(target, count)
     with closing(Job(client, survey, target, request.tuning, keys=False)) as job:
-        bound = yield from job.bound()
-        yield from job.move(count, f"'{target.name}': frame", source.read, frames.take)
+        bound = yield from job.move(count, f"'{target.name}': frame", source.read, frames.take)
     keying = frames.keyed(request, bound["whole"], source.is_expressive)
     return (yield from showing(keying, Progress(f"'{target.name}': making keys", 0.99))), bound["summary"]

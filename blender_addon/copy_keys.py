@@ -67,8 +67,7 @@ def _onto(
     (part,), offsets = target.body, list[np.ndarray]()
     tuning = request.tuning if request.source else replace(request.tuning, model=FACE_MODEL)
     with closing(Job(client, source.survey, target, tuning, keys=True)) as job:
-        bound = yield from job.bound()
-        yield from job.move(
+        bound = yield from job.move(
             len(names),
             f"'{name}': key",
             lambda chunk: source.read(names[chunk]),

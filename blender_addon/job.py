@@ -67,27 +67,33 @@ class Job:
     def close(self) -> None:
         self.client.send("cancel", job=self.number)
 
-    def bound(self) -> Steps[Message]:
-        return (yield from showing(self.client.wait(self.number), Progress("Fitting the meshes")))
-
     def move(
         self,
         count: int,
         noun: str,
         read: Callable[[slice], Generator[None, None, np.ndarray]],
         take: Callable[[slice, np.ndarray, np.ndarray], None],
-    ) -> Steps[None]:
-        """`read` gives a run of the `count` frames, and `take` gets the run, its vertices and its root motion."""
-        waiting, done = deque(chunks(count, self.vertex_count)), 0
+    ) -> Steps[Message]:
+        """`read` gives a run of the `count` frames, and `take` gets the run, its vertices and its root motion.
+
+        The first runs are read while the backend still fits the meshes. Returns its reply to that.
+        """
+        waiting, done, fitting = deque(chunks(count, self.vertex_count)), 0, Progress("Fitting the meshes")
         sent: deque[int] = deque()
-        while waiting or sent:
-            progress = Progress(f"{noun} {done} of {count}", done / count)
-            if waiting and len(sent) < CHUNKS_IN_FLIGHT:
+
+        def send_more(progress: Progress) -> Steps[None]:
+            while waiting and len(sent) < CHUNKS_IN_FLIGHT:
                 vertices = yield from showing(read(waiting.popleft()), progress)
                 sent.append(self.client.send("frames", job=self.number, vertices=vertices))
-            else:
-                reply = yield from showing(self.client.wait(sent.popleft()), progress)
-                take(slice(done, done := done + len(reply["root"])), reply["deformed"], reply["root"])
+
+        yield from send_more(fitting)
+        bound = yield from showing(self.client.wait(self.number), fitting)
+        while sent:
+            yield (progress := Progress(f"{noun} {done} of {count}", done / count))
+            reply = yield from showing(self.client.wait(sent.popleft()), progress)
+            take(slice(done, done := done + len(reply["root"])), reply["deformed"], reply["root"])
+            yield from send_more(progress)
+        return bound
 
 
 def showing(steps: Generator[Any, None, Value], progress: Progress) -> Steps[Value]:

@@ -15,6 +15,18 @@ def read_floats(items: Any, attribute: str) -> np.ndarray:
     return values
 
 
+def read_integers(items: Any, attribute: str, width: int = 1) -> np.ndarray:
+    values = np.empty(width * len(items), np.int32)
+    items.foreach_get(attribute, values)
+    return values
+
+
+def corner_vertices(mesh: Any) -> np.ndarray:
+    if corners := mesh.attributes.get(".corner_vert"):
+        return read_integers(corners.data, "value")
+    return read_integers(mesh.loops, "vertex_index")
+
+
 def mesh_positions(mesh: Any) -> np.ndarray:
     # The attribute reads a hundred times faster, where it exists.
     if position := mesh.attributes.get("position"):

@@ -8,6 +8,7 @@ import bpy
 import numpy as np
 
 from ..errors import TransferError
+from .compat import corner_vertices, read_integers
 
 
 def scene_object(name: str) -> Any:
@@ -87,10 +88,14 @@ def shape_keys(obj: Any) -> Any:
 
 
 def triangles(mesh: Any) -> np.ndarray:
-    mesh.calc_loop_triangles()
-    corners = np.empty((len(mesh.loop_triangles), 3), np.int32)
-    mesh.loop_triangles.foreach_get("vertices", corners.ravel())
-    return corners
+    """Quads are split along their first diagonal, which is quicker than asking Blender, and alike in any pose."""
+    starts = read_integers(mesh.polygons, "loop_start")
+    sizes = np.diff(starts, append=len(mesh.loops))
+    if sizes.max(initial=0) > 4 or sizes.min(initial=3) < 3:
+        mesh.calc_loop_triangles()
+        return read_integers(mesh.loop_triangles, "vertices", 3).reshape(-1, 3)
+    halves = starts[:, None, None] + np.array([(0, 1, 2), (0, 2, 3)], np.int32)
+    return corner_vertices(mesh)[halves[sizes[:, None] > (2, 3)]]
 
 
 def transformed(points: np.ndarray, matrix: Any) -> np.ndarray:
