@@ -44,7 +44,9 @@ def _pressed(subject: Subject, keying: str) -> Iterator[tuple[int, float, float]
         bpy.ops.wm.open_mainfile(filepath=str(subject.scene))
         settings, frames = current_scene().dilo, frames_of(run)
         settings.source, settings.target, settings.keying = mesh_object(SOURCE), mesh_object(TARGET), keying
-        settings.frames, settings.frame_start, settings.frame_end = "RANGE", frames[0], frames[-1]
+        settings.frames = "RANGE" if len(frames) > 1 else "POSE"
+        settings.frame_start, settings.frame_end = frames[0], frames[-1]
+        current_scene().frame_set(frames[0])
         began = time.thread_time()
         yield run, seconds(operators.dilo.transfer), time.thread_time() - began
     blender_addon.unregister()
