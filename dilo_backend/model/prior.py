@@ -95,4 +95,6 @@ def _squared_lengths(model: Model) -> Tensor:
 
 def _precision(covariance: Tensor, slack: float) -> Tensor:
     floor = slack * covariance.diagonal(dim1=-2, dim2=-1).mean(-1) + 1e-8
-    return (covariance + floor[..., None, None] * torch.eye(covariance.shape[-1]).to(covariance)).inverse()
+    floored = covariance + floor[..., None, None] * torch.eye(covariance.shape[-1]).to(covariance)
+    # One by one, as a model may have codes too long for PyTorch's batched LU on several threads.
+    return torch.stack([each.inverse() for each in floored.reshape(-1, *floored.shape[-2:])]).view_as(floored)

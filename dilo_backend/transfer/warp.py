@@ -120,7 +120,8 @@ def _bend(start: Tensor, pull: Pull, modes: Tensor, resistance: Tensor) -> Tenso
     force = modes.T @ (pull.force - (pull.stiffness @ start[:, :count, :, None])[..., 0])
     hessian = torch.einsum("vm,bvijn->bminj", modes, pull.stiffness[..., None] * modes[:, None, None])
     hessian = hessian.flatten(3).flatten(1, 2) + resistance.repeat_interleave(3).diag()
-    return torch.linalg.solve(hessian, force.flatten(1)).view_as(force)
+    # One by one: once the number of threads has been set, PyTorch's batched LU fails on the CPU beyond 150 rows.
+    return torch.stack(list(map(torch.linalg.solve, hessian, force.flatten(1)))).view_as(force)
 
 
 def _boxed(vertices: Tensor, points: Tensor, rotations: Tensor) -> tuple[Tensor, Tensor]:

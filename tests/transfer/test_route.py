@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 from dilo_backend.data.mesh import Clip, Mesh
 from dilo_backend.errors import FitError, InputError
 from dilo_backend.transfer.pipeline import transfer
+from dilo_backend.transfer.threads import using_threads
 from scripts.benchmark.creatures import beast, trot
 from scripts.benchmark.error import pose_error
 from scripts.demo.puppet import BONES, assembled
@@ -29,7 +30,8 @@ def test_people_take_the_body_model(walker, still):
 
 
 def test_animals_are_matched_directly_and_the_report_says_so():
-    result = transfer(TROT, Mesh(HORSE.vertices, HORSE.faces))
+    with using_threads(2):  # As users run it. The tests otherwise have one.
+        result = transfer(TROT, Mesh(HORSE.vertices, HORSE.faces))
     assert str(result.report).startswith("no model")
     assert_close(result, trot(HORSE), HORSE.vertices)
 
