@@ -8,7 +8,7 @@ import bpy
 import numpy as np
 
 from ..errors import TransferError
-from .compat import assign_action, curves_of, key_points, read_floats, slot_name
+from .compat import assign_action, curves_of, key_points, key_positions, slot_name
 from .record import BAKED_ACTION, OWN_ACTION, TRANSFORM_PATHS
 
 BASIS = "Basis"
@@ -45,13 +45,13 @@ def key_basis(obj: Any, undo: ExitStack) -> np.ndarray:
         obj.shape_key_add(name=BASIS, from_mix=False)
         undo.callback(obj.shape_key_clear)
     assign(obj, "show_only_shape_key", False, undo)
-    return read_floats(key_points(obj.data.shape_keys.reference_key), "co")
+    return key_positions(obj.data.shape_keys.reference_key)
 
 
 def set_key(obj: Any, name: str, vertices: np.ndarray, undo: ExitStack) -> Any:
     """A key that is replaced keeps its place in the list, and whatever refers to it still does."""
     if key := obj.data.shape_keys.key_blocks.get(name):
-        undo.callback(key_points(key).foreach_set, "co", read_floats(key_points(key), "co").ravel())
+        undo.callback(key_points(key).foreach_set, "co", key_positions(key).ravel())
         assign(key, "relative_key", obj.data.shape_keys.reference_key, undo)
         assign(key, "vertex_group", "", undo)
         assign(key, "mute", False, undo)

@@ -39,6 +39,10 @@ def key_points(key: Any) -> Any:
     return getattr(key, "points", key.data)
 
 
+def key_positions(key: Any) -> np.ndarray:
+    return read_floats(key_points(key), "co")
+
+
 def curves_of(owner: Any) -> Any:
     """The F-curves that animate a data-block, which must have an action, for writing."""
     animation = owner.animation_data

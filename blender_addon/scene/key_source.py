@@ -9,9 +9,9 @@ import numpy as np
 
 from ..errors import TransferError
 from ..link.schedule import READ_SECONDS
-from .compat import curves_in, mesh_positions
+from .compat import mesh_positions
 from .objects import evaluated, mesh_object, shape_keys, stand_in, transformed
-from .record import players
+from .record import animated_paths
 from .shape import Survey, joined, keep_modifiers, mirrors, modelled
 
 
@@ -22,12 +22,8 @@ def key_names(obj: Any) -> list[str]:
 
 def animated_keys(obj: Any) -> set[str]:
     """The shape keys whose values have keyframes or drivers."""
-    keys = obj.data.shape_keys
-    if not (keys and keys.animation_data):
-        return set()
-    curves = [keys.animation_data.drivers, *map(curves_in, players(keys))]
-    paths = {curve.data_path for each in curves for curve in each}
-    return {key.name for key in keys.key_blocks if key.path_from_id("value") in paths}
+    paths = animated_paths(obj.data.shape_keys)
+    return {key.name for key in shape_keys(obj) if key.path_from_id("value") in paths}
 
 
 class KeySource:

@@ -9,7 +9,7 @@ import bpy
 
 from ..errors import TransferError
 from .changes import assign, switch_off
-from .compat import key_points, mesh_positions, read_floats
+from .compat import key_points, key_positions, mesh_positions
 from .objects import evaluated, shape_keys, stand_in
 from .shape import keep_modifiers, mirrors
 
@@ -45,7 +45,7 @@ def _copy(original: Any, undo: ExitStack) -> Any:
 
 
 def _apply(obj: Any, names: list[str], mesh: Any) -> None:
-    shapes = [read_floats(key_points(key), "co") for key in shape_keys(obj)]
+    shapes = [key_positions(key) for key in shape_keys(obj)]
     with stand_in(obj) as copy:
         keep_modifiers(copy, names)
         copy.shape_key_clear()

@@ -5,9 +5,8 @@ from typing import Any
 
 from mathutils import Matrix
 
-from .compat import curves_in
 from .objects import ancestors
-from .record import TRANSFORM_PATHS, matrix_of, players, read_record
+from .record import TRANSFORM_PATHS, animated_paths, matrix_of, read_record
 
 
 class Placer:
@@ -71,8 +70,7 @@ def carried_among(objects: Collection[Any]) -> list[Any]:
 def _may_move(obj: Any) -> bool:
     if obj.constraints or obj.rigid_body or obj.type == "CURVE" or obj.parent_type != "OBJECT":
         return True
-    curves = [obj.animation_data.drivers, *map(curves_in, players(obj))] if obj.animation_data else []
-    paths = {curve.data_path.removeprefix("delta_") for each in curves for curve in each}
+    paths = {path.removeprefix("delta_") for path in animated_paths(obj)}
     return not paths.isdisjoint({*TRANSFORM_PATHS, "scale"})
 
 

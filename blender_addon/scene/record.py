@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from mathutils import Matrix
 
+from .compat import curves_in
 from .notes import notes, read_versioned, write_versioned
 
 PROPERTY = "dilo"
@@ -54,6 +55,14 @@ def players(owner: Any) -> list[Any]:
     animation = owner and owner.animation_data
     strips = [strip for track in animation.nla_tracks for strip in track.strips] if animation else []
     return [each for each in (animation, *strips) if each and each.action]
+
+
+def animated_paths(owner: Any) -> set[str]:
+    """The data paths of a data-block that have a driver, or a curve in its action or its strips."""
+    if not (owner and owner.animation_data):
+        return set()
+    curves = [owner.animation_data.drivers, *map(curves_in, players(owner))]
+    return {curve.data_path for each in curves for curve in each}
 
 
 def numbers_of(matrix: Matrix) -> list[float]:

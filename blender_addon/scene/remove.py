@@ -16,7 +16,7 @@ from .changes import (
     switch_action,
     switch_on,
 )
-from .compat import action_curves, curves_in, curves_of, key_points, read_floats
+from .compat import action_curves, curves_in, curves_of, key_positions
 from .curves import copy_curve
 from .objects import shape_keys
 from .own_mesh import apply_mirrors, unshare
@@ -115,5 +115,5 @@ def _extras(mesh: Any) -> tuple[Any, ...]:
     keys = mesh.shape_keys.key_blocks if mesh.shape_keys else ()
     animation = mesh.shape_keys and mesh.shape_keys.animation_data
     curves = [*curves_in(animation), *animation.drivers] if animation else []
-    shapes = [(key.name, read_floats(key_points(key), "co").tobytes()) for key in keys]
+    shapes = [(key.name, key_positions(key).tobytes()) for key in keys]
     return list(mesh.materials), shapes, [(curve.data_path, len(curve.keyframe_points)) for curve in curves]

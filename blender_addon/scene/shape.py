@@ -9,7 +9,7 @@ from mathutils import Matrix
 
 from ..errors import TransferError
 from ..link.limits import check_size
-from .compat import key_points, mesh_positions, read_floats
+from .compat import key_positions, mesh_positions
 from .landmarks import read_landmarks
 from .masks import check_mask, read_mask
 from .objects import evaluated, shape_keys, stand_in, transformed, triangles
@@ -61,7 +61,7 @@ def modelled(obj: Any, modifiers: Collection[str], without: Collection[str], gro
         and not any(key.value and not key.mute and key.name not in without for key in keys[1:])
     ):
         # Copying a mesh with hundreds of keys would take far longer than all else here.
-        return shape_of(obj, obj.data, group, read_floats(key_points(keys[0]), "co") if keys else None)
+        return shape_of(obj, obj.data, group, key_positions(keys[0]) if keys else None)
     with stand_in(obj) as copy:
         keep_modifiers(copy, modifiers)
         for key in shape_keys(copy)[1:]:
