@@ -1,4 +1,4 @@
-"""DiLO for Blender. The backend imports `link` from here, so bpy is imported only on registering."""
+"""DiLO for Blender. The backend imports `shared` from here, so bpy is imported only on registering."""
 
 bl_info = {
     "name": "DiLO: Transfer Deformation",

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import trimesh
 
-from blender_addon.link.output import new_folder
+from blender_addon.shared.output import new_folder
 from dilo_backend.data.files import write_clip
-from dilo_backend.data.stand_ins.animals import Animals
+from dilo_backend.datasets.stand_ins.animals import Animals
 from dilo_backend.errors import DiloError
 
 CHARACTERS, POSES, FRAMES = 10, 24, 6

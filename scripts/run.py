@@ -15,7 +15,7 @@ ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT))
 
 from blender_addon import BLENDER_PYTHONS  # noqa: E402
-from blender_addon.link.settings import environment_python  # noqa: E402
+from blender_addon.client.settings import environment_python  # noqa: E402
 
 ENVIRONMENT = ROOT / ".venv"
 PYTHON = environment_python(ENVIRONMENT)

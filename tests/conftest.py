@@ -6,8 +6,8 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 
-from blender_addon.link.client import Client, finished
-from blender_addon.link.own import OwnBackend
+from blender_addon.client.client import Client, finished
+from blender_addon.client.own import OwnBackend
 from dilo_backend.data.files import read_clip
 from dilo_backend.data.mesh import Mesh
 from scripts.demo.puppet import puppet

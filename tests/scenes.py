@@ -5,7 +5,7 @@ import numpy as np
 from mathutils import Matrix
 
 from blender_addon.scene.compat import curves_in
-from blender_addon.scene.source import read_vertices
+from blender_addon.scene.read.source import read_vertices
 from scripts.demo.objects import add_mesh
 from tests.key_scenes import linked
 

@@ -4,8 +4,8 @@ import numpy as np
 import trimesh
 from scipy.spatial.transform import Rotation
 
-from dilo_backend.data.bodies.figure import Figure
-from dilo_backend.data.npz import write_npz
+from dilo_backend.data.formats.npz import write_npz
+from dilo_backend.datasets.bodies.figure import Figure
 
 BALL = trimesh.creation.uv_sphere(count=(28, 7))
 FACES = np.asarray(BALL.faces)

@@ -8,12 +8,12 @@ from typing import Any
 
 import bpy
 
-from ..errors import TransferError
-from ..request import Character
 from ..scene.characters import character_from, character_of
 from ..scene.files import hide, import_objects, keeping_timing, open_scene
 from ..scene.objects import current_scene
-from ..scene.takes import actions_for
+from ..scene.read.takes import actions_for
+from ..shared.errors import TransferError
+from ..tasks.request import Character
 from .jobs import Job, Role
 
 

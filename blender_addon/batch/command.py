@@ -17,9 +17,9 @@ from typing import Any
 
 import bpy
 
-from ..link.backend import connector
-from ..link.clash import Clash
-from ..request import SELECTED
+from ..client.backend import connector
+from ..shared.clash import Clash
+from ..tasks.request import SELECTED
 from .cast import assemble
 from .jobs import Job, Role, Settings
 from .manifest import read_manifest

@@ -10,7 +10,7 @@ import numpy as np
 from bpy_extras.io_utils import axis_conversion
 
 from ..scene.objects import current_scene, keeping_frame, shape_keys
-from ..scene.poses import continuous
+from ..scene.write.poses import continuous
 from .glb import Channel, Glb
 from .jobs import Clip
 

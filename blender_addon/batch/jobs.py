@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import TransferError
-from ..link.clash import Clash
-from ..request import Keying, Take, Tuning
 from ..scene.formats import OUTPUT_SUFFIXES
+from ..shared.clash import Clash
+from ..shared.errors import TransferError
+from ..tasks.request import Keying, Take, Tuning
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from typing import Any, get_type_hints
 
 from dilo_backend.errors import check_version, reading
 
-from ..errors import TransferError
+from ..shared.errors import TransferError
 from .jobs import Job, Role, Settings
 
 FORMAT_VERSION = 1

@@ -6,10 +6,10 @@ from itertools import repeat
 from pathlib import Path
 from typing import Any
 
-from ..link.output import replacing
 from ..scene.files import export, is_rigged, save_blend, settle_keys, staged
 from ..scene.formats import LOOSE_USD
 from ..scene.objects import current_scene, evaluated
+from ..shared.output import replacing
 from .gltf_animation import animate_glb
 from .jobs import Clip, Job, is_blend
 

@@ -3,17 +3,17 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..bake import bake
-from ..copy_keys import copy_keys
-from ..job import Steps
-from ..link.clash import Clash
-from ..link.output import check_file, check_not_input
-from ..request import Character, Keying, KeysRequest, Request, Take
 from ..scene.files import hide, linked_files
 from ..scene.formats import check_exporter
-from ..scene.key_source import key_names
 from ..scene.objects import current_scene, scene_object
-from ..scene.takes import stepping, take_of
+from ..scene.read.key_source import key_names
+from ..scene.read.takes import stepping, take_of
+from ..shared.clash import Clash
+from ..shared.output import check_file, check_not_input
+from ..tasks.bake import bake
+from ..tasks.copy_keys import copy_keys
+from ..tasks.job import Steps
+from ..tasks.request import Character, Keying, KeysRequest, Request, Take
 from .cast import Cast, assemble, chosen
 from .jobs import Clip, Job, Settings, is_blend
 from .outputs import write_outputs

@@ -11,7 +11,7 @@ from typing import Any
 from dilo_backend.data.results import write_json
 from dilo_backend.errors import DiloError
 
-from ..errors import TransferError
+from ..shared.errors import TransferError
 from .jobs import Job
 from .perform import perform
 from .stamps import digests, is_finished, mark_finished, mark_unfinished

@@ -6,12 +6,12 @@ from typing import Any
 import bpy
 import numpy as np
 
-from ..errors import TransferError
-from ..request import Character
+from ..shared.errors import TransferError
+from ..tasks.request import Character
 from .compat import mesh_positions
 from .notes import notes
 from .objects import ancestors, current_scene, evaluated, transformed
-from .placement import Placer, riding
+from .read.placement import Placer, riding
 
 # A custom property by which the user says that an object is a prop, or that it is not.
 PROP = "dilo_prop"

@@ -8,11 +8,11 @@ from typing import Any
 import bpy
 import numpy as np
 
-from ..errors import TransferError
+from ..shared.errors import TransferError
 from .formats import export_selection, import_file
 from .objects import current_scene, shape_keys
-from .own_mesh import apply_modifiers
-from .shape import shaping
+from .read.shape import shaping
+from .write.own_mesh import apply_modifiers
 
 # Axes whose lengths differ by less than this share are scaled alike but for rounding.
 EVEN_SCALE = 1e-4

@@ -6,7 +6,7 @@ from typing import Any
 import bpy
 import numpy as np
 
-from ..errors import TransferError
+from ..shared.errors import TransferError
 
 LOOSE_USD = (".usd", ".usda", ".usdc")
 USD = (*LOOSE_USD, ".usdz")

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..errors import TransferError
+from ..shared.errors import TransferError
 from .objects import current_scene
 
 # Blender does not save those of linked and overridden objects, so the scene has them, by each object's name.

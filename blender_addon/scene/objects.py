@@ -7,7 +7,7 @@ from typing import Any
 import bpy
 import numpy as np
 
-from ..errors import TransferError
+from ..shared.errors import TransferError
 from .compat import corner_vertices, read_integers
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import bpy
 
-from ..link.backend import connector
+from ..client.backend import connector
 from ..ui.panel import DILO_PT_transfer
 from . import preferences
 from .operators import DILO_OT_set_up_backend, DILO_OT_start_backend, DILO_OT_stop_backend

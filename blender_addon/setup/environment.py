@@ -8,11 +8,11 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import TransferError
-from ..job import Progress, Steps
-from ..link.bundle import Installed
-from ..link.child import Child
-from ..link.settings import environment_python
+from ..client.bundle import Installed
+from ..client.child import Child
+from ..client.settings import environment_python
+from ..shared.errors import TransferError
+from ..tasks.job import Progress, Steps
 
 CPU, CUDA = "CPU", "CUDA"
 # pip's usual index has the CUDA build of PyTorch for Linux, and the CPU build for Windows and macOS.

@@ -4,9 +4,9 @@ from typing import Any
 
 import bpy
 
-from ..errors import TransferError
-from ..job import Steps, connected
-from ..link.backend import connector
+from ..client.backend import connector
+from ..shared.errors import TransferError
+from ..tasks.job import Steps, connected
 from ..ui.status import status
 from .preferences import OFFLINE, environment, online, preferences
 from .task import task

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..link.backend import connector
+from ..client.backend import connector
 from ..ui.panel import SubPanel, show_message
 from .preferences import ADDON, OFFLINE, environment, online, preferences
 from .task import task

@@ -7,9 +7,9 @@ from typing import Any
 import bpy
 from bpy.props import EnumProperty, StringProperty
 
-from ..errors import TransferError
-from ..link.bundle import BUNDLE
-from ..link.settings import Settings
+from ..client.bundle import BUNDLE
+from ..client.settings import Settings
+from ..shared.errors import TransferError
 from .environment import CPU, CUDA, Environment
 
 ADDON = __name__.rsplit(".", 2)[0]

@@ -5,8 +5,8 @@ from typing import Any
 
 import bpy
 
-from ..errors import TransferError
-from ..job import Progress, Steps
+from ..shared.errors import TransferError
+from ..tasks.job import Progress, Steps
 
 TICK_SECONDS = 0.1
 

@@ -2,8 +2,8 @@
 
 import bpy
 
-from ..link.backend import connector
-from ..scene.stage import strike
+from ..client.backend import connector
+from ..scene.read.stage import strike
 from . import landmarks, lists, operator, panel, settings, tool_panels, tools
 from .status import status
 

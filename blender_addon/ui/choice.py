@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from ..errors import TransferError
-from ..link.clash import Clash
-from ..request import SELECTED, Character, Keying, KeysRequest, Request, Take, Tuning
-from ..scene.key_source import key_names
-from ..scene.takes import actions_for, current_pose, stepping, take_of
+from ..scene.read.key_source import key_names
+from ..scene.read.takes import actions_for, current_pose, stepping, take_of
+from ..shared.clash import Clash
+from ..shared.errors import TransferError
+from ..tasks.request import SELECTED, Character, Keying, KeysRequest, Request, Take, Tuning
 from .selection import chosen_objects, chosen_pair
 from .settings import (
     ACTIONS,

@@ -9,8 +9,8 @@ from mathutils import Vector
 
 from ..scene.characters import character_of
 from ..scene.landmarks import stored_landmarks
-from ..scene.marking import add_landmark, remove_landmarks
 from ..scene.objects import evaluated, scene_object
+from ..scene.write.marking import add_landmark, remove_landmarks
 from .status import status
 
 HELP = "Click the same places, in the same order, on each character. Backspace: take one back. Esc or Enter: finish"

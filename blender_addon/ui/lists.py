@@ -7,9 +7,9 @@ from typing import Any
 import bpy
 from bpy.props import EnumProperty, StringProperty
 
-from ..errors import TransferError
-from ..scene.key_source import key_names
-from ..scene.takes import actions_for
+from ..scene.read.key_source import key_names
+from ..scene.read.takes import actions_for
+from ..shared.errors import TransferError
 from .selection import chosen_characters, chosen_objects
 from .settings import KEYS
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import bpy
 
-from ..bake import bake
-from ..copy_keys import copy_keys
-from ..errors import TransferError
-from ..job import Progress, Steps
-from ..scene.remove import remove_animation
+from ..scene.write.remove import remove_animation
+from ..shared.errors import TransferError
+from ..tasks.bake import bake
+from ..tasks.copy_keys import copy_keys
+from ..tasks.job import Progress, Steps
 from .choice import chosen_keys, chosen_request
 from .selection import baked_targets
 from .settings import EXPRESSIONS, KEYS

@@ -5,13 +5,13 @@ from typing import Any
 
 import bpy
 
-from ..errors import TransferError
-from ..request import Character
 from ..scene.characters import alone
-from ..scene.key_source import key_names
 from ..scene.objects import scene_object
-from ..scene.record import is_baked
-from ..scene.takes import take_of
+from ..scene.read.key_source import key_names
+from ..scene.read.takes import take_of
+from ..scene.write.record import is_baked
+from ..shared.errors import TransferError
+from ..tasks.request import Character
 from .selection import chosen_characters, chosen_objects, field, field_name
 from .settings import ACTIONS, ALL, ANIMATION, COMPACT, EXPRESSIONS, GROUP, KEYS, POSE, RANGE, WHOLE
 from .status import status

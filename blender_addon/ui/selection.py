@@ -3,13 +3,13 @@
 from contextlib import suppress
 from typing import Any
 
-from ..errors import TransferError
-from ..request import Character
 from ..scene.characters import alone, character_of
-from ..scene.key_source import key_names
 from ..scene.objects import scene_object
-from ..scene.record import is_baked
-from ..scene.takes import is_animated
+from ..scene.read.key_source import key_names
+from ..scene.read.takes import is_animated
+from ..scene.write.record import is_baked
+from ..shared.errors import TransferError
+from ..tasks.request import Character
 from .settings import (
     ANIMATION,
     CHARACTER_TYPES,

@@ -4,7 +4,7 @@ from collections.abc import Generator
 from dataclasses import dataclass
 from typing import Any
 
-from ..job import Progress
+from ..tasks.job import Progress
 
 
 @dataclass

@@ -3,9 +3,9 @@
 from typing import Any
 
 from ..scene.characters import character_of, props_among
-from ..scene.copies import BLEND, SLIDERS
-from ..scene.marking import landmark_numbers
 from ..scene.objects import scene_object
+from ..scene.write.copies import BLEND, SLIDERS
+from ..scene.write.marking import landmark_numbers
 from .panel import SubPanel, shown_choice
 
 

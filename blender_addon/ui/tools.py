@@ -5,15 +5,15 @@ from typing import Any
 
 import bpy
 
-from .. import explore
-from ..errors import TransferError
-from ..job import Progress, Steps
 from ..scene.characters import PROP
-from ..scene.marking import remove_landmarks
 from ..scene.notes import set_note
-from ..scene.paint import unpaint
-from ..scene.takes import actions_for, take_of
-from ..training_set import export_training_set
+from ..scene.read.takes import actions_for, take_of
+from ..scene.write.marking import remove_landmarks
+from ..scene.write.paint import unpaint
+from ..shared.errors import TransferError
+from ..tasks import explore
+from ..tasks.job import Progress, Steps
+from ..tasks.training_set import export_training_set
 from .choice import chosen_model, chosen_request
 from .operator import Stepping
 from .selection import chosen_meshes, chosen_pair, selected_characters

@@ -8,7 +8,7 @@ import numpy as np
 
 from dilo_backend.analysis.encoded import Encoded
 from dilo_backend.analysis.extra import needs_analysis_extra
-from dilo_backend.data.split import some
+from dilo_backend.datasets.split import some
 from dilo_backend.errors import InputError
 
 # The classifier compares every two classes, so beyond these it takes minutes and gigabytes.

@@ -11,12 +11,12 @@ from dilo_backend.analysis.locate import in_training_order
 from dilo_backend.analysis.placement import similarity
 from dilo_backend.analysis.refine import Refiner
 from dilo_backend.data.files import write_clip
-from dilo_backend.data.groups import Groups
+from dilo_backend.datasets.groups import Groups
 from dilo_backend.errors import InputError
 from dilo_backend.geometry.rotations import best_rotation
 from dilo_backend.model.dilo import Model
 from dilo_backend.progress import counting
-from dilo_backend.transfer.fit import Fits
+from dilo_backend.registration.fit import Fits
 
 CHUNK = 128
 

@@ -8,7 +8,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from blender_addon.link.output import replacing
+from blender_addon.shared.output import replacing
 from dilo_backend.analysis.encoded import Encoded
 from dilo_backend.analysis.extra import needs_analysis_extra
 from dilo_backend.errors import InputError

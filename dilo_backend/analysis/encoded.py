@@ -7,10 +7,10 @@ from zipfile import ZipFile, is_zipfile
 
 import numpy as np
 
-from dilo_backend.data.npz import read_arrays, write_npz
+from dilo_backend.data.formats.npz import read_arrays, write_npz
 from dilo_backend.errors import InputError, reading
 from dilo_backend.model.dilo import Model
-from dilo_backend.transfer.fit import Fits
+from dilo_backend.registration.fit import Fits
 
 
 @dataclass(frozen=True)

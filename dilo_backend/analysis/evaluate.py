@@ -14,8 +14,8 @@ from dilo_backend.analysis.metrics import centred, chamfer, d_score, pmd, predic
 from dilo_backend.analysis.pairs import OWN, PAIRS, SEEN, UNSEEN, Names, drawn_pairs, listed_pairs, lists_in
 from dilo_backend.analysis.placement import similarity
 from dilo_backend.analysis.residual import with_residual
-from dilo_backend.data.groups import Groups
-from dilo_backend.data.split import Split, some, split_groups
+from dilo_backend.datasets.groups import Groups
+from dilo_backend.datasets.split import Split, some, split_groups
 from dilo_backend.errors import InputError
 from dilo_backend.model.dilo import Model
 

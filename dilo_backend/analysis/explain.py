@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from scipy.cluster.vq import kmeans, vq
 from torch import Tensor
 
-from blender_addon.link.output import new_folder
+from blender_addon.shared.output import new_folder
 from dilo_backend.analysis.codes import CHUNK, Coder
 from dilo_backend.analysis.locate import Locator
 from dilo_backend.analysis.picture import GREY, draw_meshes

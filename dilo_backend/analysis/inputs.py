@@ -11,13 +11,13 @@ from dilo_backend.analysis.encoded import Encoded, holds_codes, read_codes
 from dilo_backend.analysis.locate import Locator, in_training_order
 from dilo_backend.analysis.residual import with_residual
 from dilo_backend.data.files import mesh_files, read_clip, read_mesh
-from dilo_backend.data.groups import Groups
-from dilo_backend.data.layout import deformation_name, frame_names, is_data_set
-from dilo_backend.data.obj import ObjReader
-from dilo_backend.data.split import some
+from dilo_backend.data.formats.obj import ObjReader
+from dilo_backend.datasets.groups import Groups
+from dilo_backend.datasets.layout import deformation_name, frame_names, is_data_set
+from dilo_backend.datasets.split import some
 from dilo_backend.errors import InputError
 from dilo_backend.progress import counting
-from dilo_backend.transfer.fit import Fits
+from dilo_backend.registration.fit import Fits
 
 
 def encode_path(coder: Coder, path: Path, limit: int | None = None) -> Encoded:

@@ -7,17 +7,17 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from blender_addon.link.schedule import survey_frames
+from blender_addon.shared.schedule import survey_frames
 from dilo_backend.data.cloud import surface_through
 from dilo_backend.data.mesh import Clip, Mesh
-from dilo_backend.data.split import some
+from dilo_backend.datasets.split import some
 from dilo_backend.errors import FitError, InputError
 from dilo_backend.geometry.fields import mixed
 from dilo_backend.geometry.graph import edge_lengths
 from dilo_backend.model.dilo import Model
 from dilo_backend.model.template import Template
 from dilo_backend.progress import track
-from dilo_backend.transfer.consensus import points_under
+from dilo_backend.registration.consensus import points_under
 from dilo_backend.transfer.route import register_poses
 
 # No pose or build makes the template's edges this much longer, beside the whole. Another vertex order does.

@@ -6,9 +6,9 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from dilo_backend.data.files import SUFFIXES
-from dilo_backend.data.groups import Groups
-from dilo_backend.data.layout import deformation_name
-from dilo_backend.data.split import Split
+from dilo_backend.datasets.groups import Groups
+from dilo_backend.datasets.layout import deformation_name
+from dilo_backend.datasets.split import Split
 from dilo_backend.errors import InputError
 
 SEEN, UNSEEN, OWN = "seen", "unseen", "own"

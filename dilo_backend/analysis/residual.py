@@ -7,7 +7,7 @@ from torch import Tensor
 from dilo_backend.analysis.codes import CHUNK, swapped
 from dilo_backend.geometry.rotations import patch_means, patch_rotations, rotate
 from dilo_backend.model.dilo import Model
-from dilo_backend.transfer.fit import Fits
+from dilo_backend.registration.fit import Fits
 
 
 @torch.no_grad()

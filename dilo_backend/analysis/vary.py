@@ -8,7 +8,7 @@ from torch import Tensor
 
 from dilo_backend.analysis.codes import swapped
 from dilo_backend.model.dilo import Model
-from dilo_backend.transfer.fit import Fits
+from dilo_backend.registration.fit import Fits
 
 # Between poses as near as these, every blend is a likely pose too. A Gaussian would bend knees backwards.
 NEAR_POSES = 64

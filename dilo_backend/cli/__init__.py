@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from blender_addon.errors import TransferError
+from blender_addon.shared.errors import TransferError
 from dilo_backend.cli import (
     addon,
     classify,

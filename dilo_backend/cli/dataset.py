@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
-from dilo_backend.data.published import PUBLISHED
+from dilo_backend.datasets.published import PUBLISHED
 from dilo_backend.errors import InputError
 
 IDENTITIES, POSES = 100, 64
@@ -32,9 +32,9 @@ def dataset(
     seed: Annotated[int, Option(min=0, help="The same seed gives the same set.")] = 0,
 ) -> None:
     """Generate a training set."""
-    from dilo_backend.data.bodies.generate import generate_bodies
-    from dilo_backend.data.heads.generate import generate_heads
-    from dilo_backend.data.stand_ins.generate import generate_stand_in
+    from dilo_backend.datasets.bodies.generate import generate_bodies
+    from dilo_backend.datasets.heads.generate import generate_heads
+    from dilo_backend.datasets.stand_ins.generate import generate_stand_in
 
     if kind in PUBLISHED:
         if identities:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Exit, Option
 
-from blender_addon.errors import TransferError
+from blender_addon.shared.errors import TransferError
 from dilo_backend.errors import DiloError
 
 

@@ -24,8 +24,8 @@ def evaluate(
 
     from dilo_backend.analysis import evaluate as evaluation
     from dilo_backend.analysis.report import print_evaluation
-    from dilo_backend.data.groups import Groups
     from dilo_backend.data.results import write_json
+    from dilo_backend.datasets.groups import Groups
     from dilo_backend.model.storage import load_model
 
     figures = evaluation.evaluate(load_model(model), Groups(data), pairs or [], refine, rotate)

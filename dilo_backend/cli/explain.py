@@ -15,7 +15,7 @@ def explain(
     seed: Seed = 0,
 ) -> None:
     """Show which regions of a mesh each encoder relies on (LIME3D)."""
-    from blender_addon.link.output import check_new_folder
+    from blender_addon.shared.output import check_new_folder
     from dilo_backend.data.files import read_mesh
 
     check_new_folder(output)

@@ -3,8 +3,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from blender_addon.link.clash import Clash
-from blender_addon.link.wire import DEFAULT_SOFTNESS, FACE_MODEL
+from blender_addon.shared.clash import Clash
+from blender_addon.shared.wire import DEFAULT_SOFTNESS, FACE_MODEL
 from dilo_backend.cli.options import ModelChoice, Softness, Strength, check_output
 from dilo_backend.errors import InputError
 
@@ -75,7 +75,7 @@ def _check(output: Path, targets: list[Path], *others: Path | str) -> None:
 
 
 def _write(output: Path, targets: list[Path], results: list["Keyed"]) -> None:
-    from blender_addon.link.output import new_folder
+    from blender_addon.shared.output import new_folder
     from dilo_backend.data.keys import write_keys
 
     if len(results) == 1:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
-from blender_addon.link.output import check_file, check_not_input
+from blender_addon.shared.output import check_file, check_not_input
 from dilo_backend.errors import InputError
 
 ModelChoice = Annotated[

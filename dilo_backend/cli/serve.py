@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from blender_addon.link.wire import DEFAULT_HOST, DEFAULT_PORT, READY
+from blender_addon.shared.wire import DEFAULT_HOST, DEFAULT_PORT, READY
 
 
 def serve(

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from blender_addon.link.wire import DEFAULT_SOFTNESS
+from blender_addon.shared.wire import DEFAULT_SOFTNESS
 from dilo_backend.cli.options import ModelChoice, Softness, Strength, check_output
 from dilo_backend.errors import InputError
 

@@ -6,15 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from blender_addon.link.limits import check_size
-from blender_addon.link.output import check_file, check_new_folder, new_folder
-from dilo_backend.data.gltf import read_gltf
+from blender_addon.shared.limits import check_size
+from blender_addon.shared.output import check_file, check_new_folder, new_folder
+from dilo_backend.data.formats.gltf import read_gltf
+from dilo_backend.data.formats.npz import read_npz, write_npz
+from dilo_backend.data.formats.obj import ObjReader, write_objs
+from dilo_backend.data.formats.off import read_off
+from dilo_backend.data.formats.ply import read_ply
+from dilo_backend.data.formats.stl import read_stl
 from dilo_backend.data.mesh import Clip, Mesh
-from dilo_backend.data.npz import read_npz, write_npz
-from dilo_backend.data.obj import ObjReader, write_objs
-from dilo_backend.data.off import read_off
-from dilo_backend.data.ply import read_ply
-from dilo_backend.data.stl import read_stl
 from dilo_backend.errors import InputError, reading
 
 READERS = {".ply": read_ply, ".off": read_off, ".stl": read_stl, ".glb": read_gltf, ".gltf": read_gltf}

@@ -7,11 +7,11 @@ from urllib.parse import quote, unquote
 
 import numpy as np
 
-from blender_addon.link.output import new_folder
+from blender_addon.shared.output import new_folder
 from dilo_backend.data.files import check_destination, mesh_files, read_mesh, read_sequence
+from dilo_backend.data.formats.npz import clip_from, read_arrays, write_npz
+from dilo_backend.data.formats.obj import write_objs
 from dilo_backend.data.mesh import NEUTRAL, Clip, Mesh
-from dilo_backend.data.npz import clip_from, read_arrays, write_npz
-from dilo_backend.data.obj import write_objs
 from dilo_backend.errors import InputError
 
 # In a folder, the file that the others are measured from has one of these names, in any case.

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from blender_addon.link.limits import check_size
+from blender_addon.shared.limits import check_size
 from dilo_backend.errors import InputError
 
 # The name of the pose that a set of expressions is measured from.

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
-from blender_addon.link.output import replacing
+from blender_addon.shared.output import replacing
 
 FORMAT_VERSION = 1
 

@@ -9,8 +9,8 @@ import tomli_w
 
 import blender_addon
 from blender_addon import BLENDER_PYTHONS, bl_info
-from blender_addon.link.bundle import BUNDLE, Installed
-from blender_addon.link.output import replacing
+from blender_addon.client.bundle import BUNDLE, Installed
+from blender_addon.shared.output import replacing
 from dilo_backend.extension import EXTENSION_ID, MIN_BLENDER
 from dilo_backend.extension.wheels import download, installed, package_files, write_own_wheel
 

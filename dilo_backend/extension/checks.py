@@ -9,8 +9,8 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from blender_addon.link.backend import Connector
-from blender_addon.link.client import finished
+from blender_addon.client.backend import Connector
+from blender_addon.client.client import finished
 from dilo_backend.errors import InputError
 from dilo_backend.extension.blender import Blender
 from dilo_backend.extension.wheels import installed, requirements
@@ -49,7 +49,7 @@ def models() -> str:
 
 
 def cache() -> str:
-    from dilo_backend.data.cache import cache_folder
+    from dilo_backend.datasets.cache import cache_folder
 
     tempfile.TemporaryFile(dir=(folder := cache_folder())).close()
     return f"{folder}, with {shutil.disk_usage(folder).free / 1e9:.0f} GB free"

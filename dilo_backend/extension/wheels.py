@@ -14,7 +14,7 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 import blender_addon
 import dilo_backend
-from blender_addon.link.settings import CHECKOUT, IN_CHECKOUT
+from blender_addon.client.settings import CHECKOUT, IN_CHECKOUT
 from dilo_backend.errors import DiloError
 from dilo_backend.extension import DISTRIBUTION
 

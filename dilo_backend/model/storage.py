@@ -10,7 +10,7 @@ import torch
 from safetensors import safe_open
 from safetensors.torch import save
 
-from blender_addon.link.output import replacing
+from blender_addon.shared.output import replacing
 from dilo_backend.errors import InputError, check_version, reading
 from dilo_backend.model.architecture import Architecture
 from dilo_backend.model.detail import Detail

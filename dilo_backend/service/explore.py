@@ -1,6 +1,6 @@
 """The requests that use a model for other ends than a transfer. docs/protocol.md lists their fields."""
 
-from blender_addon.link.wire import Message
+from blender_addon.shared.wire import Message
 from dilo_backend.analysis import vary
 from dilo_backend.analysis.codes import decode
 from dilo_backend.errors import InputError

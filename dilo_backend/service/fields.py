@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from blender_addon.link.wire import Message
+from blender_addon.shared.wire import Message
 from dilo_backend.data.mesh import Clip, Mesh, no_landmarks
 from dilo_backend.errors import InputError
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import zmq
 from zmq.utils import z85
 
-from blender_addon.link.access import Key, is_loopback
+from blender_addon.shared.access import Key, is_loopback
 from dilo_backend.errors import InputError
 
 # ZeroMQ asks here about each new connection (RFC 27).

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass
 
-from blender_addon.link.wire import Message
+from blender_addon.shared.wire import Message
 from dilo_backend.errors import DiloError, InputError
 from dilo_backend.service.operations import Operations
 from dilo_backend.service.workers import Report

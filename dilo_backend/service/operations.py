@@ -9,18 +9,18 @@ from numbers import Real
 import numpy as np
 import torch
 
-from blender_addon.link.wire import FACE_MODEL, Message
+from blender_addon.shared.wire import FACE_MODEL, Message
 from dilo_backend.data.mesh import Mesh, checked_vertices
 from dilo_backend.errors import InputError
 from dilo_backend.model.dilo import Model, best_device
 from dilo_backend.model.storage import DEFAULT_MODEL
 from dilo_backend.service.explore import attention, blend, sample
 from dilo_backend.service.fields import field, mesh_in, survey_in
+from dilo_backend.threads import sparing_a_core
 from dilo_backend.transfer.memory import Memory
 from dilo_backend.transfer.pipeline import Options, Transfer, expressions
 from dilo_backend.transfer.preview import match_colours
 from dilo_backend.transfer.route import AUTO, loaded_model, register_poses, routes_for
-from dilo_backend.transfer.threads import sparing_a_core
 
 
 class Operations:

@@ -6,9 +6,9 @@ from typing import Any
 
 import zmq
 
-from blender_addon.link.access import user_proof
-from blender_addon.link.limits import MAX_MESSAGE_BYTES
-from blender_addon.link.wire import Message, pack, unpack
+from blender_addon.shared.access import user_proof
+from blender_addon.shared.limits import MAX_MESSAGE_BYTES
+from blender_addon.shared.wire import Message, pack, unpack
 from dilo_backend.errors import InputError
 from dilo_backend.service.fields import field
 from dilo_backend.service.gate import Gate

@@ -8,7 +8,7 @@ from queue import SimpleQueue
 
 import zmq
 
-from blender_addon.link.wire import Message, WireError, pack
+from blender_addon.shared.wire import Message, WireError, pack
 from dilo_backend.errors import DiloError, InputError
 
 # Each thread may use every core, and hold a fit's memory. Further clients wait their turn.

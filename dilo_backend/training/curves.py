@@ -4,7 +4,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from blender_addon.link.output import replacing
+from blender_addon.shared.output import replacing
 from dilo_backend.training.history import Epoch
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 import torch
 
-from dilo_backend.data.groups import Groups
-from dilo_backend.data.split import some
+from dilo_backend.datasets.groups import Groups
+from dilo_backend.datasets.split import some
 from dilo_backend.model.detail import Detail
 from dilo_backend.model.template import Template
 

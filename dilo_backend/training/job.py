@@ -7,10 +7,10 @@ from typing import Any
 
 import torch
 
-from blender_addon.link.output import replacing
+from blender_addon.shared.output import replacing
 from dilo_backend.data.files import SUFFIXES
-from dilo_backend.data.groups import Groups
-from dilo_backend.data.split import split_groups
+from dilo_backend.datasets.groups import Groups
+from dilo_backend.datasets.split import split_groups
 from dilo_backend.errors import InputError
 from dilo_backend.model.storage import load_model, save_model
 from dilo_backend.training.checkpoint import Checkpoint

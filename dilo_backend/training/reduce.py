@@ -9,18 +9,18 @@ from scipy.spatial import KDTree
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from blender_addon.link.output import writing
-from dilo_backend.data.cache import cache_folder
-from dilo_backend.data.groups import Groups
+from blender_addon.shared.output import writing
 from dilo_backend.data.mesh import Mesh
 from dilo_backend.data.thin import thinned
+from dilo_backend.datasets.cache import cache_folder
+from dilo_backend.datasets.groups import Groups
 from dilo_backend.errors import InputError
 from dilo_backend.geometry.rotations import best_rotation, nearest_rotation
 from dilo_backend.geometry.surface import area_vectors
 from dilo_backend.model.architecture import Architecture
 from dilo_backend.model.template import Template
+from dilo_backend.registration.prepare import prepare
 from dilo_backend.training.up import axis_name, standing_turn
-from dilo_backend.transfer.prepare import prepare
 
 # One mesh from each of this many groups decides where template vertices go.
 SURVEYED_GROUPS = 12

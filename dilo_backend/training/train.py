@@ -9,8 +9,8 @@ import torch
 from rich.console import Console
 from torch.optim import Optimizer
 
-from dilo_backend.data.groups import Groups
-from dilo_backend.data.split import split_groups
+from dilo_backend.datasets.groups import Groups
+from dilo_backend.datasets.split import split_groups
 from dilo_backend.model.dilo import Model, Record, best_device
 from dilo_backend.training.checkpoint import Checkpoint
 from dilo_backend.training.config import TrainingConfig

@@ -6,10 +6,10 @@ from torch import Tensor
 from dilo_backend.data.mesh import Mesh
 from dilo_backend.geometry import axes
 from dilo_backend.model.storage import load_model
+from dilo_backend.registration.prepare import prepare
+from dilo_backend.registration.register import register
+from dilo_backend.registration.stand_in import upright
 from dilo_backend.training.config import UP_AXES
-from dilo_backend.transfer.prepare import prepare
-from dilo_backend.transfer.register import register
-from dilo_backend.transfer.stand_in import upright
 
 # Turned at random, meshes' rotations average to near zero in every direction. Facing at random, the up axis stays.
 SHARED_AXIS = 0.8

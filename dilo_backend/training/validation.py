@@ -4,8 +4,8 @@ import numpy as np
 import torch
 
 from dilo_backend.analysis.codes import Coder
-from dilo_backend.data.groups import Groups
-from dilo_backend.data.split import Split, some
+from dilo_backend.datasets.groups import Groups
+from dilo_backend.datasets.split import Split, some
 from dilo_backend.model.dilo import Model
 
 MESHES = 128

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from dilo_backend.data.mesh import Clip, Mesh
+from dilo_backend.threads import side_by_side
 from dilo_backend.transfer.carry import Carrier
 from dilo_backend.transfer.decode import FrameDecoder
 from dilo_backend.transfer.detail import Detail
@@ -19,7 +20,6 @@ from dilo_backend.transfer.posture import keeping_postures
 from dilo_backend.transfer.restore import Restorer
 from dilo_backend.transfer.result import Motion
 from dilo_backend.transfer.route import Pairing, Routes, pair
-from dilo_backend.transfer.threads import side_by_side
 from dilo_backend.transfer.weights import bind
 
 

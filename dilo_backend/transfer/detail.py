@@ -8,8 +8,8 @@ from dilo_backend.geometry.fields import lengths, ramp
 from dilo_backend.geometry.rotations import nearest_rotation, patch_rotations
 from dilo_backend.geometry.surface import point_normals
 from dilo_backend.geometry.winding import rewound
+from dilo_backend.registration.registration import Registration
 from dilo_backend.transfer.correspond import Correspondence, Lookup
-from dilo_backend.transfer.registration import Registration
 from dilo_backend.transfer.weights import bind
 
 # What opposite normals count half of, and how much distance on the template counts, when places are matched.

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from blender_addon.link.schedule import CHUNK_FRAMES
+from blender_addon.shared.schedule import CHUNK_FRAMES
 from dilo_backend.model.dilo import Model
 from dilo_backend.transfer.frames import Body, Frames
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from dilo_backend.geometry.mixer import Mixer
 from dilo_backend.geometry.rotations import nearest_rotation, rotate
-from dilo_backend.transfer.registration import Registration
+from dilo_backend.registration.registration import Registration
 
 
 @dataclass(frozen=True)

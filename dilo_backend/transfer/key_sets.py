@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from blender_addon.link.clash import Clash, placed, summary
-from blender_addon.link.wire import FACE_MODEL
+from blender_addon.shared.clash import Clash, placed, summary
+from blender_addon.shared.wire import FACE_MODEL
 from dilo_backend.data.keys import KeySet
 from dilo_backend.model.dilo import Model
 from dilo_backend.transfer.memory import Memory

@@ -8,12 +8,12 @@ from dilo_backend.data.mesh import Mesh
 from dilo_backend.errors import FitError
 from dilo_backend.geometry.axes import stance
 from dilo_backend.model.dilo import Model
+from dilo_backend.registration.registration import Registration
 from dilo_backend.transfer.carry import Carrier
 from dilo_backend.transfer.encode import PoseEncoder
 from dilo_backend.transfer.frames import Body
 from dilo_backend.transfer.memory import Memory
 from dilo_backend.transfer.pieces import kinship
-from dilo_backend.transfer.registration import Registration
 from dilo_backend.transfer.route import register_poses
 
 

@@ -9,9 +9,9 @@ from torch import Tensor
 from dilo_backend.geometry.rotations import best_rotation, compose, rotate
 from dilo_backend.geometry.surface import corner_matrix
 from dilo_backend.once import once
+from dilo_backend.registration.registration import Registration
+from dilo_backend.registration.votes import count_votes
 from dilo_backend.transfer.frames import Body, Frames, Patches
-from dilo_backend.transfer.registration import Registration
-from dilo_backend.transfer.votes import count_votes
 
 # About twenty samples on each joint of a finger, where the template has one vertex.
 SAMPLES = 12_000

@@ -8,13 +8,14 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from blender_addon.link.schedule import chunks, survey_frames
-from blender_addon.link.wire import DEFAULT_SOFTNESS, FACE_MODEL
+from blender_addon.shared.schedule import chunks, survey_frames
+from blender_addon.shared.wire import DEFAULT_SOFTNESS, FACE_MODEL
 from dilo_backend.data.mesh import Clip, Mesh
 from dilo_backend.errors import FitError, InputError
 from dilo_backend.model.dilo import Model
+from dilo_backend.registration.face.anatomy import anatomy_of
+from dilo_backend.threads import side_by_side
 from dilo_backend.transfer.body import BodyTransfer
-from dilo_backend.transfer.face.anatomy import anatomy_of
 from dilo_backend.transfer.face.pipeline import FaceTransfer
 from dilo_backend.transfer.face.route import find_pair, is_compact, may_be_facial, moving, neutral
 from dilo_backend.transfer.keys import KeyTransfer
@@ -22,7 +23,6 @@ from dilo_backend.transfer.mask import softened
 from dilo_backend.transfer.memory import Memory
 from dilo_backend.transfer.result import Motion, Result
 from dilo_backend.transfer.route import AUTO, Routes, routes_for
-from dilo_backend.transfer.threads import side_by_side
 
 
 @dataclass(frozen=True)

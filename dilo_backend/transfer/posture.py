@@ -17,8 +17,8 @@ from dilo_backend.geometry.rotations import nearest_rotation
 from dilo_backend.model.dilo import Model
 from dilo_backend.model.generator import SkinnedGenerator
 from dilo_backend.model.prior import crowded_poses, is_usual, usual_poses
+from dilo_backend.registration.registration import Registration
 from dilo_backend.transfer.frames import Body
-from dilo_backend.transfer.registration import Registration
 
 # What turns by between these angles, from a T-pose to hanging arms, is more and more an arm.
 ARM_TURN = (0.2, 0.5)

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from dilo_backend.registration.face.register import Face
+from dilo_backend.registration.registration import Registration
 from dilo_backend.transfer.face.chart import chart
 from dilo_backend.transfer.face.pipeline import FaceTransfer
-from dilo_backend.transfer.face.register import Face
 from dilo_backend.transfer.pipeline import Transfer
-from dilo_backend.transfer.registration import Registration
 from dilo_backend.transfer.weights import bind
 
 # Dark bands across the template's width and height, by which elbows and knees can be compared.

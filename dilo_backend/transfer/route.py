@@ -11,17 +11,17 @@ from dilo_backend.errors import FitError, InputError
 from dilo_backend.model.dilo import Model
 from dilo_backend.model.generator import BlendGenerator
 from dilo_backend.model.storage import load_model, shipped_models
-from dilo_backend.transfer.face.anatomy import is_face_model
+from dilo_backend.registration.face.anatomy import is_face_model
+from dilo_backend.registration.prepare import prepare
+from dilo_backend.registration.register import register
+from dilo_backend.registration.registration import Registration
+from dilo_backend.registration.sheets import without_sheets
+from dilo_backend.registration.stand_in import stand_in
+from dilo_backend.registration.votes import count_votes
+from dilo_backend.registration.warp import likeness, warp
+from dilo_backend.threads import side_by_side
 from dilo_backend.transfer.memory import Memory
-from dilo_backend.transfer.prepare import prepare
-from dilo_backend.transfer.register import register
-from dilo_backend.transfer.registration import Registration
 from dilo_backend.transfer.result import Report
-from dilo_backend.transfer.sheets import without_sheets
-from dilo_backend.transfer.stand_in import stand_in
-from dilo_backend.transfer.threads import side_by_side
-from dilo_backend.transfer.votes import count_votes
-from dilo_backend.transfer.warp import likeness, warp
 
 AUTO, NO_MODEL = "auto", "none"
 # Whoever places a few landmarks vouches for the match, so a looser fit is taken.

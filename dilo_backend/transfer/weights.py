@@ -8,9 +8,9 @@ from scipy import sparse
 
 from dilo_backend.model.template import Template
 from dilo_backend.once import once
-from dilo_backend.transfer.match import nearest
-from dilo_backend.transfer.registration import Registration
-from dilo_backend.transfer.votes import count_votes
+from dilo_backend.registration.match import nearest
+from dilo_backend.registration.registration import Registration
+from dilo_backend.registration.votes import count_votes
 
 # How far weights spread along a surface of area one: 16 mm of a person, as a rigger would paint.
 SPREAD = 0.012

@@ -10,17 +10,17 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from blender_addon.bake import bake
-from blender_addon.link.backend import connector
-from blender_addon.link.client import finished
-from blender_addon.request import Character, Keying, Request, Take
+from blender_addon.client.backend import connector
+from blender_addon.client.client import finished
 from blender_addon.scene.characters import character_from
 from blender_addon.scene.files import import_objects, open_scene, save_blend
-from blender_addon.scene.key_source import key_names
 from blender_addon.scene.objects import current_scene, scene_object
-from blender_addon.scene.source import read_vertices
-from blender_addon.scene.takes import actions_for, take_of
-from blender_addon.scene.target import read_target
+from blender_addon.scene.read.key_source import key_names
+from blender_addon.scene.read.source import read_vertices
+from blender_addon.scene.read.takes import actions_for, take_of
+from blender_addon.scene.read.target import read_target
+from blender_addon.tasks.bake import bake
+from blender_addon.tasks.request import Character, Keying, Request, Take
 
 FRAMES = 1000
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from dilo_backend.data.bodies.figure import Figure
+from dilo_backend.datasets.bodies.figure import Figure
 from scripts.demo.puppet import Bones, assembled
 
 

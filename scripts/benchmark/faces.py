@@ -8,7 +8,7 @@ from PIL import Image
 
 from blender_addon.scene.compat import key_points
 from blender_addon.scene.objects import current_scene
-from blender_addon.scene.source import read_vertices
+from blender_addon.scene.read.source import read_vertices
 from dilo_backend.data.keys import KeySet
 from dilo_backend.transfer.key_sets import add_expressions, transfer_keys
 from scripts.benchmark.heads import Person, person

@@ -7,8 +7,8 @@ import numpy as np
 import trimesh
 from scipy.spatial import KDTree
 
-from dilo_backend.data.heads.head import Heads
 from dilo_backend.data.mesh import Clip, Mesh
+from dilo_backend.datasets.heads.head import Heads
 from dilo_backend.geometry.fields import lengths
 from dilo_backend.geometry.graph import joined_pieces, unique_edges
 from dilo_backend.geometry.surface import closest_weights, vertex_areas

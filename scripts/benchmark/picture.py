@@ -6,10 +6,10 @@ import bpy
 import numpy as np
 
 from blender_addon.scene.objects import current_scene
-from dilo_backend.data.bodies.poses import angles_to_rotations, random_angles
-from dilo_backend.data.bodies.shapes import load_anny, random_figure
 from dilo_backend.data.files import read_clip
 from dilo_backend.data.mesh import Clip, Mesh
+from dilo_backend.datasets.bodies.poses import angles_to_rotations, random_angles
+from dilo_backend.datasets.bodies.shapes import load_anny, random_figure
 from dilo_backend.transfer.pipeline import transfer
 from scripts.benchmark.creatures import beast, trot
 from scripts.demo.objects import add_mesh

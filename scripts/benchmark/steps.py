@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
-from dilo_backend.data.bodies.poses import angles_to_rotations, random_angles
-from dilo_backend.data.bodies.shapes import load_anny, random_figure
 from dilo_backend.data.mesh import Clip, Mesh
+from dilo_backend.datasets.bodies.poses import angles_to_rotations, random_angles
+from dilo_backend.datasets.bodies.shapes import load_anny, random_figure
 from dilo_backend.errors import FitError
 from dilo_backend.transfer.body import BodyTransfer
 from dilo_backend.transfer.frames import Frames

@@ -3,7 +3,7 @@
 import numpy as np
 import trimesh
 
-from dilo_backend.data.bodies.figure import Figure
+from dilo_backend.datasets.bodies.figure import Figure
 
 Point = tuple[float, float, float]
 # Each bone's parent and joint, then its pieces as (centre, radii). The right side mirrors the left.

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from dilo_backend.data.bodies.figure import Figure
-from dilo_backend.data.bodies.poses import angles_to_rotations
-from dilo_backend.data.npz import write_npz
+from dilo_backend.data.formats.npz import write_npz
+from dilo_backend.datasets.bodies.figure import Figure
+from dilo_backend.datasets.bodies.poses import angles_to_rotations
 
 CLIP = Path(__file__).with_name("walk.npz")
 FRAMES = 28
@@ -42,7 +42,7 @@ def walk(figure: Figure) -> np.ndarray:
 
 
 def main() -> None:
-    from dilo_backend.data.bodies.shapes import anny_figure, load_anny  # Only this needs torch.
+    from dilo_backend.datasets.bodies.shapes import anny_figure, load_anny  # Only this needs torch.
 
     figure = anny_figure(load_anny("notoes_collapse10pc"), {"age": 0.7, "height": 0.45})
     lift = np.array([0, 0, -figure.vertices[:, 2].min()])

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from blender_addon.link.output import replacing
+from blender_addon.shared.output import replacing
 from dilo_backend.analysis.codes import Coder, decode
 from dilo_backend.analysis.embed import draw_embeddings
 from dilo_backend.analysis.encoded import Encoded
@@ -20,7 +20,7 @@ from dilo_backend.analysis.pairs import UNSEEN
 from dilo_backend.analysis.picture import BLUE, GREY, ORANGE, draw_meshes
 from dilo_backend.analysis.residual import with_residual
 from dilo_backend.analysis.vary import sampled, varying
-from dilo_backend.data.split import some, split_groups
+from dilo_backend.datasets.split import some, split_groups
 from dilo_backend.model.storage import load_model
 from scripts.paper.runs import DEFAULT, MINUTES, Experiment
 

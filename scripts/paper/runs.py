@@ -7,11 +7,11 @@ from typing import Any
 
 from dilo_backend.analysis.codes import Coder
 from dilo_backend.analysis.evaluate import Benchmark
-from dilo_backend.data.groups import Groups
-from dilo_backend.data.published import PUBLISHED
 from dilo_backend.data.results import write_json
-from dilo_backend.data.split import split_groups
-from dilo_backend.data.stand_ins.generate import generate_stand_in
+from dilo_backend.datasets.groups import Groups
+from dilo_backend.datasets.published import PUBLISHED
+from dilo_backend.datasets.split import split_groups
+from dilo_backend.datasets.stand_ins.generate import generate_stand_in
 from dilo_backend.model.storage import load_model
 from dilo_backend.training.job import train_to_file
 from dilo_backend.training.run import Run

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import torch
 
-from dilo_backend.data.groups import Groups
-from dilo_backend.data.split import split_groups
+from dilo_backend.datasets.groups import Groups
+from dilo_backend.datasets.split import split_groups
 from dilo_backend.training.config import ALL_VERTICES, PRESETS, TrainingConfig
 from dilo_backend.training.descent import Descent
 from dilo_backend.training.history import Position

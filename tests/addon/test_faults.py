@@ -7,13 +7,13 @@ import bpy
 import numpy as np
 import pytest
 
-from blender_addon.bake import bake
-from blender_addon.errors import TransferError
-from blender_addon.link import limits, schedule
-from blender_addon.link.backend import connector
-from blender_addon.request import Request, Take
-from blender_addon.scene import write
+from blender_addon.client.backend import connector
 from blender_addon.scene.characters import character_of
+from blender_addon.scene.write import animation as write
+from blender_addon.shared import limits, schedule
+from blender_addon.shared.errors import TransferError
+from blender_addon.tasks.bake import bake
+from blender_addon.tasks.request import Request, Take
 from blender_addon.ui.status import status
 from scripts.benchmark.error import pose_error
 from scripts.demo.objects import add_mesh

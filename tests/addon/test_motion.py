@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from blender_addon.link.client import finished
+from blender_addon.client.client import finished
 from blender_addon.motion.compact import POOL, compacted
 from blender_addon.motion.props import grip_motion, touching
 from blender_addon.motion.travel import LEASH, in_place

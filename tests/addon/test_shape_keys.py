@@ -4,9 +4,9 @@ import bpy
 import numpy as np
 import pytest
 
-from blender_addon.scene import key_motion
 from blender_addon.scene.compat import curves_in, key_points, read_floats
 from blender_addon.scene.files import export
+from blender_addon.scene.write import key_motion
 from blender_addon.ui.status import status
 from scripts.demo.objects import add_mesh
 from tests.key_scenes import BLINK, JAW, NAMES, add_keyed_head, add_rig, values

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from blender_addon.scene.characters import character_of
-from blender_addon.scene.marking import landmark_numbers
+from blender_addon.scene.write.marking import landmark_numbers
 from tests.scenes import select, shown
 
 pytestmark = pytest.mark.usefixtures("addon")

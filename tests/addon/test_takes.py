@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from blender_addon.scene.objects import triangles
-from blender_addon.scene.record import players
-from blender_addon.scene.source import read_vertices
+from blender_addon.scene.read.source import read_vertices
+from blender_addon.scene.write.record import players
 from scripts.benchmark.error import pose_error
 from scripts.demo.objects import add_clip, add_mesh
 from scripts.demo.puppet import puppet

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from scipy.spatial import KDTree
 
-from blender_addon.link.client import Client
+from blender_addon.client.client import Client
 from blender_addon.scene.characters import alone
-from blender_addon.scene.marking import add_landmark, landmark_numbers
-from blender_addon.scene.paint import ATTENTION, MATCH
+from blender_addon.scene.write.marking import add_landmark, landmark_numbers
+from blender_addon.scene.write.paint import ATTENTION, MATCH
 from scripts.benchmark.error import pose_error
 from scripts.demo.objects import add_mesh
 from scripts.demo.puppet import puppet
@@ -112,7 +112,7 @@ def test_an_exported_set_is_one_that_training_reads(source, target, tmp_path):
     settings.set_folder = str(tmp_path / "set")
     settings.actions.add().name = "Kick"
     bpy.ops.dilo.export_set()
-    groups = pytest.importorskip("dilo_backend.data.groups").Groups(tmp_path / "set")
+    groups = pytest.importorskip("dilo_backend.datasets.groups").Groups(tmp_path / "set")
     assert (len(groups.identities), len(groups.owners), groups.vertex_count) == (2, 14, len(FIGURE.vertices))
     with pytest.raises(RuntimeError, match="already exists"):
         bpy.ops.dilo.export_set()

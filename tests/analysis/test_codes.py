@@ -14,8 +14,8 @@ from dilo_backend.analysis import embed, locate
 from dilo_backend.analysis.explain import region_importance
 from dilo_backend.analysis.locate import Locator, in_training_order
 from dilo_backend.data.files import read_clip, write_clip
+from dilo_backend.data.formats.npz import write_npz
 from dilo_backend.data.mesh import Clip, Mesh
-from dilo_backend.data.npz import write_npz
 from dilo_backend.model.storage import load_model
 from dilo_backend.training.job import train_to_file
 from scripts.benchmark.error import pose_error

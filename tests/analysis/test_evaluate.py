@@ -5,8 +5,8 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from dilo_backend.analysis.metrics import centred, chamfer, pmd, predictivity
-from dilo_backend.data.groups import Groups
-from dilo_backend.data.npz import write_npz
+from dilo_backend.data.formats.npz import write_npz
+from dilo_backend.datasets.groups import Groups
 from tests.commands import dilo, refusal
 from tests.worms import FACES, random_poses, random_shapes, worm, write_worms
 

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 import trimesh
 
-from blender_addon.link.limits import MAX_FRAMES, MAX_VERTICES
-from blender_addon.link.output import OutputError
+from blender_addon.shared.limits import MAX_FRAMES, MAX_VERTICES
+from blender_addon.shared.output import OutputError
 from dilo_backend.data.files import write_clip
 from scripts.demo.walk import CLIP
 from tests.disk import files_of_at_most

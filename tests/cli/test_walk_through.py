@@ -6,8 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from blender_addon.link.client import Client
-from blender_addon.link.wire import READY
+from blender_addon.client.client import Client
+from blender_addon.shared.wire import READY
 from dilo_backend.data.files import read_clip, read_mesh
 from scripts.benchmark.error import pose_error
 from scripts.example_meshes import write_examples

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from dilo_backend.data.bodies.generate import generate_bodies
-from dilo_backend.data.bodies.poses import angles_to_rotations
-from dilo_backend.data.groups import Groups
+from dilo_backend.datasets.bodies.generate import generate_bodies
+from dilo_backend.datasets.bodies.poses import angles_to_rotations
+from dilo_backend.datasets.groups import Groups
 from scripts.demo.puppet import puppet
 
 

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 import trimesh
 
-from dilo_backend.data import cache
 from dilo_backend.data.files import read_clip
-from dilo_backend.data.groups import Groups
-from dilo_backend.data.npz import write_npz
-from dilo_backend.data.obj import ObjReader
+from dilo_backend.data.formats.npz import write_npz
+from dilo_backend.data.formats.obj import ObjReader
 from dilo_backend.data.sizes import surface_sizes
-from dilo_backend.data.split import split_groups
+from dilo_backend.datasets import cache
+from dilo_backend.datasets.groups import Groups
+from dilo_backend.datasets.split import split_groups
 from dilo_backend.errors import InputError
 from tests.worms import write_worms
 

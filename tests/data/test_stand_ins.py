@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from dilo_backend.analysis.pairs import Names
-from dilo_backend.data.groups import Groups
-from dilo_backend.data.split import split_groups
+from dilo_backend.datasets.groups import Groups
+from dilo_backend.datasets.split import split_groups
 from tests.commands import dilo, refusal
 
 

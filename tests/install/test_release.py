@@ -18,8 +18,8 @@ from packaging.requirements import Requirement
 from packaging.utils import parse_wheel_filename
 
 from blender_addon import bl_info
-from blender_addon.link.child import clean_environment
-from blender_addon.link.settings import environment_python
+from blender_addon.client.child import clean_environment
+from blender_addon.client.settings import environment_python
 from dilo_backend.extension.wheels import write_own_wheel
 from scripts.benchmark.error import pose_error
 from scripts.run import NEWEST, ROOT
@@ -122,7 +122,7 @@ def test_install_points_the_add_on_at_its_backend_and_doctor_tells_before_from_a
     assert "gone does not exist" in problems[1] and "run 'dilo addon install'" in problems[2]
 
     run(dilo, "addon", "install", "--blender", blender, folder=tmp_path)
-    ask = "from bl_ext.user_default.dilo.link.backend import connector; print('Python:', connector.settings.python)"
+    ask = "from bl_ext.user_default.dilo.client.backend import connector; print('Python:', connector.settings.python)"
     answer = run(blender, "--background", "--python-expr", ask, folder=tmp_path)
     assert f"Python: {dilo.with_name('python')}\n" in answer
 

@@ -10,10 +10,10 @@ import bpy
 import pytest
 
 import blender_addon
-from blender_addon.errors import TransferError
-from blender_addon.link import backend
+from blender_addon.client import backend
 from blender_addon.setup import operators
 from blender_addon.setup.environment import CPU, Environment
+from blender_addon.shared.errors import TransferError
 from dilo_backend.extension.build import PIP
 from dilo_backend.extension.wheels import download
 

@@ -1,6 +1,6 @@
 import pytest
 
-from blender_addon.link.schedule import survey_frames
+from blender_addon.shared.schedule import survey_frames
 
 
 @pytest.fixture

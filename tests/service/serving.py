@@ -4,8 +4,8 @@ import subprocess
 import sys
 from contextlib import closing, contextmanager
 
-from blender_addon.link.client import Client
-from blender_addon.link.wire import READY
+from blender_addon.client.client import Client
+from blender_addon.shared.wire import READY
 
 
 @contextmanager

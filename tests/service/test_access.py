@@ -8,11 +8,11 @@ from dataclasses import replace
 
 import pytest
 
-from blender_addon.errors import TransferError
-from blender_addon.link import backend
-from blender_addon.link.access import Key
-from blender_addon.link.backend import Connector
-from blender_addon.link.client import finished
+from blender_addon.client import backend
+from blender_addon.client.backend import Connector
+from blender_addon.client.client import finished
+from blender_addon.shared.access import Key
+from blender_addon.shared.errors import TransferError
 from dilo_backend.errors import InputError
 from dilo_backend.model.storage import SHIPPED
 from dilo_backend.service.gate import Gate

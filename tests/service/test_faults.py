@@ -15,11 +15,11 @@ import zmq
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from blender_addon.errors import TransferError
-from blender_addon.link import backend
-from blender_addon.link.client import Client, finished
-from blender_addon.link.limits import MAX_MESSAGE_BYTES
-from blender_addon.link.wire import MAX_HEADER_BYTES, PROTOCOL, pack, unpack
+from blender_addon.client import backend
+from blender_addon.client.client import Client, finished
+from blender_addon.shared.errors import TransferError
+from blender_addon.shared.limits import MAX_MESSAGE_BYTES
+from blender_addon.shared.wire import MAX_HEADER_BYTES, PROTOCOL, pack, unpack
 from dilo_backend.service.server import SWEEP_SECONDS
 from tests.commands import refusal
 from tests.service.serving import greet, serving

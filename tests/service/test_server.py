@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from blender_addon.errors import TransferError
-from blender_addon.link.client import Client, finished
+from blender_addon.client.client import Client, finished
+from blender_addon.shared.errors import TransferError
 from dilo_backend.model.storage import SHIPPED
 from dilo_backend.transfer.result import Motion
 

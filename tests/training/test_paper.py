@@ -6,8 +6,8 @@ import torch
 from torch import nn
 
 from dilo_backend.analysis.codes import Coder, decode
-from dilo_backend.data.groups import Groups
 from dilo_backend.data.mesh import Clip, Mesh
+from dilo_backend.datasets.groups import Groups
 from dilo_backend.model.paper import PaperEncoder, PaperGenerator
 from dilo_backend.model.storage import load_model
 from dilo_backend.training.config import PRESETS

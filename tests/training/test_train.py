@@ -8,9 +8,9 @@ import pytest
 import torch
 from scipy.spatial.transform import Rotation
 
-from dilo_backend.data.groups import Groups
+from dilo_backend.data.formats.npz import write_npz
 from dilo_backend.data.mesh import Clip, Mesh
-from dilo_backend.data.npz import write_npz
+from dilo_backend.datasets.groups import Groups
 from dilo_backend.errors import DiloError, InputError
 from dilo_backend.geometry.rotations import best_rotation
 from dilo_backend.geometry.surface import face_areas

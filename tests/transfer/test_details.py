@@ -6,8 +6,8 @@ import trimesh
 from scipy.spatial.distance import pdist
 from scipy.spatial.transform import Rotation
 
-from dilo_backend.data.bodies.poses import angles_to_rotations
 from dilo_backend.data.mesh import Clip, Mesh
+from dilo_backend.datasets.bodies.poses import angles_to_rotations
 from dilo_backend.transfer.pipeline import transfer
 from scripts.demo.puppet import BONES, assembled, puppet
 

@@ -9,9 +9,9 @@ import trimesh
 from scipy.spatial.distance import pdist
 from scipy.spatial.transform import Rotation
 
-from dilo_backend.data.bodies.shapes import load_anny
 from dilo_backend.data.keys import KeySet
 from dilo_backend.data.mesh import Clip, Mesh
+from dilo_backend.datasets.bodies.shapes import load_anny
 from dilo_backend.errors import FitError, InputError
 from dilo_backend.geometry.fields import closest, lengths, ramp
 from dilo_backend.geometry.rigid import Rigid

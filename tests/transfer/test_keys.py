@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import trimesh
 
-from blender_addon.link.clash import Clash, placed
+from blender_addon.shared.clash import Clash, placed
 from dilo_backend.data.mesh import Clip, Mesh
 from dilo_backend.errors import InputError
 from dilo_backend.geometry.fields import lengths, ramp

@@ -9,8 +9,8 @@ import torch
 
 from dilo_backend.data.mesh import Clip, Mesh
 from dilo_backend.errors import FitError
-from dilo_backend.transfer import register, stored
-from dilo_backend.transfer.fit import Fits
+from dilo_backend.registration import register, stored
+from dilo_backend.registration.fit import Fits
 from dilo_backend.transfer.memory import Memory
 from dilo_backend.transfer.pipeline import Transfer, transfer
 from dilo_backend.transfer.route import routes_for

@@ -8,7 +8,7 @@ import pytest
 import torch
 from scipy.spatial.transform import Rotation
 
-from blender_addon.link.schedule import survey_frames
+from blender_addon.shared.schedule import survey_frames
 from dilo_backend.data.mesh import Clip, Mesh
 from dilo_backend.errors import InputError
 from dilo_backend.transfer.pipeline import Transfer, transfer

@@ -9,8 +9,8 @@ from scipy.spatial.transform import Rotation
 
 from dilo_backend.data.mesh import Clip, Mesh
 from dilo_backend.errors import FitError, InputError
+from dilo_backend.threads import using_threads
 from dilo_backend.transfer.pipeline import transfer
-from dilo_backend.transfer.threads import using_threads
 from scripts.benchmark.creatures import beast, trot
 from scripts.benchmark.error import pose_error
 from scripts.demo.puppet import BONES, assembled

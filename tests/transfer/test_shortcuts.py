@@ -11,9 +11,9 @@ from dilo_backend.geometry.rotations import patch_rotations
 from dilo_backend.geometry.surface import point_normals
 from dilo_backend.model.jacobian import code_jacobians
 from dilo_backend.model.storage import load_model
+from dilo_backend.registration.match import NORMAL_LENGTH, match, oriented_vertices
+from dilo_backend.registration.snap import yielded
 from dilo_backend.transfer.frames import Patches
-from dilo_backend.transfer.match import NORMAL_LENGTH, match, oriented_vertices
-from dilo_backend.transfer.snap import yielded
 
 
 def examples(model, count):

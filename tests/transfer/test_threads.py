@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 import torch
 
+from dilo_backend.threads import side_by_side
 from dilo_backend.transfer.pipeline import transfer
-from dilo_backend.transfer.threads import side_by_side
 from scripts.benchmark.error import pose_error
 
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from dilo_backend.geometry.fields import lengths
 from dilo_backend.geometry.surface import point_normals, unit
+from dilo_backend.registration.face.anatomy import JAW, TONGUE, Kind
+from dilo_backend.registration.face.register import Face
 from dilo_backend.transfer.correspond import Lookup
-from dilo_backend.transfer.face.anatomy import JAW, TONGUE, Kind
 from dilo_backend.transfer.face.mouth import sort_mouth
-from dilo_backend.transfer.face.register import Face
 
 # What opposite normals count half of, and each of the traits, when places are matched.
 NORMAL_LENGTH, TRAIT_LENGTHS = 2.0, (12.0, 4.0, 0.0)

@@ -5,7 +5,7 @@ from scipy import sparse
 
 from dilo_backend.geometry.fields import closest, lengths, mixed, ramp
 from dilo_backend.geometry.graph import unique_edges
-from dilo_backend.transfer.face.anatomy import JAW, Kind, Opening
+from dilo_backend.registration.face.anatomy import JAW, Kind, Opening
 from dilo_backend.transfer.face.chart import Chart
 
 # An edge is looked for this far around the model's, and depth counts this much against reaching furthest.

@@ -7,8 +7,8 @@ from scipy import sparse
 
 from dilo_backend.geometry.fields import lengths, mixed, ramp
 from dilo_backend.geometry.rigid import Rigid
+from dilo_backend.registration.face.anatomy import EYES, JAW, LID, TONGUE, Kind
 from dilo_backend.transfer.correspond import Correspondence, Lookup
-from dilo_backend.transfer.face.anatomy import EYES, JAW, LID, TONGUE, Kind
 from dilo_backend.transfer.face.chart import Chart
 from dilo_backend.transfer.face.contact import Contact
 from dilo_backend.transfer.face.eyes import Eyeball

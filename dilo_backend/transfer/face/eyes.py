@@ -6,7 +6,7 @@ from scipy.spatial import KDTree
 from dilo_backend.geometry.fields import lengths, ramp
 from dilo_backend.geometry.rigid import Rigid
 from dilo_backend.geometry.surface import corner_matrix, face_areas, sample_surface, unit, vertex_areas
-from dilo_backend.transfer.face.anatomy import Kind
+from dilo_backend.registration.face.anatomy import Kind
 from dilo_backend.transfer.face.chart import Chart
 
 # A flat, painted eye has no centre of its own, and gets the model's. A ball's own outweighs that by far.

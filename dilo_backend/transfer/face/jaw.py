@@ -5,7 +5,7 @@ from scipy.optimize import nnls
 
 from dilo_backend.geometry.fields import closest
 from dilo_backend.geometry.rigid import Rigid
-from dilo_backend.transfer.face.anatomy import JAW, TONGUE, Kind
+from dilo_backend.registration.face.anatomy import JAW, TONGUE, Kind
 from dilo_backend.transfer.face.chart import Chart, keys_of
 
 # The skin that tells: what follows the jaw by this much, but not within this of the lips, which move by themselves.

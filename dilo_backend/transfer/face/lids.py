@@ -5,7 +5,7 @@ import numpy as np
 from dilo_backend.geometry.clusters import Clusters
 from dilo_backend.geometry.fields import closest, lengths, ramp
 from dilo_backend.geometry.surface import unit
-from dilo_backend.transfer.face.anatomy import Kind
+from dilo_backend.registration.face.anatomy import Kind
 from dilo_backend.transfer.face.chart import Chart
 from dilo_backend.transfer.face.contact import Contact
 

@@ -8,10 +8,10 @@ import numpy as np
 from dilo_backend.geometry.fields import closest, lengths, ramp
 from dilo_backend.geometry.rigid import Rigid
 from dilo_backend.once import once
+from dilo_backend.registration.face.register import Face
+from dilo_backend.registration.registration import Registration
 from dilo_backend.transfer.face.pipeline import FaceTransfer
-from dilo_backend.transfer.face.register import Face
 from dilo_backend.transfer.memory import Memory
-from dilo_backend.transfer.registration import Registration
 from dilo_backend.transfer.result import Motion
 
 # Between these shares of a body's height, the neck is its narrowest slice with this share of the vertices.

@@ -5,12 +5,12 @@ from collections.abc import Callable
 import numpy as np
 
 from dilo_backend.geometry.rigid import Rigid
+from dilo_backend.registration.face.register import Face
+from dilo_backend.threads import side_by_side
 from dilo_backend.transfer.face.chart import chart
 from dilo_backend.transfer.face.expression import Expression
-from dilo_backend.transfer.face.register import Face
 from dilo_backend.transfer.face.skull import PIVOT, Skull
 from dilo_backend.transfer.result import Motion, Report
-from dilo_backend.transfer.threads import side_by_side
 
 # Heads whose vertices lie within this of each other are one and the same.
 SAME = 0.1

@@ -9,10 +9,10 @@ from dilo_backend.errors import FitError
 from dilo_backend.geometry.fields import lengths
 from dilo_backend.geometry.rigid import Rigid
 from dilo_backend.geometry.surface import face_areas
-from dilo_backend.transfer.face.register import Face, register_face
+from dilo_backend.registration.face.register import Face, register_face
+from dilo_backend.threads import side_by_side
 from dilo_backend.transfer.memory import Memory
 from dilo_backend.transfer.route import VOUCHING_LANDMARKS, Routes
-from dilo_backend.transfer.threads import side_by_side
 
 # In square roots of the area, heads and busts measure up to 0.85 across, and people from 1.1.
 COMPACT = 1.0

@@ -5,7 +5,7 @@ import numpy as np
 from dilo_backend.geometry.fields import closest, lengths, ramp
 from dilo_backend.geometry.rigid import Rigid
 from dilo_backend.geometry.surface import vertex_areas
-from dilo_backend.transfer.face.anatomy import JAW, Kind
+from dilo_backend.registration.face.anatomy import JAW, Kind
 from dilo_backend.transfer.face.chart import Chart
 
 # The neck's foot and top, as heights along an axis that leans forwards, since the chin hangs below the nape.

@@ -9,11 +9,11 @@ from scipy.spatial.transform import Rotation
 
 from blender_addon.scene.compat import mesh_positions
 from blender_addon.scene.objects import current_scene, evaluated, triangles
-from blender_addon.scene.source import read_vertices
-from dilo_backend.data.bodies.figure import Figure
-from dilo_backend.data.bodies.poses import angles_to_rotations, random_angles
-from dilo_backend.data.bodies.shapes import anny_figure, load_anny
-from dilo_backend.data.npz import write_npz
+from blender_addon.scene.read.source import read_vertices
+from dilo_backend.data.formats.npz import write_npz
+from dilo_backend.datasets.bodies.figure import Figure
+from dilo_backend.datasets.bodies.poses import angles_to_rotations, random_angles
+from dilo_backend.datasets.bodies.shapes import anny_figure, load_anny
 from scripts.benchmark.speed.subject import SOURCE, TARGET, Subject, frames_of
 from scripts.demo.objects import add_mesh
 

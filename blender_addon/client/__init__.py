@@ -1,0 +1,1 @@
+"""Finding, starting and calling the backend. Nothing here imports bpy or torch."""

@@ -1,0 +1,97 @@
+"""A client that never blocks for long, so that Blender's interface can drive it from a timer."""
+
+import itertools
+import time
+from collections.abc import Callable, Generator
+from typing import Any, TypeVar
+
+from ..shared.access import Key
+from ..shared.errors import TransferError
+from ..shared.wire import Message, WireError, pack, unpack
+from .line import Line
+
+POLL_MILLISECONDS = 5
+# Seconds of silence after which a backend counts as gone. A network may drop out for a moment.
+PATIENCE = 20.0
+# The number of the `hello` that opens each connection.
+GREETING = 0
+
+Value = TypeVar("Value")
+
+
+def finished(steps: Generator[Any, None, Value]) -> Value:
+    """Take all of a wait's steps at once, for callers that may block."""
+    try:
+        while True:
+            next(steps)
+    except StopIteration as end:
+        return end.value
+
+
+class Client:
+    """`address` is tcp://HOST:PORT, or tcp://PASSWORD@HOST:PORT. `when_lost` may raise a more telling error."""
+
+    def __init__(
+        self,
+        address: str,
+        patience: float = PATIENCE,
+        key: Key | None = None,
+        when_lost: Callable[[], None] = lambda: None,
+    ) -> None:
+        scheme, separator, rest = address.rpartition("://")
+        password, _, place = rest.rpartition("@")
+        self.address = scheme + separator + place
+        self._when_lost = when_lost
+        self._numbers = itertools.count(GREETING)
+        self._replies: dict[int, Message] = {}
+        self._line = Line(self.address, password, key, patience)
+        # Heartbeats start only with a connection, and any ZeroMQ program answers them.
+        self._deadline = time.monotonic() + patience
+        self.send("hello")
+
+    def close(self) -> None:
+        self._line.close()
+
+    def send(self, op: str, **fields: Any) -> int:
+        """Queue a request and return its number, for `wait`."""
+        number = next(self._numbers)
+        try:
+            self._line.send(pack({"op": op, "id": number, **fields}))
+        except WireError as problem:
+            raise TransferError(str(problem)) from problem
+        return number
+
+    def wait(self, number: int) -> Generator[str | None, None, Message]:
+        """Return a request's reply. Meanwhile yield every few milliseconds: what the backend reports, or None."""
+        while number not in self._replies:
+            if frames := self._line.receive(POLL_MILLISECONDS):
+                yield self._take(frames)
+            else:
+                self._check()
+                yield None
+        reply = self._replies.pop(number)
+        if "error" in reply:
+            raise TransferError(reply["error"])
+        return reply
+
+    def call(self, op: str, **fields: Any) -> Message:
+        """Send a request and block until its reply."""
+        return finished(self.wait(self.send(op, **fields)))
+
+    def _check(self) -> None:
+        if fault := self._line.fault() or ("does not answer" if time.monotonic() > self._deadline else ""):
+            self._when_lost()
+            raise TransferError(f"The backend at {self.address} {fault}")
+
+    def _take(self, frames: list[Any]) -> str | None:
+        try:
+            message = unpack(frames)
+        except WireError as problem:
+            raise TransferError(f"The backend at {self.address} cannot be used. {problem}") from problem
+        if not isinstance(message.get("id"), int):
+            raise TransferError(message.get("error", f"{self.address} is not a DiLO backend"))
+        self._deadline = float("inf")
+        if "progress" in message:
+            return message["progress"]
+        self._replies[message["id"]] = message
+        return None

@@ -1,0 +1,1 @@
+"""Reading sources and targets from Blender's data."""

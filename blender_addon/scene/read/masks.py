@@ -1,0 +1,33 @@
+"""Read a vertex group, or the selection, as weights."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ...shared.errors import TransferError
+from ...tasks.request import SELECTED
+
+
+def read_mask(obj: Any, mesh: Any, group: str | None) -> np.ndarray | None:
+    """A weight (V,) for each vertex of `mesh`, which is the object's own or an evaluated one, if it has the group."""
+    if group == SELECTED:
+        selected = np.empty(len(mesh.vertices), bool)
+        mesh.vertices.foreach_get("select", selected)
+        return selected.astype(np.float32)
+    if group is None or group not in obj.vertex_groups:
+        return None
+    index = obj.vertex_groups[group].index
+    weights = [sum(each.weight for each in vertex.groups if each.group == index) for vertex in mesh.vertices]
+    return np.array(weights, np.float32)
+
+
+def check_mask(name: str, masks: Sequence[np.ndarray | None], group: str | None) -> None:
+    """At least one of a character's objects must have vertices in the mask."""
+    if group is None:
+        return
+    if all(mask is None for mask in masks):
+        raise TransferError(f"'{name}' has no vertex group '{group}'")
+    if not any(mask is not None and mask.any() for mask in masks):
+        where = "selected" if group == SELECTED else f"in the group '{group}'"
+        raise TransferError(f"'{name}' has no vertices {where}, so nothing would move")

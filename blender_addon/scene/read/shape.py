@@ -1,0 +1,97 @@
+"""Read objects as they were modelled, and join a character's into the one mesh that the backend takes."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from mathutils import Matrix
+
+from ...shared.errors import TransferError
+from ...shared.limits import check_size
+from ..compat import key_positions, mesh_positions
+from ..landmarks import read_landmarks
+from ..objects import evaluated, shape_keys, stand_in, transformed, triangles
+from .masks import check_mask, read_mask
+
+# Modifiers that pose a mesh rather than model it.
+POSING = {
+    "ARMATURE", "CLOTH", "CORRECTIVE_SMOOTH", "CURVE", "HOOK", "LAPLACIANDEFORM", "LATTICE", "MESH_CACHE",
+    "MESH_DEFORM", "SOFT_BODY", "SURFACE_DEFORM", "WARP", "WAVE",
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Shape:
+    """Vertices (V, 3), triangles, a mask (V,) if any, and the vertex that each numbered landmark is on."""
+
+    vertices: np.ndarray
+    faces: np.ndarray
+    mask: np.ndarray | None
+    landmarks: dict[int, int]
+
+    def placed(self, world: Matrix) -> "Shape":
+        faces = self.faces[:, ::-1] if world.is_negative else self.faces
+        return Shape(transformed(self.vertices, world), faces, self.mask, self.landmarks)
+
+
+@dataclass(frozen=True)
+class Survey:
+    """A source's frames (K, V, 3) from across the clip, and its `shape`: `at_rest`, or else on the first of them."""
+
+    name: str
+    vertices: np.ndarray
+    shape: Shape
+    at_rest: bool = True
+
+
+def shape_of(obj: Any, mesh: Any, group: str | None, vertices: np.ndarray | None = None) -> Shape:
+    """`mesh` is the object's own, or an evaluated one."""
+    check_size(f"'{obj.name}'", TransferError, vertices=len(mesh.vertices))
+    vertices = mesh_positions(mesh) if vertices is None else vertices
+    return Shape(vertices, triangles(mesh), read_mask(obj, mesh, group), read_landmarks(obj, vertices))
+
+
+def modelled(obj: Any, modifiers: Collection[str], without: Collection[str], group: str | None = None) -> Shape:
+    """Within the object, under only the named `modifiers`, and `without` the named shape keys."""
+    keys, relative = shape_keys(obj), not obj.data.shape_keys or obj.data.shape_keys.use_relative
+    if (
+        relative
+        and not modifiers
+        and not any(key.value and not key.mute and key.name not in without for key in keys[1:])
+    ):
+        # Copying a mesh with hundreds of keys would take far longer than all else here.
+        return shape_of(obj, obj.data, group, key_positions(keys[0]) if keys else None)
+    with stand_in(obj) as copy:
+        keep_modifiers(copy, modifiers)
+        for key in shape_keys(copy)[1:]:
+            key.mute |= key.name in without
+        return shape_of(obj, evaluated(copy).data, group)
+
+
+def keep_modifiers(obj: Any, names: Collection[str]) -> None:
+    for modifier in [each for each in obj.modifiers if each.name not in names]:
+        obj.modifiers.remove(modifier)
+
+
+def mirrors(obj: Any) -> list[str]:
+    return [each.name for each in obj.modifiers if each.type == "MIRROR" and each.show_viewport]
+
+
+def shaping(obj: Any) -> list[str]:
+    """The modifiers that are part of how an object was modelled."""
+    return [each.name for each in obj.modifiers if each.show_viewport and each.type not in POSING]
+
+
+def joined(name: str, shapes: Sequence[Shape], group: str | None) -> Shape:
+    starts = np.cumsum([0, *(len(shape.vertices) for shape in shapes)]).tolist()
+    placed = list(zip(shapes, starts, strict=False))
+    check_size(f"'{name}'", TransferError, vertices=starts[-1])
+    check_mask(name, [shape.mask for shape in shapes], group)
+    masks = [np.zeros(len(shape.vertices), np.float32) if shape.mask is None else shape.mask for shape in shapes]
+    return Shape(
+        np.concatenate([shape.vertices for shape in shapes]),
+        np.concatenate([shape.faces + start for shape, start in placed]),
+        None if group is None else np.concatenate(masks),
+        {number: vertex + start for shape, start in placed for number, vertex in shape.landmarks.items()},
+    )

@@ -1,0 +1,38 @@
+"""A scene of the source alone, to step through frames in. A full set can take a hundred times longer for each."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import bpy
+
+from ..objects import current_scene, scene_object
+
+# The dot keeps it out of Blender's lists.
+NAME = ".DiLO stage"
+# These step only in the scene that is shown, unless they are baked.
+SIMULATIONS = {"CLOTH", "SOFT_BODY", "DYNAMIC_PAINT", "PARTICLE_SYSTEM", "FLUID"}
+RENDER_SETTINGS = ("fps", "fps_base", "frame_map_old", "frame_map_new", "use_simplify", "simplify_subdivision")
+
+
+def can_stage() -> bool:
+    """The source may depend on any object, and a few frames do not show whether one is simulated."""
+    modifiers = [modifier for obj in current_scene().objects for modifier in obj.modifiers if modifier.show_viewport]
+    simulated = any(each.type in SIMULATIONS or getattr(each, "bakes", None) for each in modifiers)
+    return not (simulated or current_scene().rigidbody_world)
+
+
+def stage(parts: Sequence[str]) -> Any:
+    """A scene with these objects, which brings in whatever they depend on. It stays until `strike`."""
+    scene: Any = bpy.data.scenes.get(NAME)
+    if not scene:
+        scene = bpy.data.scenes.new(NAME)
+        for setting in RENDER_SETTINGS:
+            setattr(scene.render, setting, getattr(current_scene().render, setting))
+        for name in parts:
+            scene.collection.objects.link(scene_object(name))
+    return scene
+
+
+def strike() -> None:
+    if scene := bpy.data.scenes.get(NAME):
+        bpy.data.scenes.remove(scene)

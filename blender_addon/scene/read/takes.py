@@ -1,0 +1,136 @@
+"""A character's actions: which there are, their frames, and playing one for a while."""
+
+import math
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import islice
+from typing import Any
+
+import bpy
+
+from ...shared.errors import TransferError
+from ...tasks.request import Character, Take
+from ..compat import action_curves, slot_name, slots_for
+from ..objects import ancestors, current_scene, scene_object
+from ..write.changes import animation_of, assign, set_transform, switch_action, transform_of
+from ..write.record import OWN_ACTION, players
+
+# An action that moves none of a rig's bones with its first curves is taken to be another rig's.
+PROBED_CURVES = 60
+REST_POSE = {
+    "location": [0, 0, 0], "rotation_euler": [0, 0, 0], "rotation_quaternion": [1, 0, 0, 0],
+    "rotation_axis_angle": [0, 0, 1, 0], "scale": [1, 1, 1],
+}  # fmt: skip
+
+
+def actions_for(character: Character) -> list[str]:
+    blocks = _animated_blocks(character)
+    return [action.name for action in bpy.data.actions if _roles(blocks, action)]
+
+
+def is_animated(character: Character) -> bool:
+    """Whether anything but a transfer moves it."""
+    caches = (each for name in character.parts for each in scene_object(name).modifiers if "CACHE" in each.type)
+    actions = (player.action for block in _animated_blocks(character) for player in players(block))
+    return any(caches) or not all(action.get(OWN_ACTION) for action in actions)
+
+
+def take_of(character: Character, action: str | None = None, step: int = 1) -> Take:
+    """The whole of an action; or of the actions that play now, and the scene's frames if anything else does."""
+    if action is None:
+        animations = [block.animation_data for block in _animated_blocks(character) if block.animation_data]
+        spans = [animation.action.frame_range for animation in animations if animation.action]
+        if not spans or any(each.use_nla and not track.mute for each in animations for track in each.nla_tracks):
+            spans = [(current_scene().frame_start, current_scene().frame_end)]
+    else:
+        _checked_roles(character, action)
+        spans = [bpy.data.actions[action].frame_range]
+    # Imported keys sit a rounding error off whole frames.
+    first, last = math.floor(min(span[0] for span in spans) + 0.01), math.ceil(max(span[1] for span in spans) - 0.01)
+    return Take(stepping(first, last, step), action)
+
+
+def current_pose() -> Take:
+    return Take(range(current_scene().frame_current, current_scene().frame_current + 1))
+
+
+def stepping(first: int, last: int, step: int) -> range:
+    """Every so many frames, on to the first that reaches the end."""
+    if last < first:
+        raise TransferError("The frame range ends before it starts")
+    return range(first, last + step, step)
+
+
+@contextmanager
+def playing(character: Character, action: str | None) -> Iterator[None]:
+    """Have an action alone move the character. Afterwards its own actions, strips and pose are back."""
+    with ExitStack() as undo:
+        for block, slot in _checked_roles(character, action) if action is not None else ():
+            assign(animation_of(block, undo), "use_nla", False, undo)
+            for setting, value in (("action_influence", 1.0), ("action_blend_type", "REPLACE")):
+                assign(block.animation_data, setting, value, undo)
+            _keep_pose(block, undo)
+            switch_action(block, bpy.data.actions[str(action)], slot, undo)
+        yield
+
+
+def _keep_pose(block: Any, undo: ExitStack) -> None:
+    """Remember what an action may overwrite, and clear the bones: those that it does not key belong at rest."""
+    if isinstance(block, bpy.types.Key):
+        _keep(block.key_blocks, "value", 1, undo)
+        return
+    set_transform(block, transform_of(block), undo)
+    undo.callback(setattr, block, "scale", block.scale[:])
+    for channel, rest in REST_POSE.items() if block.pose else ():
+        _keep(block.pose.bones, channel, len(rest), undo)
+        block.pose.bones.foreach_set(channel, rest * len(block.pose.bones))
+
+
+def _keep(items: Any, attribute: str, width: int, undo: ExitStack) -> None:
+    values = [0.0] * (width * len(items))
+    items.foreach_get(attribute, values)
+    undo.callback(items.foreach_set, attribute, values)
+
+
+def _checked_roles(character: Character, name: str) -> list[tuple[Any, str | None]]:
+    action = bpy.data.actions.get(name)
+    if not (roles := action and _roles(_animated_blocks(character), action)):
+        known = ", ".join(actions_for(character)) or "none"
+        raise TransferError(f"'{character.name}' has no action '{name}'; there are: {known}")
+    return roles
+
+
+def _roles(blocks: list[Any], action: Any) -> list[tuple[Any, str | None]]:
+    """The data-blocks that an action is for, each with its slot: those that use it, and else those that it suits."""
+    used = {block: slot_name(each) for block in blocks for each in players(block) if each.action == action}
+    if any(map(_is_armature, blocks)):
+        suited = [block for block in blocks if _is_armature(block) or isinstance(block, bpy.types.Key)]
+    else:
+        mover = next((each for each in blocks if isinstance(each, bpy.types.Object) and each.animation_data), None)
+        suited = [block for block in blocks if block == mover or isinstance(block, bpy.types.Key)]
+    for block in () if used else suited:
+        if slots := [slot for slot in slots_for(action, block) if _suits(block, action_curves(action, slot))]:
+            used[block] = slots[0]
+    return list(used.items())
+
+
+def _suits(block: Any, curves: Iterator[Any]) -> bool:
+    for curve in islice(curves, PROBED_CURVES):
+        if curve.data_path.startswith("pose.bones") or not _is_armature(block):
+            with suppress(ValueError):
+                block.path_resolve(curve.data_path)
+                return True
+    return False
+
+
+def _is_armature(block: Any) -> bool:
+    return getattr(block, "type", "") == "ARMATURE"
+
+
+def _animated_blocks(character: Character) -> list[Any]:
+    """The data-blocks whose actions can move a character."""
+    blocks = []
+    for obj in map(scene_object, character.parts):
+        blocks += [each.object for each in obj.modifiers if each.type == "ARMATURE"]
+        blocks += [obj.data.shape_keys, obj, *ancestors(obj)]
+    return [block for block in dict.fromkeys(blocks) if block]

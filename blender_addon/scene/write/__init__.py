@@ -1,0 +1,1 @@
+"""Writing results into Blender's data, and taking them back."""

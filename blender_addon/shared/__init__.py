@@ -1,0 +1,1 @@
+"""What the add-on and the backend share. Nothing here imports bpy, torch or the rest of either."""

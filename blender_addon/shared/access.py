@@ -1,0 +1,67 @@
+"""How a client shows that it may use a backend, and a backend that it is the user's own."""
+
+import hmac
+import json
+import os
+import re
+import secrets
+from dataclasses import asdict, dataclass
+from ipaddress import ip_address
+from pathlib import Path
+
+from zmq.utils.z85 import Z85CHARS
+
+from .errors import TransferError
+
+KEY_FORMAT_VERSION = 1
+Z85_KEY = f"[{re.escape(Z85CHARS.decode())}]{{40}}"
+
+
+@dataclass(frozen=True)
+class Key:
+    """One side's CURVE key pair, and the public key of the server that it is for, all as Z85 text."""
+
+    public: str
+    secret: str
+    server: str
+
+    @classmethod
+    def read(cls, path: Path) -> "Key":
+        try:
+            fields = dict(json.loads(path.read_bytes()))
+            if fields.pop("format_version") > KEY_FORMAT_VERSION:
+                raise TransferError(f"{path} was written by a newer release of DiLO; upgrade to use it")
+            if not all(re.fullmatch(Z85_KEY, text) for text in fields.values()):
+                raise ValueError("A key is damaged")
+            return cls(**fields)
+        except OSError as problem:
+            raise TransferError(f"Cannot read the key file {path}: {problem.strerror}") from problem
+        except (ValueError, TypeError, KeyError) as problem:
+            raise TransferError(f"{path} is not a key file from 'dilo keygen'") from problem
+
+    def write(self, path: Path) -> None:
+        _write_private(path, json.dumps({"format_version": KEY_FORMAT_VERSION, **asdict(self)}))
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def is_local(address: str) -> bool:
+    return is_loopback(re.sub(r"^.*(://|@)|:\d+$", "", address))
+
+
+def user_proof(address: str, challenge: str) -> str:
+    """An answer that only this user's programs can give. Any user of a machine can listen on the default port."""
+    path = Path.home() / ".dilo-secret"
+    if not path.exists():
+        _write_private(path, secrets.token_hex())
+    return hmac.new(path.read_bytes(), f"{address} {challenge}".encode(), "sha256").hexdigest()
+
+
+def _write_private(path: Path, text: str) -> None:
+    with open(path, "x", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(text)

@@ -1,0 +1,1 @@
+"""What the panel and the batch script both run, as generators of short steps."""

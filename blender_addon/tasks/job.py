@@ -1,0 +1,109 @@
+"""Talking to the backend in short steps. The panel takes them on a timer, the batch script in a loop."""
+
+from collections import deque
+from collections.abc import Callable, Generator
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ..client.backend import connector
+from ..client.client import Client
+from ..scene.read.shape import Survey
+from ..scene.read.target import Target
+from ..shared.schedule import chunks
+from ..shared.wire import Message
+from .request import Tuning
+
+# Blender reads the next chunk while the backend works on the last.
+CHUNKS_IN_FLIGHT = 2
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class Progress:
+    """A share of one means that the scene has been changed, and the text is then a summary."""
+
+    text: str
+    share: float = 0.0
+
+
+Steps = Generator[Progress, None, Value]
+
+
+def connected() -> Steps[Client]:
+    return (yield from showing(connector.connect(), Progress("Starting the backend")))
+
+
+def ask(client: Client, op: str, text: str, **fields: Any) -> Steps[Message]:
+    return (yield from showing(client.wait(client.send(op, **fields)), Progress(text)))
+
+
+def mesh_fields(mesh: Survey | Target, side: str) -> Message:
+    """A request's "source" or "target"."""
+    vertices = mesh.vertices if isinstance(mesh, Survey) else mesh.shape.vertices
+    name = mesh.name if isinstance(mesh, Survey) else f"'{mesh.name}'"
+    return {side: vertices, f"{side}_name": name, f"{side}_faces": mesh.shape.faces, f"{side}_mask": mesh.shape.mask}
+
+
+def match_fields(survey: Survey, target: Target, tuning: Tuning) -> Message:
+    fields = {"model": tuning.model, "strength": tuning.strength, "softness": tuning.softness}
+    paired = sorted(survey.shape.landmarks.keys() & target.shape.landmarks.keys())
+    for side, mesh in (("source", survey), ("target", target)):
+        landmarks = np.array([mesh.shape.landmarks[number] for number in paired], int)
+        fields |= mesh_fields(mesh, side) | {f"{side}_landmarks": landmarks}
+    return fields | {"rest": survey.shape.vertices if survey.at_rest else None}
+
+
+class Job:
+    """A source bound to a target on the backend, until it is closed."""
+
+    def __init__(self, client: Client, survey: Survey, target: Target, tuning: Tuning, keys: bool) -> None:
+        self.client, self.vertex_count = client, survey.vertices.shape[1] + len(target.shape.vertices)
+        self.number = client.send("bind", keys=keys, **match_fields(survey, target, tuning))
+
+    def close(self) -> None:
+        self.client.send("cancel", job=self.number)
+
+    def move(
+        self,
+        count: int,
+        noun: str,
+        read: Callable[[slice], Generator[None, None, np.ndarray]],
+        take: Callable[[slice, np.ndarray, np.ndarray], None],
+    ) -> Steps[Message]:
+        """`read` gives a run of the `count` frames, and `take` gets the run, its vertices and its root motion.
+
+        The first runs are read while the backend still fits the meshes. Returns its reply to that.
+        """
+        waiting, done, fitting = deque(chunks(count, self.vertex_count)), 0, Progress("Fitting the meshes")
+        sent: deque[int] = deque()
+
+        def send_more(progress: Progress) -> Steps[None]:
+            while waiting and len(sent) < CHUNKS_IN_FLIGHT:
+                vertices = yield from showing(read(waiting.popleft()), progress)
+                sent.append(self.client.send("frames", job=self.number, vertices=vertices))
+
+        yield from send_more(fitting)
+        bound = yield from showing(self.client.wait(self.number), fitting)
+        while sent:
+            yield (progress := Progress(f"{noun} {done} of {count}", done / count))
+            reply = yield from showing(self.client.wait(sent.popleft()), progress)
+            take(slice(done, done := done + len(reply["root"])), reply["deformed"], reply["root"])
+            yield from send_more(progress)
+        return bound
+
+
+def showing(steps: Generator[Any, None, Value], progress: Progress) -> Steps[Value]:
+    """Run `steps`, showing `progress` or the last text that they gave."""
+    with closing(steps):
+        while True:
+            try:
+                text = next(steps)
+            except StopIteration as end:
+                return end.value
+            connector.check()
+            progress = Progress(text, progress.share) if text else progress
+            yield progress

@@ -1,0 +1,88 @@
+"""What the panel or the batch script asks for. Objects go by name."""
+
+from dataclasses import dataclass
+from itertools import accumulate
+
+from ..shared.clash import Clash
+from ..shared.wire import DEFAULT_SOFTNESS
+
+# As a mask, in place of a vertex group's name. No group can have this one.
+SELECTED = ""
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """The backend's model or route, a factor on the result, and each side's mask: a vertex group, if any."""
+
+    model: str = "auto"
+    strength: float = 1.0
+    softness: float = DEFAULT_SOFTNESS
+    source_mask: str | None = None
+    target_mask: str | None = None
+
+
+@dataclass(frozen=True)
+class Character:
+    """Mesh objects that move as one. Messages call them by `name`."""
+
+    name: str
+    parts: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Take:
+    """Frames of one of the source's actions, or else of whatever the scene plays."""
+
+    frames: range
+    action: str | None = None
+
+
+@dataclass(frozen=True)
+class Keying:
+    """How the result is stored.
+
+    `compact` keys are as few as leave each vertex within `tolerance`, a share of the target's height. Actions become
+    `strips` that play one after another, or else stay on their own frames, with all but the first muted.
+    """
+
+    compact: bool = True
+    tolerance: float = 0.003
+    strips: bool = True
+    in_place: bool = False
+
+
+@dataclass(frozen=True)
+class Request:
+    """The source's animation. Several `takes` must each have an action."""
+
+    source: Character
+    targets: tuple[Character, ...]
+    takes: tuple[Take, ...]
+    tuning: Tuning = Tuning()
+    keying: Keying = Keying()
+
+    @property
+    def spans(self) -> list[range]:
+        """The frames on which each take plays afterwards."""
+        spans = [self.takes[0].frames]
+        for frames in (take.frames for take in self.takes[1:]):
+            shift = spans[-1][-1] + 1 - frames.start if self.keying.strips else 0
+            spans.append(range(frames.start + shift, frames.stop + shift, frames.step))
+        return spans
+
+    @property
+    def rows(self) -> list[slice]:
+        """Where each take's frames are among those of all."""
+        ends = list(accumulate(len(take.frames) for take in self.takes))
+        return [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
+
+
+@dataclass(frozen=True)
+class KeysRequest:
+    """The source's shape `keys`, or all of them. Without a source, the face model's own expressions."""
+
+    source: str | None
+    targets: tuple[str, ...]
+    keys: tuple[str, ...] | None = None
+    clash: Clash = Clash.SKIP
+    tuning: Tuning = Tuning()

@@ -1,0 +1,1 @@
+"""Training sets: users' folders, rigged characters, and generated bodies and heads."""

@@ -1,0 +1,1 @@
+"""Registration: laying a model's template on a user's mesh."""

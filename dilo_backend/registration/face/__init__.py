@@ -1,0 +1,1 @@
+"""Finding a face on a mesh, and registering the face model to it."""

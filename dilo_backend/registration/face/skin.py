@@ -1,0 +1,105 @@
+"""Fit the face model to samples of skin."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.spatial import KDTree
+from torch import Tensor
+
+from dilo_backend.geometry.fields import closest, ramp
+from dilo_backend.geometry.surface import point_normals
+from dilo_backend.model.prior import Caution
+from dilo_backend.registration.face.anatomy import Anatomy
+from dilo_backend.registration.face.find import relief
+from dilo_backend.registration.fit import Fits, Pull, improve, pull_to
+from dilo_backend.registration.match import Matches
+from dilo_backend.registration.snap import yielded
+
+
+@dataclass(frozen=True)
+class Round:
+    """How many template vertices are fitted, how often, and how closely. Opposite normals count `twist` twice."""
+
+    steps: int
+    points: int | None
+    reach: float
+    twist: float
+    caution: Caution
+
+
+COARSE = Round(steps=4, points=1200, reach=8, twist=8, caution=Caution(0.05, 0.05))
+CLOSER = Round(steps=6, points=2400, reach=4, twist=6, caution=Caution(0.02, 0.01))
+FINE = Round(steps=8, points=None, reach=2.5, twist=3, caution=Caution(0.005, 0.002))
+GRIP = 0.1
+# The lips end between these distances from where they meet.
+LIPS = (25.0, 10.0)
+# The template's resistance to uneven displacement, in each round of laying it on the skin.
+STIFFNESS = (6.0, 3.0, 1.5, 0.7)
+
+
+class Skin:
+    """Samples in a face's space, which draw the template to themselves.
+
+    A mesh may lack the back of its head and have shoulders, so pairs far beyond a round's reach are dropped.
+    """
+
+    def __init__(self, anatomy: Anatomy, points: np.ndarray, normals: np.ndarray) -> None:
+        near = (np.abs(points - anatomy.vertices.mean(0)) < np.ptp(anatomy.vertices, axis=0) * 0.8).all(1)
+        near[0] = True  # A start that has drifted off the mesh still gets a cost.
+        self.anatomy, self.points, self.normals = anatomy, points[near], normals[near]
+
+    def fitted(self, fit: Fits, stage: Round) -> tuple[Fits, float]:
+        """The fit after a round's steps, and the mean gap on the face."""
+        model, tree = self.anatomy.model, self._tree(stage)
+        for _ in range(stage.steps):
+            fit = improve(model, fit, self._pull(fit.vertices(model)[0], tree, stage)[0], stage.caution)
+        return fit, self._pull(fit.vertices(model)[0], tree, stage)[1]
+
+    def relief(self, fit: Fits) -> float:
+        """How much of the fitted face's relief the skin under it has."""
+        anatomy, vertices = self.anatomy, fit.vertices(self.anatomy.model)[0].cpu().numpy()
+        places, normals = vertices[anatomy.features], point_normals(vertices, anatomy.faces)[anatomy.features]
+        found = self.normals[closest(places, self.points)[1]]
+        return float(relief(*(torch.from_numpy(each).float() for each in (places, normals, found))))
+
+    def with_mouth_at(self, fit: Fits, height: float) -> Fits:
+        """The fit with its lips raised by `height`, as a start from which they may find the skin's own."""
+        anatomy, vertices = self.anatomy, fit.vertices(self.anatomy.model)
+        raised = height * ramp(closest(anatomy.vertices, anatomy.lips.edges[0])[0], *LIPS)
+        goals = vertices + anatomy.model.tensor(raised[:, None] * (0, 0, 1))
+        return improve(anatomy.model, fit, pull_to(goals), FINE.caution)
+
+    def snapped(self, vertices: Tensor) -> np.ndarray:
+        tree, moved = self._tree(FINE), vertices
+        for stiffness in STIFFNESS:
+            pull = self._pull(moved, tree, FINE)[0]
+            # Eyeballs and teeth are pulled by nothing, and stay where they are.
+            hold = 1e-8 * torch.eye(3).to(vertices)
+            pull = Pull(pull.stiffness + hold, pull.force + vertices @ hold)
+            moved = yielded(vertices, self.anatomy.model.template.edges, pull, stiffness)
+        return moved.cpu().numpy()
+
+    def _tree(self, stage: Round) -> KDTree:
+        return KDTree(np.hstack([self.points, stage.twist * self.normals]))
+
+    def _pull(self, vertices: Tensor, tree: KDTree, stage: Round) -> tuple[Pull, float]:
+        anatomy, placed = self.anatomy, vertices.cpu().numpy()
+        own = np.hstack([placed, stage.twist * point_normals(placed, anatomy.faces)])[: stage.points]
+        seen, skin = (np.flatnonzero(each[: len(own)]) for each in (anatomy.visible, anatomy.skin))
+        far = 4 * stage.reach
+        to_sample, sample = tree.query(own[seen], distance_upper_bound=far, workers=-1)
+        to_vertex, vertex = KDTree(own[skin]).query(tree.data[: 2 * len(own)], distance_upper_bound=far, workers=-1)
+        vertex = np.concatenate([seen, skin[vertex % len(skin)]])
+        sample, gap = (
+            np.concatenate([sample % tree.n, np.arange(np.size(to_vertex))]),
+            np.concatenate([to_sample, to_vertex]),
+        )
+        share = anatomy.importance[vertex] * np.isfinite(gap) / (2 * anatomy.importance[seen].sum())
+        gap, tensor = np.minimum(gap, far), anatomy.model.tensor
+        goals, normals, gaps = (tensor(each)[None] for each in (self.points[sample], self.normals[sample], gap))
+        matches = Matches(
+            torch.from_numpy(vertex).to(vertices.device)[None], goals, normals, gaps, tensor(share), len(own)
+        )
+        on_face = anatomy.importance[seen] ** 4
+        return matches.pull(stage.reach, GRIP), float(on_face @ gap[: len(seen)] / on_face.sum())

@@ -1,0 +1,139 @@
+"""Step 2 without a model: bend and stretch a stand-in template smoothly onto the target."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.sparse.linalg import eigsh
+from torch import Tensor
+
+from dilo_backend.geometry.axes import QUARTER_TURNS, principal_axes, stance, yaw
+from dilo_backend.geometry.graph import edge_lengths, laplacian
+from dilo_backend.geometry.rotations import best_rotation
+from dilo_backend.model.template import Template
+from dilo_backend.registration.fit import Pull
+from dilo_backend.registration.landmarks import Guide, guide_from
+from dilo_backend.registration.match import SAMPLES_PER_VERTEX, match, oriented_samples, oriented_vertices
+from dilo_backend.registration.prepare import Surface
+from dilo_backend.registration.registration import Registration
+from dilo_backend.registration.snap import snap
+from dilo_backend.registration.stand_in import placement, upright
+from dilo_backend.registration.starts import varied_best
+
+
+@dataclass(frozen=True)
+class Round:
+    """How many starts go on, the stiffness of each of their steps, and how closely they are fitted."""
+
+    starts: int
+    stiffness: tuple[float, ...]
+    points: int
+    reach: float
+    grip: float
+
+
+ROUNDS = (
+    Round(starts=8, stiffness=tuple(np.geomspace(300, 30, 6)), points=384, reach=0.2, grip=0.5),
+    Round(starts=1, stiffness=tuple(np.geomspace(30, 1, 16)), points=1024, reach=0.1, grip=0.2),
+)
+# The template's smoothest ways to bend. This many can move a jaw apart from its head.
+MODES = 64
+# What stretching the whole along an axis costs, by the variance of the three logarithms.
+STRETCH_COST = 0.01
+# Meshes from one scene mostly stand and face alike; another way must fit this much better.
+SAME_WAY_FAVOUR = 1.3
+# Either alone rules a fit out. Strain is the spread of the logarithm of the edges' growth. A dog on a horse
+# comes to 0.9 of the two together, and on a ball to just over one.
+MAX_MISFIT = 0.03
+MAX_STRAIN = 1.0
+
+
+def warp(source: Registration, surface: Surface) -> Registration:
+    """Register a stand-in to another surface."""
+    template, samples = source.template, oriented_samples(surface)
+    guide = guide_from(source, [surface], source.points)
+    warped, _ = _search(source, surface, guide, ROUNDS)
+    points, misfit = snap(warped, samples, template, guide)
+    # The target keeps its own build: a neck that it carries higher is not a lean of the whole.
+    even = torch.full((len(points),), 1 / len(points))
+    fit = placement(stance(best_rotation(source.vertices, points, even)))
+    growth = edge_lengths(warped.numpy(), template.edges) / edge_lengths(template.vertices, template.edges)
+    doubt = misfit / MAX_MISFIT + float(np.log(growth + 1e-6).std()) / MAX_STRAIN
+    vertices = fit.unplaced(points)[0]
+    return Registration(surface, template, fit, vertices, vertices, points, misfit, doubt)
+
+
+def likeness(source: Registration, surface: Surface) -> float:
+    """A quick score of how well `warp` would do; higher is better."""
+    return -_search(source, surface, guide_from(source, [surface], source.points), ROUNDS[:1])[1]
+
+
+def _search(source: Registration, surface: Surface, guide: Guide, rounds: tuple[Round, ...]) -> tuple[Tensor, float]:
+    """The template's vertices (V, 3) near the surface, from the best of many orientations, and their cost."""
+    template, samples = source.template, oriented_samples(surface)
+    modes, energies = _modes(template)
+    up = upright(surface)
+    rotations = torch.cat(
+        [
+            source.fit.rotation,
+            up @ _level_axes(samples[:, :3] @ up) @ _level_axes(source.vertices)[0].T,
+            principal_axes(samples[:, :3]) @ QUARTER_TURNS @ principal_axes(source.vertices).T,
+        ]
+    )
+    agreement = (rotations * source.fit.rotation).sum(1) > 0.8
+    favour = SAME_WAY_FAVOUR ** (agreement[:, 2].float() + agreement.all(1))
+    boxed, stretch = _boxed(source.vertices, samples[:, :3], rotations)
+    vertices, bending = boxed, torch.zeros(len(boxed))
+
+    def paired(count: int) -> tuple[Tensor, Tensor]:
+        near = samples[: SAMPLES_PER_VERTEX * count].expand(len(vertices), -1, -1)
+        return oriented_vertices(vertices, template, count), near
+
+    def costs(judge: Round) -> Tensor:
+        misfit = match(*paired(judge.points)).misfit(judge.reach) + guide.miss(vertices)
+        return (misfit + bending + STRETCH_COST * stretch) / favour
+
+    judge = rounds[0]
+    for stage in rounds:
+        kept = varied_best(costs(judge), rotations, torch.zeros(len(rotations)), stage.starts)
+        vertices, boxed, rotations, stretch, favour = (x[kept] for x in (vertices, boxed, rotations, stretch, favour))
+        for stiffness in stage.stiffness:
+            pull = guide.added_to(match(*paired(stage.points)).pull(stage.reach, stage.grip))
+            amounts = _bend(boxed, pull, modes, stiffness * energies)
+            vertices, bending, judge = boxed + modes @ amounts, stiffness * amounts.square().sum(2) @ energies, stage
+    cost, best = costs(judge).min(0)
+    return vertices[best], float(cost)
+
+
+def _modes(template: Template) -> tuple[Tensor, Tensor]:
+    """Smooth functions (V, M) on the template, with a mean square of one, and how uneven each is (M,)."""
+    count = len(template.vertices)
+    links = laplacian(template.edges, np.ones(len(template.edges)), count)
+    energies, modes = eigsh(links, MODES, sigma=-1e-3, v0=np.cos(np.arange(count)))
+    return torch.from_numpy(modes * count**0.5).float(), torch.from_numpy(energies).float().clamp_min(1e-9) / 10
+
+
+def _bend(start: Tensor, pull: Pull, modes: Tensor, resistance: Tensor) -> Tensor:
+    """How much (B, M, 3) of each mode, added to `start` (B, V, 3), best balances the pull."""
+    count = pull.force.shape[1]
+    modes = modes[:count]
+    force = modes.T @ (pull.force - (pull.stiffness @ start[:, :count, :, None])[..., 0])
+    hessian = torch.einsum("vm,bvijn->bminj", modes, pull.stiffness[..., None] * modes[:, None, None])
+    hessian = hessian.flatten(3).flatten(1, 2) + resistance.repeat_interleave(3).diag()
+    # One by one: once the number of threads has been set, PyTorch's batched LU fails on the CPU beyond 150 rows.
+    return torch.stack(list(map(torch.linalg.solve, hessian, force.flatten(1)))).view_as(force)
+
+
+def _boxed(vertices: Tensor, points: Tensor, rotations: Tensor) -> tuple[Tensor, Tensor]:
+    """The vertices (B, V, 3) turned, and stretched to the points' bounding box, and how unevenly (B,)."""
+    (low, high), (own_low, own_high) = (points @ rotations).aminmax(dim=1), vertices.aminmax(dim=0)
+    scale = (high - low + 0.02) / (own_high - own_low + 0.02)
+    centred = (vertices - (own_low + own_high) / 2) * scale[:, None]
+    return (centred + (low + high)[:, None] / 2) @ rotations.mT, scale.log().var(1)
+
+
+def _level_axes(points: Tensor) -> Tensor:
+    """The four turns (4, 3, 3) about Z that lay X and Y along the points' main directions on the floor."""
+    (xx, xy), (_, yy) = points[:, :2].T.cov()
+    angles = torch.atan2(2 * xy, xx - yy) / 2 + torch.arange(4) * np.pi / 2
+    return yaw(angles)
