@@ -17,7 +17,7 @@ from dilo_backend.data.formats.stl import read_stl
 from dilo_backend.data.mesh import Clip, Mesh
 from dilo_backend.errors import InputError, reading
 
-READERS = {".ply": read_ply, ".off": read_off, ".stl": read_stl, ".glb": read_gltf, ".gltf": read_gltf}
+READERS = {".ply": read_ply, ".off": read_off, ".stl": read_stl} | dict.fromkeys((".glb", ".gltf", ".vrm"), read_gltf)
 SUFFIXES = (".npz", ".obj", *READERS)
 
 

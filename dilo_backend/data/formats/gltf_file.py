@@ -1,0 +1,87 @@
+"""A glTF 2.0 file's JSON and accessors.
+
+trimesh reorders meshes and ignores sparse accessors, skins and morph weights; pygltflib decodes no accessors.
+"""
+
+import json
+import struct
+from base64 import b64decode
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+
+from blender_addon.shared.limits import MAX_TRIANGLES
+
+# The magic word and the file's length; then each chunk's length and type.
+GLB_HEADER, CHUNK_HEADER = struct.Struct("<4s4xI"), struct.Struct("<I4s")
+COMPONENTS = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
+WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4, "MAT4": 16}
+COMPRESSIONS = {"KHR_draco_mesh_compression", "EXT_meshopt_compression", "KHR_meshopt_compression"}
+
+
+class GltfFile:
+    """A .gltf, .glb or .vrm file. `tree` is its JSON. Damage raises built-in errors, for `reading` to present."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        content = memoryview(path.read_bytes())
+        chunks = {b"JSON": content} if path.suffix.lower() == ".gltf" else _chunks(content)
+        self.tree: dict[str, Any] = json.loads(bytes(chunks[b"JSON"]))
+        self._buffers = {0: chunks[b"BIN\0"]} if b"BIN\0" in chunks else {}
+        if compressed := COMPRESSIONS.intersection(self.tree.get("extensionsRequired", ())):
+            raise ValueError(f"it is compressed with {compressed.pop()}; export it without")
+        if not (version := str(self.tree.get("asset", {}).get("version", 2))).startswith("2"):
+            raise ValueError(f"it is glTF {version}; export it as glTF 2.0")
+
+    def count(self, accessor: int) -> int:
+        return self.tree["accessors"][accessor]["count"]
+
+    def array(self, accessor: int) -> np.ndarray:
+        """Return an accessor's values (count, width), with sparse ones put in and normalised integers as floats."""
+        fields = self.tree["accessors"][accessor]
+        kind, count, width = fields["componentType"], fields["count"], WIDTHS[fields["type"]]
+        if count > 3 * MAX_TRIANGLES:
+            raise ValueError(f"an accessor has {count:,} values, more than any mesh that DiLO takes")
+        if "bufferView" in fields:
+            values = self._rows(fields, kind, count, width)
+        else:
+            values = np.zeros((count, width), COMPONENTS[kind])
+        if sparse := fields.get("sparse"):
+            indices = self._rows(sparse["indices"], sparse["indices"]["componentType"], sparse["count"], 1)
+            values[indices[:, 0]] = self._rows(sparse["values"], kind, sparse["count"], width)
+        if fields.get("normalized") and values.dtype.kind != "f":
+            return np.maximum(values / np.iinfo(values.dtype).max, -1)
+        return values
+
+    def _rows(self, place: dict[str, Any], kind: int, count: int, width: int) -> np.ndarray:
+        view, dtype = self.tree["bufferViews"][place["bufferView"]], np.dtype(COMPONENTS[kind])
+        content = self._buffer(view["buffer"])[view.get("byteOffset", 0) :][: view["byteLength"]]
+        start, stride = place.get("byteOffset", 0), view.get("byteStride") or width * dtype.itemsize
+        if start + (count - 1) * stride + width * dtype.itemsize > len(content):
+            raise ValueError("its buffer is cut short")
+        return np.ndarray((count, width), dtype, content, start, (stride, dtype.itemsize)).copy()
+
+    def _buffer(self, index: int) -> memoryview:
+        if index not in self._buffers:
+            uri = self.tree["buffers"][index]["uri"]
+            if uri.startswith("data:"):
+                self._buffers[index] = memoryview(b64decode(uri.partition(",")[2]))
+            elif (file := self.path.parent / unquote(uri)).is_file():
+                self._buffers[index] = memoryview(file.read_bytes())
+            else:
+                raise ValueError(f"its buffer {file} is missing")
+        return self._buffers[index]
+
+
+def _chunks(content: memoryview) -> dict[bytes, memoryview]:
+    magic, length = GLB_HEADER.unpack(bytes(content[: GLB_HEADER.size]).ljust(GLB_HEADER.size))
+    if magic != b"glTF" or length > len(content):
+        raise ValueError("it is cut short, or no GLB file")
+    chunks, rest = dict[bytes, memoryview](), content[GLB_HEADER.size : length]
+    while len(rest) >= CHUNK_HEADER.size:
+        size, kind = CHUNK_HEADER.unpack_from(rest)
+        chunks.setdefault(kind, rest[CHUNK_HEADER.size :][:size])
+        rest = rest[CHUNK_HEADER.size + size :]
+    return chunks
