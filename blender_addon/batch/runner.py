@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from dilo_backend.data.results import write_json
+from blender_addon.shared.formats import write_json
 from dilo_backend.errors import DiloError
 
 from ..shared.errors import TransferError

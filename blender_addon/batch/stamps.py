@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from urllib.parse import unquote
 
-from dilo_backend.data.results import write_json
+from blender_addon.shared.formats import write_json
 
 from .jobs import Job
 

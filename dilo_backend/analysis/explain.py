@@ -14,12 +14,12 @@ from matplotlib.figure import Figure
 from scipy.cluster.vq import kmeans, vq
 from torch import Tensor
 
+from blender_addon.shared.formats import write_json
 from blender_addon.shared.output import new_folder
 from dilo_backend.analysis.codes import CHUNK, Coder
 from dilo_backend.analysis.locate import Locator
 from dilo_backend.analysis.picture import GREY, draw_meshes
 from dilo_backend.data.mesh import Clip, Mesh
-from dilo_backend.data.results import write_json
 from dilo_backend.errors import InputError
 from dilo_backend.model.dilo import Model
 

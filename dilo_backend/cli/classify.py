@@ -17,10 +17,10 @@ def classify(
     """Label the deformation of each mesh, by a linear classifier on its deformation code."""
     check_output(output, examples, meshes, model, suffixes=(".json",))
 
+    from blender_addon.shared.formats import write_json
     from dilo_backend.analysis.classify import MAX_EXAMPLES, classes_of, label
     from dilo_backend.analysis.codes import Coder
     from dilo_backend.analysis.inputs import encode_path
-    from dilo_backend.data.results import write_json
     from dilo_backend.model.storage import load_model
 
     coder = Coder(load_model(model), refine)

@@ -22,9 +22,9 @@ def evaluate(
     """Measure transfer error and disentanglement on identities that the model has not seen."""
     check_output(output, data, model, *pairs or [], suffixes=(".json",))
 
+    from blender_addon.shared.formats import write_json
     from dilo_backend.analysis import evaluate as evaluation
     from dilo_backend.analysis.report import print_evaluation
-    from dilo_backend.data.results import write_json
     from dilo_backend.datasets.groups import Groups
     from dilo_backend.model.storage import load_model
 

@@ -18,7 +18,7 @@ MAX_STRETCH = 3.0
 
 
 def surface_through(poses: np.ndarray, name: str) -> np.ndarray:
-    """Triangles (F, 3), wound either way, through the same points in several poses (T, V, 3) of one size.
+    """Return unoriented triangles (F, 3) through a point cloud, given in several poses (T, V, 3) of one size.
 
     They are the first pose's small Delaunay triangles whose smallest spheres are empty (Gabriel's condition).
     """

@@ -1,11 +1,13 @@
 """Read meshes and clips from files and folders, and write clips. Vertex order and count never change."""
 
 import re
+import sys
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from blender_addon.shared.formats import GLTF_SUFFIXES
 from blender_addon.shared.limits import check_size
 from blender_addon.shared.output import check_file, check_new_folder, new_folder
 from dilo_backend.data.formats.gltf import read_gltf
@@ -17,22 +19,38 @@ from dilo_backend.data.formats.stl import read_stl
 from dilo_backend.data.mesh import Clip, Mesh
 from dilo_backend.errors import InputError, reading
 
-READERS = {".ply": read_ply, ".off": read_off, ".stl": read_stl} | dict.fromkeys((".glb", ".gltf", ".vrm"), read_gltf)
+READERS = {".ply": read_ply, ".off": read_off, ".stl": read_stl} | dict.fromkeys(GLTF_SUFFIXES, read_gltf)
 SUFFIXES = (".npz", ".obj", *READERS)
 
 
 def mesh_files(folder: Path) -> list[Path]:
-    """The mesh files in a folder, with frame_2 before frame_10."""
+    """Return the mesh files in a folder in numeric order: frame_-1, frame_2, frame_10."""
+    files = [path for path in folder.iterdir() if path.suffix.lower() in SUFFIXES and not path.name.startswith(".")]
+    words = {path: re.split(r"(\d+)", path.stem.lower()) for path in files if not path.is_dir()}
+    numbers = {("".join(own[:at]), int(own[at])) for own in words.values() for at in range(1, len(own), 2)}
+    prefixes = {prefix for prefix, _ in numbers}
 
-    def numeric_order(path: Path) -> list[str | int]:
-        return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"(\d+)", path.stem.lower()))]
+    def is_sign(prefix: str) -> bool:
+        """A hyphen after a name is a separator, unless other files have their number right after that name."""
+        if not prefix.endswith("-") or prefix[-2:-1].isdigit() or (prefix, 0) in numbers:
+            return False
+        return not prefix[-2:-1].isalpha() or prefix[:-1] in prefixes
 
-    files = (path for path in folder.iterdir() if path.suffix.lower() in SUFFIXES and not path.name.startswith("."))
-    return sorted((path for path in files if not path.is_dir()), key=numeric_order)
+    def numeric_order(path: Path) -> tuple[list[tuple[str, int]], str, str]:
+        own, pairs = words[path], []
+        for at in range(1, len(own), 2):
+            text, number = own[at - 1], int(own[at])
+            pairs.append((text[:-1], -number) if is_sign("".join(own[:at])) else (text, number))
+        return [*pairs, (own[-1], -sys.maxsize)], path.suffix.lower(), path.name
+
+    return sorted(words, key=numeric_order)
 
 
 def read_clip(path: str | Path, objs: ObjReader | None = None) -> Clip:
-    """An .npz, a folder of numbered meshes, or one mesh file as a single frame. Share `objs` among many files."""
+    """Return the clip in an .npz or a folder of numbered meshes, or one mesh file as a single frame.
+
+    One `objs` reader for many files parses the faces that they share once.
+    """
     path = Path(path)
     if path.is_dir():
         return read_sequence(mesh_files(path), str(path))
@@ -49,7 +67,7 @@ def read_clip(path: str | Path, objs: ObjReader | None = None) -> Clip:
 
 
 def read_sequence(files: list[Path], name: str) -> Clip:
-    """The frames of several files of one topology, joined."""
+    """Return the frames of several files of one topology as one clip."""
     if not files:
         raise InputError(f"{name} holds no mesh files ({', '.join(SUFFIXES)})")
     objs, frames, names = ObjReader(), [], list[str]()

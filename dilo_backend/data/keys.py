@@ -56,7 +56,7 @@ class KeySet:
 
 
 def read_keys(path: str | Path) -> KeySet:
-    """A set of keys, or a single mesh as one that has none yet."""
+    """Return the shape keys in an .npz or a folder. A single mesh gives a set with no keys."""
     path = Path(path)
     if path.is_dir():
         return _read_folder(path)
@@ -106,6 +106,6 @@ def _read_folder(folder: Path) -> KeySet:
 
 
 def _stem(name: str) -> str:
-    """A key's name as a file's, percent-encoded. It is never hidden, or taken for the mesh at rest."""
+    """Return a key's name percent-encoded as a file name, which is neither hidden nor one of `REST_NAMES`."""
     reserved = name.startswith(".") or name.lower() in REST_NAMES
     return f"%{ord(name[0]):02X}{quote(name[1:], safe=' ')}" if reserved else quote(name, safe=" ")

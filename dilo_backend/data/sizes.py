@@ -5,7 +5,7 @@ import torch
 
 
 def surface_sizes(frames: np.ndarray, faces: np.ndarray) -> np.ndarray:
-    """The size (T,) of each frame (T, V, 3)."""
+    """Return the square root of the area (T,) of each frame (T, V, 3)."""
     corners = torch.from_numpy(faces.T.copy())
     sizes = []
     # Frames go last, where gathering and the arithmetic vectorise.

@@ -7,7 +7,11 @@ from dilo_backend.geometry.graph import adjacency, edge_lengths, spread_along, u
 
 
 def thinned(poses: np.ndarray, faces: np.ndarray, eligible: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Up to `count` vertices, spread evenly over poses (T, V, 3), and triangles where three territories meet."""
+    """Return the indices of up to `count` of the `eligible` (V,) vertices, and triangles between them.
+
+    They are evenly spaced in geodesic distance over the poses (T, V, 3). The triangles are the dual of their Voronoi
+    cells.
+    """
     edges = unique_edges(faces)
     graph = adjacency(edges, edge_lengths(poses, edges).mean(0), len(eligible))
     seeds = spread_along(graph, eligible, count)
@@ -22,7 +26,7 @@ def thinned(poses: np.ndarray, faces: np.ndarray, eligible: np.ndarray, count: i
 
 
 def thinned_to(vertices: np.ndarray, faces: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """`thinned`, asking for more until `count` vertices have a triangle, if the mesh has so many."""
+    """Return `thinned` with at least `count` vertices, if the mesh has so many."""
     used, asked = np.isin(np.arange(len(vertices)), faces), count
     while True:
         kept, joined = thinned(vertices[None], faces, used, asked)

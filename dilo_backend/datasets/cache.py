@@ -6,21 +6,26 @@ import os
 import shutil
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from io import BytesIO
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from blender_addon.shared.output import replacing, writing
+from blender_addon.shared.formats import gltf_companions, read_json, write_json
+from blender_addon.shared.output import writing
 from dilo_backend.data.files import read_clip
 from dilo_backend.data.formats.obj import ObjReader
 from dilo_backend.data.sizes import surface_sizes
 from dilo_backend.datasets.layout import frame_names
 from dilo_backend.errors import InputError
 
-FORMAT_VERSION = 1
+# Raise it also when a reader changes what it makes of a file. Older entries are parsed again.
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -39,7 +44,7 @@ class Parsed:
         return np.load(self.folder / "faces.npy", allow_pickle=False)
 
     def vertices(self) -> np.ndarray:
-        """A new map (M, V, 3) each time, so that pages leave the process with the array."""
+        """Return a new memory map (M, V, 3), whose pages are released when it is dropped."""
         return np.memmap(self.folder / "vertices.f32", np.float32, "r", shape=(len(self.names), self.vertex_count, 3))
 
 
@@ -50,40 +55,50 @@ def cache_folder() -> Path:
 
 
 def parsed(data: Path, identity: str, files: dict[Path, str], advance: Callable[[], None]) -> Parsed:
-    """The cached meshes of one identity in a data set, parsed again if any of its files changed."""
+    """Return one identity's meshes from the cache, parsed again if a file has changed or the entry is damaged."""
     key = hashlib.sha256(os.fsencode(data.resolve() / identity)).hexdigest()[:24]
     folder = cache_folder() / f"meshes-{key}"
-    stamps = [[str(path.resolve()), name, path.stat().st_size, path.stat().st_mtime_ns] for path, name in files.items()]
+    stamps = [
+        [name, *map(_stamp, [path, *filter(Path.is_file, gltf_companions(path))])] for path, name in files.items()
+    ]
     with writing(folder), FileLock(folder.with_suffix(".lock")):
-        index = _read_index(folder)
-        if (index.get("format_version"), index.get("stamps")) != (FORMAT_VERSION, stamps):
+        if not (meshes := _intact(folder, stamps)):
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir()
-            index = {"format_version": FORMAT_VERSION, "stamps": stamps, "meshes": _parse(files, folder, advance)}
-            # The index comes last, so an entry that has one is whole.
-            with replacing(folder / "index.json") as draft:
-                draft.write_text(json.dumps(index))
-    return Parsed(folder, **index["meshes"])
+            meshes = _parse(files, folder, advance)
+            index = {"stamps": stamps, "meshes": meshes, "checksums": _checksums(folder, meshes)}
+            write_json(folder / "index.json", index, FORMAT_VERSION)
+    return Parsed(folder, **meshes)
 
 
 def check_one_topology(files: Sequence[str], topologies: Sequence[str]) -> None:
-    """Name the file that differs from most."""
+    """Raise an InputError that names a file whose topology differs from the commonest one."""
     usual = Counter(topologies).most_common(1)[0][0]
     if odd := [file for file, topology in zip(files, topologies, strict=True) if topology != usual]:
         read_clip(odd[0]).check_topology(read_clip(files[topologies.index(usual)]).frame(0))
 
 
-def _read_index(folder: Path) -> dict:
-    try:
-        index = json.loads((folder / "index.json").read_text())
-        entry = Parsed(folder, **index["meshes"])
-        entry.vertices(), entry.faces()
-    except (OSError, EOFError, ValueError, KeyError, TypeError):
-        return {}
-    return index
+def _stamp(path: Path) -> list[str | int]:
+    return [str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns]
 
 
-def _parse(files: dict[Path, str], folder: Path, advance: Callable[[], None]) -> dict[str, object]:
+def _intact(folder: Path, stamps: list) -> dict[str, Any] | None:
+    """Return the fields of an entry that is of this version and of these files, and that has its checksums."""
+    with suppress(OSError, ValueError, KeyError):
+        index = read_json(folder / "index.json", FORMAT_VERSION)
+        current = (index["format_version"], index["stamps"]) == (FORMAT_VERSION, stamps)
+        if current and index["checksums"] == _checksums(folder, index["meshes"]):
+            return index["meshes"]
+    return None
+
+
+def _checksums(folder: Path, meshes: dict[str, Any]) -> list[str]:
+    with (folder / "vertices.f32").open("rb") as vertices, (folder / "faces.npy").open("rb") as faces:
+        files = vertices, faces, BytesIO(json.dumps(meshes).encode())
+        return [hashlib.file_digest(file, "sha256").hexdigest() for file in files]
+
+
+def _parse(files: dict[Path, str], folder: Path, advance: Callable[[], None]) -> dict[str, Any]:
     names: list[str] = []
     sources: list[str] = []
     sizes: list[float] = []

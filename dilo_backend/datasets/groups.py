@@ -40,9 +40,9 @@ class Groups:
         self.digest = hashlib.sha256("".join(part.digest for part in self._parts).encode()).hexdigest()
         self.are_clouds = not len(self.faces)
         if self.are_clouds:
-            self._give_surface()
+            self._triangulate_clouds()
 
-    def _give_surface(self) -> None:
+    def _triangulate_clouds(self) -> None:
         poses = self.take(np.unique(np.linspace(0, len(self._parts[0].names) - 1, COMPARED_POSES, dtype=int)))
         spreads = poses.std(1).sum(1)[:, None, None]
         self.faces = surface_through(poses / np.where(spreads > 0, spreads, 1), self.files[0])
@@ -54,7 +54,7 @@ class Groups:
         return len(self._parts)
 
     def read(self, index: int) -> Clip:
-        """All of one identity's meshes."""
+        """Return all of one identity's meshes."""
         part = self._parts[index]
         return Clip(part.vertices(), self.faces, name=self.identities[index], names=tuple(part.names))
 
@@ -62,7 +62,7 @@ class Groups:
         return Mesh(self.take(np.array([row]))[0], self.faces, self.files[row])
 
     def take(self, rows: np.ndarray, points: np.ndarray | None = None) -> np.ndarray:
-        """The vertices (len(rows), V, 3) of some meshes, or the chosen `points` of them."""
+        """Return the vertices (len(rows), V, 3) of some meshes, or the chosen `points` of them."""
         chosen = np.arange(self.vertex_count) if points is None else points
         taken = np.empty((len(rows), len(chosen), 3), np.float32)
         for owner in np.unique(self.owners[rows]):
@@ -78,5 +78,5 @@ class Groups:
         return [self.identities[owner] for owner in np.unique(self.owners[rows])]
 
     def by_identity(self, rows: np.ndarray) -> list[np.ndarray]:
-        """Ascending rows, split where the identity changes."""
+        """Return ascending rows, split where the identity changes."""
         return np.split(rows, np.flatnonzero(np.diff(self.owners[rows])) + 1)

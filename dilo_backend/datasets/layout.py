@@ -1,14 +1,14 @@
-"""Find a data set's files, and whose they are."""
+"""Find a data set's files, and the identity and deformation of each."""
 
-import json
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
+from blender_addon.shared.formats import read_json, write_json
 from dilo_backend.data.files import mesh_files
 from dilo_backend.data.mesh import Clip
 from dilo_backend.datasets.published import PUBLISHED, Published
-from dilo_backend.errors import InputError, check_version, reading
+from dilo_backend.errors import InputError, reading
 
 # Marks a generated set as standing in for a published one, whose splits it then has.
 MANIFEST = "dilo-dataset.json"
@@ -52,27 +52,25 @@ def is_data_set(path: Path) -> bool:
 
 
 def frame_names(clip: Clip, name: str) -> list[str]:
-    """The clip's own names, or else its file's, numbered if there are several frames."""
+    """Return a name for each frame: the clip's own, or else `name`, numbered if there are several frames."""
     count = len(clip.vertices)
     return list(clip.names) or ([name] if count == 1 else [f"{name}:{frame}" for frame in range(count)])
 
 
 def deformation_name(identity: str, stem: str) -> str:
-    """hero/hero_jump.obj and hero/jump.obj both hold the deformation 'jump'."""
+    """Return a file's stem without its identity: 'jump' for hero/hero_jump.obj and for hero/jump.obj."""
     for separator in "_-. ":
         stem = stem.removeprefix(identity + separator)
     return stem
 
 
 def write_manifest(folder: Path, published: Published) -> None:
-    (folder / MANIFEST).write_text(json.dumps({"format_version": FORMAT_VERSION, "stands_in_for": published.name}))
+    write_json(folder / MANIFEST, {"stands_in_for": published.name}, FORMAT_VERSION)
 
 
 def _read_manifest(path: Path) -> Published:
     with reading(path, "a data set's manifest"):
-        manifest = json.loads(path.read_bytes())
-        check_version(path, manifest["format_version"], FORMAT_VERSION)
-        return PUBLISHED[manifest["stands_in_for"]]
+        return PUBLISHED[read_json(path, FORMAT_VERSION)["stands_in_for"]]
 
 
 def _files_below(folder: Path) -> list[Path]:

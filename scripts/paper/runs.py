@@ -5,9 +5,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from blender_addon.shared.formats import write_json
 from dilo_backend.analysis.codes import Coder
 from dilo_backend.analysis.evaluate import Benchmark
-from dilo_backend.data.results import write_json
 from dilo_backend.datasets.groups import Groups
 from dilo_backend.datasets.published import PUBLISHED
 from dilo_backend.datasets.split import split_groups

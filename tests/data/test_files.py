@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import trimesh
 
-from dilo_backend.data.files import read_clip, read_mesh, write_clip
+from dilo_backend.data.files import mesh_files, read_clip, read_mesh, write_clip
 from dilo_backend.errors import InputError
 
 # The second vertex is unused and the last repeats the first: loaders like to drop both.
@@ -55,6 +55,22 @@ def test_numbered_meshes_are_read_in_numeric_order(tmp_path):
     (tmp_path / "Thumbs.db").write_bytes(b"left by Windows")
     (tmp_path / "backup.obj").mkdir()
     assert read_clip(tmp_path).vertices[:, 0, 0].tolist() == [1, 2, 10]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "first"),
+    [
+        *((pattern, -11) for pattern in ("pose_{:05}", "pose{:04}", "pose-{}", "{}", "take-2.{}", "v2 {} final")),
+        *((pattern, 1) for pattern in ("pose-{}", "take2-{:03}", "pose - {}")),
+        ("pose_-{}", 0),
+        ("pose_{}", -30),
+    ],
+)
+def test_a_hyphen_is_a_sign_only_where_it_is_no_separator(tmp_path, pattern, first):
+    files = [tmp_path / f"{pattern.format(number)}.obj" for number in range(first, first + 23)]
+    for file in files:
+        file.touch()
+    assert mesh_files(tmp_path) == files
 
 
 def test_a_frame_of_another_topology_is_named(tmp_path):

@@ -28,10 +28,11 @@ def ply_header(encoding):
     )
 
 
-def binary_ply(encoding, order):
+def binary_ply(encoding, order, newline=None):
     vertices = b"".join(struct.pack(f"{order}Bffd", 10, *point) for point in POINTS)
     faces = b"".join(struct.pack(f"{order}B{len(each)}ih", len(each), *each, 7) for each in POLYGONS)
-    return ply_header(encoding).encode("cp1252") + vertices + faces + struct.pack(f"{order}ii", 0, 5)
+    header = newline.join([*ply_header(encoding).splitlines(), ""]) if newline else ply_header(encoding)
+    return header.encode("cp1252") + vertices + faces + struct.pack(f"{order}ii", 0, 5)
 
 
 def solid(name, triangles):
@@ -45,6 +46,8 @@ TEXTS = {
     "mesh.ply": ply_header("ascii") + lines(POINTS, "10 ") + "\n" + lines(COUNTED, after=" 7 ") + "0 5",
     "mesh.off": "COFF\n# by Zoë\n6 4 0\n\n" + lines(POINTS, after=" 9 9 9 9") + lines(COUNTED),
     "counts beside the keyword.off": "OFF 6 4 0\n" + lines(POINTS) + lines(COUNTED, after=" 255 0 0"),
+    "no keyword.off": "6 4 0\n" + lines(POINTS) + lines(COUNTED),
+    "padded text.stl": solid("a solid facet", SOUP) + "\n\x1a\0\0\nExported by Zoë\n",
     "mesh.obj": "o Zoë\nv 0 0 0\nv +1. 0 0 1 1 1\nv  1e0\t1 0\nv 0 1 \\\n.5\nv -2 2.E+1 3.0+e0\nv 0 0 0\np 6\nl 1 6\n"
     + lines((np.add(each, 1) for each in POLYGONS), "f ").strip(),
     "two solids.stl": solid("Zoë", SOUP[:3]) + solid("Al", SOUP[3:]).upper(),
@@ -52,8 +55,10 @@ TEXTS = {
 SOUP_MESH = trimesh.Trimesh(SOUP.reshape(-1, 3), np.arange(SOUP.size // 3).reshape(-1, 3), process=False)
 BINARIES = {
     "little.ply": binary_ply("binary_little_endian", "<"),
+    "bare cr.ply": binary_ply("binary_little_endian", "<", "\r"),
     "big.ply": binary_ply("binary_big_endian", ">"),
     "starts as text does.stl": b"solid" + SOUP_MESH.export(file_type="stl")[5:],
+    "padded.stl": SOUP_MESH.export(file_type="stl") + b"\r\n" + bytes(99),
     "soup.glb": SOUP_MESH.export(file_type="glb"),
 }
 
@@ -64,7 +69,9 @@ def check_whole(path):
     np.testing.assert_array_equal(mesh.faces, SOUP_MESH.faces if soup else TRIANGLES)
 
 
-@pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("cp1252", "\r\n")])
+@pytest.mark.parametrize(
+    ("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("cp1252", "\r\n"), ("mac-roman", "\r")]
+)
 @pytest.mark.parametrize("name", TEXTS)
 def test_text_files_load_in_file_order_however_they_were_saved(tmp_path, name, encoding, newline):
     (path := tmp_path / f"é 猫 {name.upper()}").write_text(TEXTS[name], encoding, newline=newline)
@@ -77,7 +84,7 @@ def test_binary_files_load_in_file_order(tmp_path, name):
     check_whole(tmp_path / name)
 
 
-@pytest.mark.parametrize("name", ["mesh.ply", "mesh.off", *BINARIES])
+@pytest.mark.parametrize("name", ["mesh.ply", "mesh.off", *(name for name in BINARIES if "padded" not in name)])
 def test_a_file_that_states_its_length_is_refused_wherever_it_is_cut(tmp_path, name):
     content = BINARIES.get(name) or TEXTS[name].strip().encode()
     for length in range(len(content)):
@@ -91,6 +98,7 @@ def test_a_file_that_states_its_length_is_refused_wherever_it_is_cut(tmp_path, n
     [
         ("cut.obj", "v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2", "'f 1 2' is cut short"),
         ("cut.stl", TEXTS["two solids.stl"][:-30], "cut short"),
+        ("cut in the second solid.stl", solid("a", SOUP) + "solid b\nfacet", "cut short"),
         ("commas.obj", "v 0,5 0 0", "0,5"),
         ("nan.obj", "v nan 0 0", "NaN"),
         ("zero.obj", "v 0 0 0\nv 1 0 0\nv 0 1 0\nf 0 1 2", "outside its 3 vertices"),
@@ -111,3 +119,15 @@ def test_a_point_cloud_loads_without_faces(tmp_path, suffix):
     trimesh.PointCloud(POINTS).export(path := tmp_path / f"cloud{suffix}")
     np.testing.assert_array_equal(read_mesh(path).vertices, POINTS)
     assert read_mesh(path).faces.shape == (0, 3)
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "binary_big_endian"])
+def test_triangle_strips_are_wound_one_way_and_restart_at_minus_one(tmp_path, encoding):
+    header = f"ply\nformat {encoding} 1.0\nelement vertex 6\n" + lines("xyz", "property float ")
+    header += "element tristrips 2\nproperty list int int vertex_indices\nend_header\n"
+    rows = [(9, 0, 1, 3, 2, -1, 4, 3, 2, -1), (4, 0, 0, 1, 4)]
+    body = np.array(POINTS, ">f4").tobytes() + np.concatenate(rows).astype(">i4").tobytes()
+    (path := tmp_path / "strips.ply").write_bytes(
+        header.encode() + (lines(POINTS + rows).encode() if encoding == "ascii" else body)
+    )
+    np.testing.assert_array_equal(read_mesh(path).faces, [(0, 1, 3), (1, 2, 3), (4, 3, 2), (0, 4, 1)])

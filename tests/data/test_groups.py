@@ -1,4 +1,5 @@
 import os
+import re
 
 import numpy as np
 import pytest
@@ -93,12 +94,44 @@ def test_the_shortcut_for_repeated_faces_reads_what_the_parser_does(tmp_path, he
     np.testing.assert_array_equal(read_clip(second, objs).vertices, read_clip(second).vertices)
 
 
-def test_a_damaged_cache_is_made_again(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("file", "damage"),
+    [
+        ("vertices.f32", lambda content: b"cut short"),
+        ("vertices.f32", lambda content: content[:-24] + bytes(24)),
+        ("faces.npy", lambda content: content[:-24] + bytes(24)),
+        ("index.json", lambda content: re.sub(rb'("sizes": \[\s*)', rb"\g<1>1e1,", content)),
+        ("index.json", lambda content: b"[]"),
+    ],
+)
+def test_a_damaged_cache_is_made_again(tmp_path, monkeypatch, file, damage):
     monkeypatch.setenv("DILO_CACHE", str(tmp_path / "cache"))
     data = write_worms(tmp_path / "data", identities=2, poses=3)
-    before = heights(Groups(data))
-    next((tmp_path / "cache").glob("*/vertices.f32")).write_bytes(b"cut short")
-    assert heights(Groups(data)) == before
+
+    def content():
+        groups = Groups(data)
+        return groups.take(np.arange(6)), groups.faces, groups.sizes
+
+    before = content()
+    for path in (tmp_path / "cache").glob(f"*/{file}"):
+        path.write_bytes(damage(path.read_bytes()))
+    np.testing.assert_equal(content(), before)
+
+
+def test_the_cache_notices_a_change_in_a_gltf_files_buffer(tmp_path):
+    def write(identity, height, suffixes):
+        (tmp_path / identity).mkdir(exist_ok=True)
+        box = trimesh.Trimesh(BOX.vertices * (1, 1, height), BOX.faces, process=False)
+        for name, content in box.export(file_type="gltf").items():
+            if name.endswith(suffixes):
+                (tmp_path / identity / name).write_bytes(content)
+                os.utime(tmp_path / identity / name, (height, height))
+
+    for identity in "ab":
+        write(identity, 1, (".gltf", ".bin"))
+    assert heights(Groups(tmp_path)) == [1, 1]
+    write("b", 2, ".bin")
+    assert heights(Groups(tmp_path)) == [1, 2]
 
 
 def test_sizes_are_roots_of_areas():

@@ -3,8 +3,6 @@
 trimesh reorders meshes and ignores sparse accessors, skins and morph weights; pygltflib decodes no accessors.
 """
 
-import json
-import struct
 from base64 import b64decode
 from pathlib import Path
 from typing import Any
@@ -12,12 +10,9 @@ from urllib.parse import unquote
 
 import numpy as np
 
+from blender_addon.shared.formats import GLTF_COMPONENTS, GLTF_WIDTHS, unpack_gltf
 from blender_addon.shared.limits import MAX_TRIANGLES
 
-# The magic word and the file's length; then each chunk's length and type.
-GLB_HEADER, CHUNK_HEADER = struct.Struct("<4s4xI"), struct.Struct("<I4s")
-COMPONENTS = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
-WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4, "MAT4": 16}
 COMPRESSIONS = {"KHR_draco_mesh_compression", "EXT_meshopt_compression", "KHR_meshopt_compression"}
 
 
@@ -26,10 +21,8 @@ class GltfFile:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        content = memoryview(path.read_bytes())
-        chunks = {b"JSON": content} if path.suffix.lower() == ".gltf" else _chunks(content)
-        self.tree: dict[str, Any] = json.loads(bytes(chunks[b"JSON"]))
-        self._buffers = {0: chunks[b"BIN\0"]} if b"BIN\0" in chunks else {}
+        self.tree, binary = unpack_gltf(path)
+        self._buffers = {0: binary} if binary else {}
         if compressed := COMPRESSIONS.intersection(self.tree.get("extensionsRequired", ())):
             raise ValueError(f"it is compressed with {compressed.pop()}; export it without")
         if not (version := str(self.tree.get("asset", {}).get("version", 2))).startswith("2"):
@@ -41,13 +34,13 @@ class GltfFile:
     def array(self, accessor: int) -> np.ndarray:
         """Return an accessor's values (count, width), with sparse ones put in and normalised integers as floats."""
         fields = self.tree["accessors"][accessor]
-        kind, count, width = fields["componentType"], fields["count"], WIDTHS[fields["type"]]
+        kind, count, width = fields["componentType"], fields["count"], GLTF_WIDTHS[fields["type"]]
         if count > 3 * MAX_TRIANGLES:
             raise ValueError(f"an accessor has {count:,} values, more than any mesh that DiLO takes")
         if "bufferView" in fields:
             values = self._rows(fields, kind, count, width)
         else:
-            values = np.zeros((count, width), COMPONENTS[kind])
+            values = np.zeros((count, width), GLTF_COMPONENTS[kind])
         if sparse := fields.get("sparse"):
             indices = self._rows(sparse["indices"], sparse["indices"]["componentType"], sparse["count"], 1)
             values[indices[:, 0]] = self._rows(sparse["values"], kind, sparse["count"], width)
@@ -56,7 +49,7 @@ class GltfFile:
         return values
 
     def _rows(self, place: dict[str, Any], kind: int, count: int, width: int) -> np.ndarray:
-        view, dtype = self.tree["bufferViews"][place["bufferView"]], np.dtype(COMPONENTS[kind])
+        view, dtype = self.tree["bufferViews"][place["bufferView"]], np.dtype(GLTF_COMPONENTS[kind])
         content = self._buffer(view["buffer"])[view.get("byteOffset", 0) :][: view["byteLength"]]
         start, stride = place.get("byteOffset", 0), view.get("byteStride") or width * dtype.itemsize
         if start + (count - 1) * stride + width * dtype.itemsize > len(content):
@@ -73,15 +66,3 @@ class GltfFile:
             else:
                 raise ValueError(f"its buffer {file} is missing")
         return self._buffers[index]
-
-
-def _chunks(content: memoryview) -> dict[bytes, memoryview]:
-    magic, length = GLB_HEADER.unpack(bytes(content[: GLB_HEADER.size]).ljust(GLB_HEADER.size))
-    if magic != b"glTF" or length > len(content):
-        raise ValueError("it is cut short, or no GLB file")
-    chunks, rest = dict[bytes, memoryview](), content[GLB_HEADER.size : length]
-    while len(rest) >= CHUNK_HEADER.size:
-        size, kind = CHUNK_HEADER.unpack_from(rest)
-        chunks.setdefault(kind, rest[CHUNK_HEADER.size :][:size])
-        rest = rest[CHUNK_HEADER.size + size :]
-    return chunks

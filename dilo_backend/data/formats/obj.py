@@ -18,7 +18,7 @@ MISPLACED_EXPONENT = re.compile(r"[+-][eE]\d+$")
 
 
 class ObjReader:
-    """Most of a file is its faces, which are not parsed again while they repeat the last file's."""
+    """Reads OBJ files, and reuses the last one's faces while they repeat, as in the frames of a clip."""
 
     def __init__(self) -> None:
         self._last: tuple[bytes, Geometry] | None = None
@@ -41,7 +41,7 @@ class ObjReader:
 
 
 def _parse(text: str) -> Geometry:
-    """Every vertex in file order, and the polygons as triangle fans."""
+    """Return every vertex in file order, and the polygons as triangle fans."""
     coordinates, corners, sizes = array("d"), array("q"), array("q")
     for line in text.split("\n"):
         keyword, *words = line.partition("#")[0].split() or [""]

@@ -14,8 +14,8 @@ from dilo_backend.errors import InputError
 def read_off(path: Path) -> Geometry:
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         rows = (words for line in file if (words := line.partition("#")[0].split()))
-        if not (start := re.fullmatch(r"[A-Z]*OFF(.*)", " ".join(next(rows, [])))):
-            raise ValueError("it does not start with 'OFF'")
+        if not (start := re.fullmatch(r"(?i)(?:[A-Z]*OFF|(?=\d+ \d+))(.*)", " ".join(next(rows, [])))):
+            raise ValueError("it starts with neither 'OFF' nor its numbers of vertices and faces")
         vertex_count, face_count = map(int, (start[1].split() or next(rows))[:2])
         check_size(str(path), InputError, vertices=vertex_count, triangles=face_count)
         vertices = [words[:3] for words in islice(rows, vertex_count)]

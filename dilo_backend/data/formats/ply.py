@@ -1,5 +1,7 @@
 """PLY geometry. trimesh refuses binary files that mix triangles and quads, and takes half a text file for a whole."""
 
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
@@ -7,7 +9,7 @@ from typing import BinaryIO
 import numpy as np
 
 from blender_addon.shared.limits import check_size
-from dilo_backend.data.formats.polygons import Geometry, fans
+from dilo_backend.data.formats.polygons import Geometry, fans, strips
 from dilo_backend.errors import InputError
 
 BYTE_ORDERS = {"binary_little_endian": "<", "binary_big_endian": ">"}
@@ -37,18 +39,45 @@ def read_ply(path: Path) -> Geometry:
         if element.count:
             tables[name], body = _read_rows(element, body)
     points = np.stack([tables["vertex"][axis] for axis in "xyz"], 1) if vertices else np.zeros((0, 3))
-    if not faces:
-        return points, np.zeros((0, 3), int)
-    corners = "vertex_index" if "vertex_index" in tables["face"] else "vertex_indices"
-    return points, fans(tables["face"][corners], tables["face"][corners + LENGTH])
+    triangles = [np.zeros((0, 3), int)]
+    if faces:
+        triangles.append(fans(*_corner_lists(tables["face"])))
+    if "tristrips" in tables:
+        triangles.append(_strip_triangles(*_corner_lists(tables["tristrips"])))
+    return points, np.vstack(triangles)
+
+
+def _corner_lists(table: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Return the vertex indices of all rows, and each row's count of them."""
+    name = "vertex_index" if "vertex_index" in table else "vertex_indices"
+    return table[name], table[name + LENGTH]
+
+
+def _strip_triangles(corners: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """A strip ends with its row, or at the index -1."""
+    strip = np.repeat(np.arange(len(sizes)), sizes.astype(int)) + np.cumsum(corners < 0)
+    return strips(corners[corners >= 0], np.bincount(strip[corners >= 0]))
+
+
+def _header_lines(file: BinaryIO) -> Iterator[bytes]:
+    """Yield lines without reading past them. The first tells whether they end in a bare CR, as data may start in LF."""
+    if not (start := re.match(rb"(?i)(?:\xef\xbb\xbf)?\s*ply[ \t]*(\r*\n|\r)", file.read(32))):
+        raise ValueError("it does not start with 'ply'")
+    file.seek(start.end())
+    line = bytearray()
+    while byte := file.read(1):
+        line += byte
+        if byte == start[1][-1:]:
+            yield bytes(line)
+            line.clear()
+    yield bytes(line)
 
 
 def _read_header(file: BinaryIO) -> tuple[dict[str, Element], bool]:
-    if file.readline(16).decode("utf-8-sig", "replace").strip().lower() != "ply":
-        raise ValueError("it does not start with 'ply'")
+    """Return the elements by name, and whether the body is text."""
     elements: dict[str, Element] = {}
     order = None
-    for line in file:
+    for line in _header_lines(file):
         match line.decode(errors="replace").split():
             case ["format", encoding, *_]:
                 order = BYTE_ORDERS.get(encoding)
@@ -64,7 +93,7 @@ def _read_header(file: BinaryIO) -> tuple[dict[str, Element], bool]:
 
 
 def _read_rows(element: Element, body: memoryview) -> tuple[dict[str, np.ndarray], memoryview]:
-    """Each property's values, flattened, and the rest of the body. Runs of rows of one layout are read at once."""
+    """Return each property's values, flattened, and the rest of the body. Like rows are read in runs."""
     runs, left, guess = [], element.count, element.count
     while left:
         layout = _row_layout(element, body)
