@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
-from typing import TypeVar
 
 import torch
 from threadpoolctl import threadpool_limits
@@ -11,10 +10,8 @@ from threadpoolctl import threadpool_limits
 # More jobs at once would mostly wait for the interpreter.
 MAX_LANES = 4
 
-Found = TypeVar("Found")
 
-
-def side_by_side(*jobs: Callable[[], Found]) -> Iterator[Found]:
+def side_by_side[Found](*jobs: Callable[[], Found]) -> Iterator[Found]:
     """The jobs' results. They share out PyTorch's threads; with only one, each job runs when it is asked for."""
     threads = torch.get_num_threads()
     if (lanes := min(threads, len(jobs), MAX_LANES)) < 2:

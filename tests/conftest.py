@@ -2,6 +2,7 @@ import atexit
 import os
 import sys
 from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,9 +13,10 @@ from dilo_backend.data.files import read_clip
 from dilo_backend.data.mesh import Mesh
 from scripts.demo.puppet import puppet
 from scripts.demo.walk import CLIP, walk
+from scripts.run import runs_in_blender
 
-# The newest Blender's environment has no torch, and skips the tests that need it in this process.
-if find_spec("torch"):
+IN_BLENDER = not find_spec("torch")
+if not IN_BLENDER:
     from dilo_backend.model.storage import load_model
     from dilo_backend.transfer.memory import Memory
     from dilo_backend.transfer.pipeline import Options, transfer
@@ -24,13 +26,19 @@ if find_spec("torch"):
 os.environ["DILO_ADDRESS"] = ""
 
 
+def pytest_ignore_collect(collection_path):
+    """Each environment runs its own tests: Blender's has bpy and no PyTorch, and the backend's the reverse."""
+    return (collection_path != Path(__file__).parent and runs_in_blender(collection_path) != IN_BLENDER) or None
+
+
 def pytest_sessionfinish(exitstatus):
     def leave():
         sys.stdout.flush()
         os._exit(exitstatus)
 
     # Once its glTF add-on has run under pytest, the bpy module hangs as the interpreter shuts down.
-    atexit.register(leave)
+    if IN_BLENDER:
+        atexit.register(leave)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -40,7 +48,6 @@ def own_cache(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def body_model():
-    pytest.importorskip("torch")
     return load_model("body")
 
 

@@ -65,7 +65,7 @@ def drawn_pairs(groups: Groups, split: Split, shared: bool, count: int) -> dict[
         in_neither = kind == UNSEEN and groups.published and not groups.published.is_unseen(name)
         if len(found[kind]) < count and (others or not shared) and not in_neither:
             target = rng.choice(members[owner][members[owner] != truth])
-            found[kind].append((target, rng.choice(others) if shared else truth, truth))
+            found[kind].append((int(target), int(rng.choice(others) if shared else truth), int(truth)))
     return {kind: np.array(triples) for kind, triples in found.items() if triples}
 
 

@@ -61,7 +61,7 @@ class Clusters:
     @cached_property
     def interpolation(self) -> sparse.csr_array:
         """Each welded vertex's weights on its own and the adjoining clusters, so that dense meshes show no steps."""
-        blend = sparse.csr_array(self.neighbours + sparse.eye_array(self.count), dtype=np.float32)[self.labels]
+        blend = sparse.csr_array(self.neighbours + sparse.eye_array(self.count)).astype(np.float32)[self.labels]
         counts, squares = np.diff(blend.indptr), np.zeros(blend.nnz, np.float32)
         for own, centres in zip(self.vertices.T, self.centres.T.astype(self.vertices.dtype), strict=True):
             squares += np.square(own.repeat(counts) - centres[blend.indices])

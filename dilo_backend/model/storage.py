@@ -46,7 +46,8 @@ def load_model(model: str | Path = DEFAULT_MODEL) -> Model:
     with reading(path, "a DiLO model"), safe_open(path, "pt") as file:
         header = json.loads((file.metadata() or {})["dilo"])
         check_version(path, header["format_version"], FORMAT_VERSION)
-        loaded = _assembled(header, {key: file.get_tensor(key) for key in list(file.keys())}, path.stem)
+        # A tensor that is not copied keeps the file mapped, and Windows cannot replace a mapped file.
+        loaded = _assembled(header, {key: file.get_tensor(key).clone() for key in list(file.keys())}, path.stem)
     return loaded.to(best_device()).eval().requires_grad_(False)
 
 

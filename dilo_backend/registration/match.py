@@ -1,6 +1,7 @@
 """Pair template vertices with surface samples, by position and normal. Lengths are for a surface of area one."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -72,7 +73,7 @@ def oriented_vertices(vertices: Tensor, template: Template, count: int | None = 
 @once
 def _fans(template: Template, count: int | None, device: torch.device) -> tuple[Mixer, Mixer, Mixer]:
     """What reads two sides of the triangles around the first `count` vertices, and sums them for each."""
-    each = sparse.eye_array(len(template.vertices), format="csr")
+    each: Any = sparse.eye_array(len(template.vertices), format="csr")
     faces = template.faces[template.faces.min(1) < (count or np.inf)]
     first, second, third = (each[corners] for corners in faces.T)
     around = sparse.csr_array((first + second + third).T)[:count]

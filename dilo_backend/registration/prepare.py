@@ -9,7 +9,8 @@ from scipy import sparse
 from dilo_backend.data.mesh import Mesh
 from dilo_backend.geometry.clusters import Clusters
 from dilo_backend.geometry.fields import lengths
-from dilo_backend.geometry.surface import area_vectors, corner_matrix, exposure, sample_surface, unit
+from dilo_backend.geometry.surface import area_vectors, corner_matrix, sample_surface, unit
+from dilo_backend.geometry.visibility import exposure
 
 # About 6 mm apart on a person: fine enough to tell a palm from the back of the hand.
 SAMPLES = 40_000

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, replace
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import tomli_w
 
@@ -25,8 +25,6 @@ LEAST |= dict.fromkeys(("epochs", "encoder_epochs", "shape_size", "deformation_s
 RATES = ("generator_rate", "code_rate", "encoder_rate")
 SHARES = ("validation", "warm_up")
 KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "a text", tuple: "a list of texts"}
-
-Settings = TypeVar("Settings", TrainingConfig, Architecture)
 
 
 def parse_settings(content: bytes, path: Path) -> dict[str, Any]:
@@ -66,7 +64,7 @@ def preset_for(name: str, published: str | None, mesh_count: int) -> TrainingCon
     return replace(config, epochs=max(config.epochs, least), encoder_epochs=max(config.encoder_epochs, least))
 
 
-def changed(base: Settings, changes: Mapping[str, Any]) -> Settings:
+def changed[Settings: (TrainingConfig, Architecture)](base: Settings, changes: Mapping[str, Any]) -> Settings:
     """Some settings replaced, each checked. Those of the architecture are in a table of their own, `size`."""
     known: dict[str, Any] = vars(base)
     for key in changes.keys() - known.keys():

@@ -1,5 +1,7 @@
 """Step 4: decode each pose with the target's shape, and add what the model could not express."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from scipy import sparse
@@ -68,6 +70,6 @@ class Integrator:
 @once
 def _network(template: Template, device: torch.device) -> tuple[Mixer, Mixer, Integrator]:
     """What takes the difference along each link, the mean of its ends, and the way back from differences."""
-    nodes = sparse.eye_array(template.node_count, format="csr")
+    nodes: Any = sparse.eye_array(template.node_count, format="csr")
     first, second = (nodes[ends] for ends in template.links.T)
     return Mixer(first - second, device), Mixer((first + second) / 2, device), Integrator(first - second, device)

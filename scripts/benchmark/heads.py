@@ -2,22 +2,21 @@
 
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import Any
 
 import numpy as np
 import trimesh
 from scipy.spatial import KDTree
 
 from dilo_backend.data.mesh import Clip, Mesh
-from dilo_backend.datasets.heads.head import Heads
 from dilo_backend.geometry.fields import lengths
 from dilo_backend.geometry.graph import joined_pieces, unique_edges
 from dilo_backend.geometry.surface import closest_weights, vertex_areas
+from scripts.backend import in_backend
 
 # The shipped model's training set has seed 0.
 SEED = 5
 RAYS = 60
-
-_heads = cache(Heads)
 
 
 @dataclass(frozen=True)
@@ -83,6 +82,14 @@ class Person:
 
 
 @cache
+def _heads() -> Any:
+    from dilo_backend.datasets.heads.head import Heads  # Needs PyTorch, which Blender's environment lacks.
+
+    return Heads()
+
+
+@cache
+@in_backend
 def person(index: int) -> Person:
     head = _heads().random(np.random.default_rng([SEED, index]))
     actions = dict(zip(head.names, head.actions.astype(np.float32), strict=True))

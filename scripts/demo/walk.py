@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dilo_backend.data.formats.npz import write_npz
 from dilo_backend.datasets.bodies.figure import Figure
@@ -19,7 +20,7 @@ def walk(figure: Figure) -> np.ndarray:
     phase = 2 * np.pi * np.arange(FRAMES) / FRAMES
     angles = np.zeros((FRAMES, len(figure.bones), 3))
 
-    def turn(bone: str, x: object = 0, y: object = 0, z: object = 0) -> None:
+    def turn(bone: str, x: ArrayLike = 0, y: ArrayLike = 0, z: ArrayLike = 0) -> None:
         for axis, degrees in enumerate((x, y, z)):
             angles[:, figure.bones.index(bone), axis] = degrees
 

@@ -1,6 +1,7 @@
 import pytest
 
 import blender_addon
+from tests.reference import transferred
 
 
 @pytest.fixture(scope="module")
@@ -8,3 +9,8 @@ def addon():
     blender_addon.register()
     yield
     blender_addon.unregister()
+
+
+@pytest.fixture(scope="session")
+def walked(walker, still):
+    return transferred(walker, still)

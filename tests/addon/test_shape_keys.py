@@ -8,11 +8,11 @@ from blender_addon.scene.compat import curves_in, key_points, read_floats
 from blender_addon.scene.files import export
 from blender_addon.scene.write import key_motion
 from blender_addon.ui.status import status
+from scripts.benchmark.heads import person
 from scripts.demo.objects import add_mesh
 from tests.key_scenes import BLINK, JAW, NAMES, add_keyed_head, add_rig, values
 from tests.scenes import select, shown, snapshot
 
-person = pytest.importorskip("scripts.benchmark.heads").person
 pytestmark = [pytest.mark.anny, pytest.mark.usefixtures("addon")]
 FRAMES = [1, 3, 4.5, 8, 12, 17, 26]
 

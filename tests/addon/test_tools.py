@@ -13,6 +13,7 @@ from scripts.benchmark.error import pose_error
 from scripts.demo.objects import add_mesh
 from scripts.demo.puppet import puppet
 from scripts.demo.walk import walk
+from tests.reference import training_set_size
 from tests.scenes import add_rigged, select, shown, snapshot
 
 pytestmark = pytest.mark.usefixtures("addon")
@@ -112,8 +113,7 @@ def test_an_exported_set_is_one_that_training_reads(source, target, tmp_path):
     settings.set_folder = str(tmp_path / "set")
     settings.actions.add().name = "Kick"
     bpy.ops.dilo.export_set()
-    groups = pytest.importorskip("dilo_backend.datasets.groups").Groups(tmp_path / "set")
-    assert (len(groups.identities), len(groups.owners), groups.vertex_count) == (2, 14, len(FIGURE.vertices))
+    assert training_set_size(str(tmp_path / "set")) == (2, 14, len(FIGURE.vertices))
     with pytest.raises(RuntimeError, match="already exists"):
         bpy.ops.dilo.export_set()
     settings.set_folder = str(tmp_path / "mixed")

@@ -22,12 +22,12 @@ from blender_addon.client.child import clean_environment
 from blender_addon.client.settings import environment_python
 from dilo_backend.extension.wheels import write_own_wheel
 from scripts.benchmark.error import pose_error
-from scripts.run import NEWEST, ROOT
+from scripts.run import BLENDER, LTS, ROOT
 from tests.commands import refusal
 
 HERE = Path(__file__).parent
 # Pythons with a bpy module. DILO_TEST_BPY adds one, such as Blender 4.2's.
-MODULES = {"4.5": Path(sys.executable), "newest": environment_python(NEWEST)}
+MODULES = {"lts": LTS.python, "latest": BLENDER.python}
 if more := os.environ.get("DILO_TEST_BPY"):
     MODULES["named"] = Path(more)
 FRAME = 7
@@ -81,10 +81,7 @@ def carried_backend(archive):
 
 
 def test_the_zip_is_a_valid_extension_with_wheels_for_every_platform_and_python(archive):
-    import bpy
-
-    validator = Path(bpy.utils.system_resource("SCRIPTS"), "addons_core", "bl_pkg", "cli", "blender_ext.py")
-    run(sys.executable, validator, "validate", archive, folder=archive.parent)
+    run(BLENDER.python, next(BLENDER.folder.rglob("blender_ext.py")), "validate", archive, folder=archive.parent)
     with ZipFile(archive) as files:
         manifest = tomllib.loads(files.read("blender_manifest.toml").decode())
     assert manifest["version"] == ".".join(map(str, bl_info["version"]))
@@ -99,8 +96,6 @@ def test_the_zip_is_a_valid_extension_with_wheels_for_every_platform_and_python(
 def test_the_zip_installs_and_transfers_with_the_backend_that_it_carries(
     module, archive, carried_backend, walker, still, truth, tmp_path
 ):
-    if not (MODULES[module].exists() or os.environ.get("CI")):
-        pytest.skip("'python scripts/run.py test' installs this Blender, given Python 3.13")
     meshes = {"source": walker.rest, "source_faces": walker.faces, "pose": walker.vertices[FRAME]}
     np.savez(tmp_path / "in.npz", **meshes, target=still.vertices, target_faces=still.faces)
     words = HERE / "use_zip.py", archive, "in.npz", "out.npz"
@@ -114,7 +109,7 @@ def test_the_zip_installs_and_transfers_with_the_backend_that_it_carries(
 @pytest.mark.skipif(os.name == "nt", reason="Stands in for Blender's executable with a shell script")
 def test_install_points_the_add_on_at_its_backend_and_doctor_tells_before_from_after(dilo, tmp_path):
     blender = tmp_path / "my blender"
-    blender.write_text(f'#!/bin/sh\nexec {shlex.join([sys.executable, str(HERE / "as_executable.py")])} "$@"\n')
+    blender.write_text(f'#!/bin/sh\nexec {shlex.join([str(LTS.python), str(HERE / "as_executable.py")])} "$@"\n')
     blender.chmod(0o755)
     before = run(dilo, "doctor", "--blender", blender, folder=tmp_path, status=1, DILO_MODELS="gone")
     problems = [line for line in before.splitlines() if line.startswith("PROBLEM")]

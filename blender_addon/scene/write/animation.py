@@ -134,7 +134,7 @@ def _key_root(obj: Any, part: Part, path: Path, record: Record, tracks: Tracks, 
     }
     # Euler angles would blend the long way round when a body rolls over.
     set_transform(obj, record.transform | {"rotation_mode": "QUATERNION"}, undo)
-    undo_delta = np.array([obj.delta_rotation_quaternion.inverted() @ Quaternion(axis) for axis in np.eye(4)])
+    undo_delta = np.array([obj.delta_rotation_quaternion.inverted() @ Quaternion(axis) for axis in np.eye(4).tolist()])
     values = {"location": path.locations - obj.delta_location, "rotation_quaternion": path.rotations @ undo_delta}
 
     def channels(rows: slice) -> Channels:

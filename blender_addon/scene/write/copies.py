@@ -92,7 +92,7 @@ def _copy(target: Target, name: str, shape: np.ndarray, place: np.ndarray, undo:
         obj.data.vertices.foreach_set("co", transformed(shape[columns], part.world.inverted()).ravel())
         obj.data.update()
         obj.parent, obj.parent_type = handle, "OBJECT"
-        obj.matrix_parent_inverse = Matrix.Translation(-foot) @ part.world @ obj.matrix_basis.inverted()
+        obj.matrix_parent_inverse = Matrix.Translation((-foot).tolist()) @ part.world @ obj.matrix_basis.inverted()
         copies.append(obj)
     return handle, copies
 

@@ -89,8 +89,8 @@ class Skin:
         seen, skin = (np.flatnonzero(each[: len(own)]) for each in (anatomy.visible, anatomy.skin))
         far = 4 * stage.reach
         to_sample, sample = tree.query(own[seen], distance_upper_bound=far, workers=-1)
-        to_vertex, vertex = KDTree(own[skin]).query(tree.data[: 2 * len(own)], distance_upper_bound=far, workers=-1)
-        vertex = np.concatenate([seen, skin[vertex % len(skin)]])
+        to_vertex, found = KDTree(own[skin]).query(tree.data[: 2 * len(own)], distance_upper_bound=far, workers=-1)
+        vertex = np.concatenate([seen, skin[found % len(skin)]])
         sample, gap = (
             np.concatenate([sample % tree.n, np.arange(np.size(to_vertex))]),
             np.concatenate([to_sample, to_vertex]),
