@@ -1,4 +1,8 @@
-"""The `dilo` command. Each sub-command imports what it needs when it runs, so that --help is instant."""
+"""The `dilo` command. Sub-commands import lazily, so that --help and a refusal of bad input are instant.
+
+Those for set-up import inside their functions: Python 3.12 ignores `__lazy_modules__`, and a GPU image that trains
+from source need not have ZeroMQ.
+"""
 
 import atexit
 import gc

@@ -1,10 +1,22 @@
+__lazy_modules__ = [
+    "dilo_backend.analysis.classify",
+    "dilo_backend.analysis.codes",
+    "dilo_backend.analysis.inputs",
+    "dilo_backend.model.storage",
+]
+
 import sys
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
+from blender_addon.shared.formats import write_json
+from dilo_backend.analysis.classify import MAX_EXAMPLES, classes_of, label
+from dilo_backend.analysis.codes import Coder
+from dilo_backend.analysis.inputs import encode_path
 from dilo_backend.cli.options import MESHES, ModelOption, Refine, check_output
+from dilo_backend.model.storage import load_model
 
 
 def classify(
@@ -16,12 +28,6 @@ def classify(
 ) -> None:
     """Label the deformation of each mesh, by a linear classifier on its deformation code."""
     check_output(output, examples, meshes, model, suffixes=(".json",))
-
-    from blender_addon.shared.formats import write_json
-    from dilo_backend.analysis.classify import MAX_EXAMPLES, classes_of, label
-    from dilo_backend.analysis.codes import Coder
-    from dilo_backend.analysis.inputs import encode_path
-    from dilo_backend.model.storage import load_model
 
     coder = Coder(load_model(model), refine)
     asked = encode_path(coder, meshes)

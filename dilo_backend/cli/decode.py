@@ -1,9 +1,20 @@
+__lazy_modules__ = [
+    "dilo_backend.analysis",
+    "dilo_backend.analysis.inputs",
+    "dilo_backend.data.files",
+    "dilo_backend.model.storage",
+]
+
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
+from dilo_backend.analysis import codes as coding
+from dilo_backend.analysis.inputs import encode_path, onto
 from dilo_backend.cli.options import MeshOutput, ModelOption, check_output
+from dilo_backend.data.files import write_clip
+from dilo_backend.model.storage import load_model
 
 
 def decode(
@@ -16,11 +27,6 @@ def decode(
 ) -> None:
     """Generate meshes from codes."""
     check_output(output, codes, model, shape_from)
-
-    from dilo_backend.analysis import codes as coding
-    from dilo_backend.analysis.inputs import encode_path, onto
-    from dilo_backend.data.files import write_clip
-    from dilo_backend.model.storage import load_model
 
     coder = coding.Coder(load_model(model), refine=True)
     fits = encode_path(coder, codes).fits

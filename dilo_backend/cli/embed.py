@@ -1,10 +1,21 @@
+__lazy_modules__ = [
+    "dilo_backend.analysis.codes",
+    "dilo_backend.analysis.embed",
+    "dilo_backend.analysis.inputs",
+    "dilo_backend.model.storage",
+]
+
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
+from dilo_backend.analysis.codes import Coder
+from dilo_backend.analysis.embed import write_embeddings
+from dilo_backend.analysis.inputs import encode_path
 from dilo_backend.cli.options import MESHES, ModelOption, Refine, Seed, check_output
+from dilo_backend.model.storage import load_model
 
 
 class Colour(StrEnum):
@@ -23,11 +34,6 @@ def embed(
 ) -> None:
     """Plot the shape codes and the deformation codes with UMAP."""
     check_output(output, meshes, model, suffixes=(".png", ".svg", ".pdf"))
-
-    from dilo_backend.analysis.codes import Coder
-    from dilo_backend.analysis.embed import write_embeddings
-    from dilo_backend.analysis.inputs import encode_path
-    from dilo_backend.model.storage import load_model
 
     encoded = encode_path(Coder(load_model(model), refine), meshes, limit)
     write_embeddings(output, encoded, encoded.identities if colour == Colour.IDENTITY else encoded.names, seed)

@@ -1,9 +1,20 @@
+__lazy_modules__ = [
+    "dilo_backend.analysis.codes",
+    "dilo_backend.analysis.encoded",
+    "dilo_backend.analysis.inputs",
+    "dilo_backend.model.storage",
+]
+
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
+from dilo_backend.analysis.codes import Coder
+from dilo_backend.analysis.encoded import write_codes
+from dilo_backend.analysis.inputs import encode_path
 from dilo_backend.cli.options import ModelOption, Refine, check_output
+from dilo_backend.model.storage import load_model
 
 
 def encode(
@@ -14,11 +25,6 @@ def encode(
 ) -> None:
     """Find the deformation code and the shape code of each mesh."""
     check_output(output, meshes, model, suffixes=(".npz",))
-
-    from dilo_backend.analysis.codes import Coder
-    from dilo_backend.analysis.encoded import write_codes
-    from dilo_backend.analysis.inputs import encode_path
-    from dilo_backend.model.storage import load_model
 
     coder = Coder(load_model(model), refine)
     encoded = encode_path(coder, meshes)

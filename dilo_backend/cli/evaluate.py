@@ -1,10 +1,22 @@
+__lazy_modules__ = [
+    "dilo_backend.analysis",
+    "dilo_backend.analysis.report",
+    "dilo_backend.datasets.groups",
+    "dilo_backend.model.storage",
+]
+
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
+from blender_addon.shared.formats import write_json
+from dilo_backend.analysis import evaluate as evaluation
+from dilo_backend.analysis.report import print_evaluation
 from dilo_backend.cli.options import ModelOption, check_output
+from dilo_backend.datasets.groups import Groups
+from dilo_backend.model.storage import load_model
 
 
 def evaluate(
@@ -21,12 +33,6 @@ def evaluate(
 ) -> None:
     """Measure transfer error and disentanglement on identities that the model has not seen."""
     check_output(output, data, model, *pairs or [], suffixes=(".json",))
-
-    from blender_addon.shared.formats import write_json
-    from dilo_backend.analysis import evaluate as evaluation
-    from dilo_backend.analysis.report import print_evaluation
-    from dilo_backend.datasets.groups import Groups
-    from dilo_backend.model.storage import load_model
 
     figures = evaluation.evaluate(load_model(model), Groups(data), pairs or [], refine, rotate)
     print_evaluation(figures)

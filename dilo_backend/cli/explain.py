@@ -1,9 +1,15 @@
+__lazy_modules__ = ["dilo_backend.analysis", "dilo_backend.data.files", "dilo_backend.model.storage"]
+
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
+from blender_addon.shared.output import check_new_folder
+from dilo_backend.analysis import explain as lime
 from dilo_backend.cli.options import ModelOption, Seed
+from dilo_backend.data.files import read_mesh
+from dilo_backend.model.storage import load_model
 
 
 def explain(
@@ -15,14 +21,9 @@ def explain(
     seed: Seed = 0,
 ) -> None:
     """Show which regions of a mesh each encoder relies on (LIME3D)."""
-    from blender_addon.shared.output import check_new_folder
-    from dilo_backend.data.files import read_mesh
 
     check_new_folder(output)
     surface = read_mesh(mesh)
-
-    from dilo_backend.analysis import explain as lime
-    from dilo_backend.model.storage import load_model
 
     lime.write_explanation(output, lime.explain(load_model(model), surface, regions, samples, seed))
     print(f"Wrote deformation.ply, shape.ply, explanation.png and importance.json to {output}")

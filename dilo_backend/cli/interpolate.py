@@ -1,9 +1,20 @@
+__lazy_modules__ = [
+    "dilo_backend.analysis.codes",
+    "dilo_backend.analysis.inputs",
+    "dilo_backend.analysis.vary",
+    "dilo_backend.model.storage",
+]
+
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
+from dilo_backend.analysis.codes import Coder, write_decoded
+from dilo_backend.analysis.inputs import encode_one
+from dilo_backend.analysis.vary import interpolated, varying
 from dilo_backend.cli.options import MeshOutput, ModelOption, Vary, check_output
+from dilo_backend.model.storage import load_model
 
 
 def interpolate(
@@ -16,11 +27,6 @@ def interpolate(
 ) -> None:
     """Generate the meshes between two."""
     check_output(output, first, second, model)
-
-    from dilo_backend.analysis.codes import Coder, write_decoded
-    from dilo_backend.analysis.inputs import encode_one
-    from dilo_backend.analysis.vary import interpolated, varying
-    from dilo_backend.model.storage import load_model
 
     coder = Coder(load_model(model), refine=True)
     start, end = encode_one(coder, first), encode_one(coder, second)

@@ -1,15 +1,18 @@
+__lazy_modules__ = ["dilo_backend.data.keys", "dilo_backend.transfer.key_sets", "dilo_backend.transfer.pipeline"]
+
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
 from blender_addon.shared.clash import Clash
+from blender_addon.shared.output import new_folder
 from blender_addon.shared.wire import DEFAULT_SOFTNESS, FACE_MODEL
 from dilo_backend.cli.options import ModelChoice, Softness, Strength, check_output
+from dilo_backend.data.keys import read_keys, write_keys
 from dilo_backend.errors import InputError
-
-if TYPE_CHECKING:
-    from dilo_backend.transfer.key_sets import Keyed
+from dilo_backend.transfer.key_sets import Keyed, add_expressions, transfer_keys
+from dilo_backend.transfer.pipeline import Options
 
 Targets = Annotated[list[Path], Argument(help="Mesh files, or sets of keys to add to.")]
 Output = Annotated[
@@ -33,14 +36,10 @@ def keys(
     softness: Softness = DEFAULT_SOFTNESS,
 ) -> None:
     """Give each of TARGETS the shape keys of SOURCE."""
-    from dilo_backend.data.keys import read_keys
 
     _check(output, targets, source, model)
     giver, takers = read_keys(source), [read_keys(each) for each in targets]
     giver = giver.only(key) if key else giver
-
-    from dilo_backend.transfer.key_sets import transfer_keys
-    from dilo_backend.transfer.pipeline import Options
 
     _write(output, targets, transfer_keys(giver, takers, model, clash, Options(strength=strength, softness=softness)))
 
@@ -55,13 +54,9 @@ def expressions(
     softness: Softness = DEFAULT_SOFTNESS,
 ) -> None:
     """Give each head in TARGETS the 52 ARKit shape keys."""
-    from dilo_backend.data.keys import read_keys
 
     _check(output, targets, model)
     takers = [read_keys(each) for each in targets]
-
-    from dilo_backend.transfer.key_sets import add_expressions
-    from dilo_backend.transfer.pipeline import Options
 
     _write(output, targets, add_expressions(takers, model, clash, Options(strength=strength, softness=softness), key))
 
@@ -74,9 +69,7 @@ def _check(output: Path, targets: list[Path], *others: Path | str) -> None:
         raise InputError("Each result is named after its target, so the targets need different names")
 
 
-def _write(output: Path, targets: list[Path], results: list["Keyed"]) -> None:
-    from blender_addon.shared.output import new_folder
-    from dilo_backend.data.keys import write_keys
+def _write(output: Path, targets: list[Path], results: list[Keyed]) -> None:
 
     if len(results) == 1:
         write_keys(output, results[0])

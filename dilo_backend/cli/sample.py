@@ -1,9 +1,20 @@
+__lazy_modules__ = [
+    "dilo_backend.analysis.codes",
+    "dilo_backend.analysis.inputs",
+    "dilo_backend.analysis.vary",
+    "dilo_backend.model.storage",
+]
+
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
+from dilo_backend.analysis.codes import Coder, write_decoded
+from dilo_backend.analysis.inputs import encode_one
+from dilo_backend.analysis.vary import sampled, typical, varying
 from dilo_backend.cli.options import MeshOutput, ModelOption, Seed, Vary, check_output
+from dilo_backend.model.storage import load_model
 
 
 def sample(
@@ -16,11 +27,6 @@ def sample(
 ) -> None:
     """Generate meshes from random codes."""
     check_output(output, model, like)
-
-    from dilo_backend.analysis.codes import Coder, write_decoded
-    from dilo_backend.analysis.inputs import encode_one
-    from dilo_backend.analysis.vary import sampled, typical, varying
-    from dilo_backend.model.storage import load_model
 
     loaded = load_model(model)
     base = encode_one(Coder(loaded, refine=True), like) if like else typical(loaded)
