@@ -17,11 +17,9 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT))
 
-from blender_addon import BLENDER_PYTHONS  # noqa: E402
-from blender_addon.client.settings import environment_python  # noqa: E402
+from blender_addon.shared.pythons import BLENDER_PYTHONS, UV_REQUIREMENT, environment_python, python_exists  # noqa: E402
 
 UV: list[str | Path] = [environment_python(ROOT / ".venv-uv"), "-m", "uv"]
-UV_RELEASE = "uv>=0.14"
 # What the bpy module links against, and a Debian or Ubuntu server lacks.
 SYSTEM_LIBRARIES = "libx11-6 libxrender1 libxfixes3 libxi6 libxext6 libxkbcommon0 libsm6 libice6 libgl1"
 # These run in Blender's environments, and all other tests in the backend's.
@@ -44,7 +42,7 @@ class Environment:
     def install(self) -> None:
         """Make it, anew if its Python is gone or of another version, and bring its packages up to date."""
         wanted = f"version_info = {self.version}"
-        if not (self.python.exists() and wanted in (self.folder / "pyvenv.cfg").read_text()):
+        if not (python_exists(self.python) and wanted in (self.folder / "pyvenv.cfg").read_text("utf-8")):
             print(f"Installing into {self.folder} ...", flush=True)
             # pyenv hides the versions that are not chosen.
             uv("venv", "--clear", "--no-project", "--python", self.version, self.folder, PYENV_VERSION=self.version)
@@ -79,9 +77,9 @@ def uv(*words: str | Path, **variables: str) -> None:
 
 def install_uv() -> None:
     folder = ROOT / ".venv-uv"
-    if not (environment_python(folder).exists() and shutil.which("uv", path=environment_python(folder).parent)):
+    if not (python_exists(environment_python(folder)) and shutil.which("uv", path=environment_python(folder).parent)):
         venv.create(folder, clear=True, with_pip=True, symlinks=os.name != "nt")
-        subprocess.run([environment_python(folder), "-m", "pip", "install", "--quiet", UV_RELEASE], check=True)
+        subprocess.run([environment_python(folder), "-m", "pip", "install", "--quiet", UV_REQUIREMENT], check=True)
 
 
 def install_system_libraries(blender: Environment) -> None:
@@ -117,7 +115,8 @@ def lint() -> int:
     oldest = [f"--python-version={LTS.version}", f"--python-executable={LTS.python}"]
     checks = [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]]
     checks.append(["mypy", *oldest, "--follow-imports=silent", "blender_addon", "scripts/batch.py", "scripts/panel.py"])
-    return max(run(BACKEND, "-m", *words) for words in checks)
+    layers = subprocess.run([BACKEND.python.with_name("lint-imports"), "--no-logo"], cwd=ROOT).returncode
+    return max(layers, *(run(BACKEND, "-m", *words) for words in checks))
 
 
 def test(suites: list[Environment], words: list[str]) -> int:

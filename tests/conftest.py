@@ -46,6 +46,16 @@ def own_cache(tmp_path_factory):
     os.environ["DILO_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    """A new user's home folder, which has no key yet."""
+    with pytest.MonkeyPatch.context() as patch:
+        folder = tmp_path_factory.mktemp("home")
+        for name in ("HOME", "USERPROFILE"):
+            patch.setenv(name, str(folder))
+        yield folder
+
+
 @pytest.fixture(scope="session")
 def body_model():
     return load_model("body")

@@ -1,12 +1,11 @@
 """Find a running backend, or start one that ends with this process."""
 
 import os
-import secrets
 from collections.abc import Callable, Generator
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from ..shared.access import Key, is_local, user_proof
+from ..shared.access import Key, is_local, user_key_file
 from ..shared.errors import TransferError
 from ..shared.wire import DEFAULT_HOST, DEFAULT_PORT, Message
 from .client import GREETING, Client
@@ -57,9 +56,9 @@ class Connector:
             with suppress(TransferError):  # It froze while nobody was waiting for it.
                 return (yield from self._greeted((yield from self.own.client())))
             self.stop()
-        elif not (self.own or settings.models or "DILO_ADDRESS" in os.environ):
-            with suppress(TransferError, OSError):  # Whatever holds the default port, it is not for us.
-                return (yield from self._greeted(Client(DEFAULT_ADDRESS, PROBE_SECONDS), prove=True))
+        elif not (self.own or settings.models or "DILO_ADDRESS" in os.environ) and user_key_file().exists():
+            with suppress(TransferError, OSError):  # Whatever holds the default port lacks the user's key.
+                return (yield from self._greeted(Client(DEFAULT_ADDRESS, PROBE_SECONDS)))
             self.stop()
         self.own = self.own or OwnBackend(settings)
         return (yield from self._greeted((yield from self.own.client())))
@@ -74,15 +73,10 @@ class Connector:
             self.own.stop()
         self.own = self._greeting = None
 
-    def _greeted(self, client: Client, prove: bool = False) -> Connecting:
+    def _greeted(self, client: Client) -> Connecting:
         with ExitStack() as unless_greeted:
             unless_greeted.callback(client.close)
             greeting = yield from client.wait(GREETING)
-            if prove:
-                challenge = secrets.token_hex()
-                answer = yield from client.wait(client.send("prove", challenge=challenge))
-                if answer.get("proof") != user_proof(client.address, challenge):
-                    raise TransferError(f"The backend at {client.address} is another user's")
             unless_greeted.pop_all()
         self._greeting = greeting | {"address": client.address}
         return client

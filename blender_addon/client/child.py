@@ -1,19 +1,23 @@
 """Another Python's process, with its output in a file."""
 
-import os
+import re
 import subprocess
 from contextlib import suppress
 from pathlib import Path
 
 from ..shared.errors import TransferError
+from ..shared.pythons import clean_environment
 
 # Holds the last lines, however long the log has grown.
 TAIL_BYTES = 8192
-
-
-def clean_environment() -> dict[str, str]:
-    """Without the settings that would point another Python at this one's libraries."""
-    return {key: value for key, value in os.environ.items() if key not in ("PYTHONPATH", "PYTHONHOME")}
+# uv gives an error's causes on the lines after it.
+ERROR_LINES = 3
+# What importing PyTorch prints on Windows if the C++ runtime is missing, or too old.
+NO_RUNTIME = r"Visual C\+\+ Redistributable is not installed|WinError (126|1114)\]"
+RUNTIME_REMEDY = (
+    "PyTorch needs the current Microsoft Visual C++ Redistributable; "
+    "install it from https://aka.ms/vs/17/release/vc_redist.x64.exe and try again"
+)
 
 
 class Child:
@@ -45,6 +49,14 @@ class Child:
         with self._log.open("rb") as output:
             output.seek(max(self._start, self._log.stat().st_size - TAIL_BYTES))
             return output.read().decode(errors="replace").strip().splitlines() or [""]
+
+    def failure(self) -> str:
+        """Return why the process failed, in one line: its first error, or else the last thing that it printed."""
+        lines = [line.strip() for line in self.last_lines()]
+        if any(re.search(NO_RUNTIME, line) for line in lines):
+            return RUNTIME_REMEDY
+        start = next((at for at, line in enumerate(lines) if line.lower().startswith("error: ")), len(lines) - 1)
+        return re.sub("(?i)^error: ", "", " ".join(lines[start : start + ERROR_LINES]))
 
     def stop(self) -> None:
         with self.process:  # Closes its input and waits.

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Generator
 from typing import Any, TypeVar
 
-from ..shared.access import Key
+from ..shared.access import Key, is_local, user_key_file
 from ..shared.errors import TransferError
 from ..shared.wire import Message, WireError, pack, unpack
 from .line import Line
@@ -29,7 +29,10 @@ def finished(steps: Generator[Any, None, Value]) -> Value:
 
 
 class Client:
-    """`address` is tcp://HOST:PORT, or tcp://PASSWORD@HOST:PORT. `when_lost` may raise a more telling error."""
+    """`address` is tcp://HOST:PORT, or tcp://PASSWORD@HOST:PORT. `when_lost` may raise a more telling error.
+
+    On loopback, a client with neither a password nor a `key` uses the user's own key, which `dilo serve` makes.
+    """
 
     def __init__(
         self,
@@ -41,6 +44,8 @@ class Client:
         scheme, separator, rest = address.rpartition("://")
         password, _, place = rest.rpartition("@")
         self.address = scheme + separator + place
+        if not (password or key) and is_local(address) and user_key_file().exists():
+            key = Key.read(user_key_file())
         self._when_lost = when_lost
         self._numbers = itertools.count(GREETING)
         self._replies: dict[int, Message] = {}

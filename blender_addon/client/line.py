@@ -20,7 +20,7 @@ FAULTS: dict[int, str] = {
     zmq.EVENT_DISCONNECTED: "stopped answering",
     zmq.EVENT_HANDSHAKE_FAILED_AUTH: REFUSED,
     zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL: REFUSED,
-    zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL: "did not let this client in; check its address and the key file",
+    zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL: "did not let this client in; check who runs it, and the key file",
 }
 
 

@@ -12,13 +12,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..shared.errors import TransferError
+from ..shared.pythons import CHECKOUT, IN_CHECKOUT, START_SECONDS
 from ..shared.wire import READY
 from .child import Child
 from .client import Client
-from .settings import CHECKOUT, IN_CHECKOUT, Settings
+from .settings import Settings
 
-# Importing torch from a cold network drive can take this long.
-START_SECONDS = 180
 # No network lies between, so only a machine deep in swap keeps a healthy backend silent this long.
 FROZEN_SECONDS = 8.0
 # A process's sockets close a moment before its exit status can be read.
@@ -74,9 +73,8 @@ class OwnBackend:
 
     def check(self) -> None:
         if not self.running:
-            said = self._child.last_lines()[-1]
-            killed = self.process.returncode < 0 or said.startswith(READY)
-            cause = "it may have run out of memory" if killed else said.removeprefix("error: ")
+            killed = self.process.returncode < 0 or self._child.last_lines()[-1].startswith(READY)
+            cause = "it may have run out of memory" if killed else self._child.failure()
             raise TransferError(f"The backend ended with status {self.process.returncode}: {cause}")
 
     def stop(self) -> None:

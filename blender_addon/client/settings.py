@@ -1,16 +1,12 @@
 """Which backend to use. Environment variables come before the add-on's preferences."""
 
-from __future__ import annotations  # scripts/run.py imports this before it can refuse an old Python.
-
 import os
 import shutil
 import sys
 from dataclasses import dataclass, fields, replace
 from importlib.util import find_spec
-from pathlib import Path
 
-CHECKOUT = Path(__file__).resolve().parents[2]
-IN_CHECKOUT = (CHECKOUT / "scripts" / "run.py").exists()
+from ..shared.pythons import CHECKOUT, IN_CHECKOUT, environment_python, python_exists
 
 
 @dataclass(frozen=True)
@@ -22,7 +18,7 @@ class Settings:
     python: str = ""
     models: str = ""
 
-    def with_environment(self) -> Settings:
+    def with_environment(self) -> "Settings":
         """DILO_ADDRESS, DILO_KEY, DILO_PYTHON and DILO_MODELS."""
         given = {field.name: os.environ.get(f"DILO_{field.name.upper()}") for field in fields(self)}
         return replace(self, **{name: value for name, value in given.items() if value})
@@ -34,13 +30,8 @@ class Settings:
         return [dilo] if (dilo := shutil.which("dilo")) else None
 
 
-def environment_python(folder: Path) -> Path:
-    """The Python of a virtual environment."""
-    return folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
-
-
 def _nearby_python() -> str | None:
-    if find_spec("torch") and find_spec("dilo_backend"):  # Blender as a module, in the backend's environment.
+    if find_spec("torch") and find_spec("dilo_backend"):  # A client in the backend's own environment.
         return sys.executable
     python = environment_python(CHECKOUT / ".venv")
-    return str(python) if IN_CHECKOUT and python.exists() else None
+    return str(python) if IN_CHECKOUT and python_exists(python) else None

@@ -8,12 +8,12 @@ from ..client.backend import connector
 from ..ui.panel import DILO_PT_transfer
 from . import preferences
 from .operators import DILO_OT_set_up_backend, DILO_OT_start_backend, DILO_OT_stop_backend
-from .panel import DILO_PT_backend, draw_first_step
+from .panel import DILO_PT_backend, DiloPreferences, draw_first_step
 from .task import task
 
 MAIN_PANEL: Any = DILO_PT_transfer
 CLASSES = (
-    preferences.DiloPreferences,
+    DiloPreferences,
     DILO_OT_set_up_backend,
     DILO_OT_start_backend,
     DILO_OT_stop_backend,

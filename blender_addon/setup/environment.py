@@ -1,25 +1,21 @@
-"""A private Python environment with the backend and PyTorch, made from Blender's own Python."""
+"""A private Python environment with the backend and PyTorch, which uv makes."""
 
 import re
+import secrets
 import shutil
 import sys
-import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from zipfile import ZipFile
 
-from ..client.bundle import Installed
 from ..client.child import Child
-from ..client.settings import environment_python
+from ..shared.bundle import Installed
 from ..shared.errors import TransferError
+from ..shared.pythons import UV_REQUIREMENT, environment_python
 from ..tasks.job import Progress, Steps
+from .system import environments_folder, python_request, torch_options
 
-CPU, CUDA = "CPU", "CUDA"
-# pip's usual index has the CUDA build of PyTorch for Linux, and the CPU build for Windows and macOS.
-TORCH_INDEXES = {
-    ("linux", CPU): "https://download.pytorch.org/whl/cpu",
-    ("win32", CUDA): "https://download.pytorch.org/whl/cu128",
-}
 POLL_SECONDS = 0.005
 PREFIX = "environment-"
 
@@ -52,46 +48,52 @@ class Environment:
         """An earlier environment stays in use until the new one works. Closing the generator cancels."""
         self.folder.mkdir(parents=True, exist_ok=True)
         self.log.write_bytes(b"")
-        place = Path(tempfile.mkdtemp(prefix=PREFIX, dir=self.folder))
-        python, wheel = str(environment_python(place)), next(self.bundle.glob("dilo*.whl"))
+        root, wheel = environments_folder(self.folder), next(self.bundle.glob("dilo*.whl"))
+        place = root / f"{PREFIX}{secrets.token_hex(4)}"
+        (scratch := place / "scratch").mkdir(parents=True)
+        python, (version, torch) = str(environment_python(place)), _requirements(wheel)
         # Debian's Python comes without pip, so it runs from its wheel.
-        pip = [python, str(next(self.bundle.glob("pip*.whl")) / "pip"), "install"]
-        pip += ["--no-input", "--disable-pip-version-check", "--progress-bar=raw", "--only-binary=:all:"]
-        pip += ["--no-compile"]  # Most of PyTorch's files are never imported.
-        index = index or TORCH_INDEXES.get((sys.platform, device), "")
+        pip = [sys.executable, str(next(self.bundle.glob("pip*.whl")) / "pip"), "install", "--no-input"]
+        pip += ["--disable-pip-version-check", "--only-binary=:all:", f"--target={scratch}"]
+        uv = str(scratch / "bin" / f"uv{Path(python).suffix}")
+        venv = [uv, "venv", "--no-project", "--allow-existing", f"--python={python_request(version)}"]
+        install = [uv, "pip", "install", f"--python={python}", "--only-binary=:all:"]
         steps = {
-            Progress("Making an environment", 0.01): [sys.executable, "-m", "venv", "--without-pip", str(place)],
-            Progress("Installing PyTorch", 0.05): [*pip, "torch", *([f"--index-url={index}"] if index else [])],
-            Progress("Installing the backend", 0.6): [*pip, str(wheel)],
+            Progress("Getting uv", 0.01): [*pip, UV_REQUIREMENT],
+            Progress(f"Making an environment with Python {version}", 0.05): [*venv, str(place)],
+            Progress("Installing PyTorch", 0.1): [*install, *torch_options(device, index), torch],
+            Progress("Installing the backend", 0.6): [*install, str(wheel)],
             Progress("Trying the backend", 0.9): [python, "-c", "import dilo_backend.service.server"],
+        }
+        variables = {
+            "UV_CACHE_DIR": str(scratch / "cache"),  # Gigabytes, which must go with a cancelled set-up.
+            "UV_PYTHON_INSTALL_DIR": str(root / "python"),
+            "PYENV_VERSION": version,  # pyenv hides the versions that are not chosen.
         }
         try:
             for step, command in steps.items():
-                yield from self._run(step, command, place)
+                yield from _watched(step, Child(command, self.log, place, **variables))
             Installed(python, wheel.name).write(self.folder)
         except BaseException:
             shutil.rmtree(place, ignore_errors=True)
             raise
-        for earlier in set(self.folder.glob(f"{PREFIX}*")) - {place}:
-            shutil.rmtree(earlier, ignore_errors=True)
-
-    def _run(self, step: Progress, command: list[str], place: Path) -> Steps[None]:
-        # A cancelled pip would leave gigabytes in the usual temporary folder.
-        child = Child(command, self.log, place, TMPDIR=str(place))
-        try:
-            while child.process.poll() is None:
-                yield Progress(f"{step.text}\n{_activity(child.last_lines())}", step.share)
-                time.sleep(POLL_SECONDS)
-        finally:
-            child.stop()
-        if child.process.returncode:
-            lines = child.last_lines()
-            cause = next((line for line in lines if line.lower().startswith("error")), lines[-1])
-            raise TransferError(f"{step.text} failed. {cause}")
+        for unused in {scratch, *root.glob(f"{PREFIX}*"), *self.folder.glob(f"{PREFIX}*")} - {place}:
+            shutil.rmtree(unused, ignore_errors=True)
 
 
-def _activity(lines: list[str]) -> str:
-    """What pip is doing, from the end of its output."""
-    if fetched := re.fullmatch(r"Progress (\d+) of (\d+)", lines[-1]):
-        return "Downloading: {:.0f} of {:.0f} MB".format(*(int(size) / 1e6 for size in fetched.groups()))
-    return lines[-1].strip()
+def _requirements(wheel: Path) -> tuple[str, str]:
+    """Return the version of Python and the requirement on PyTorch that the backend's wheel names."""
+    with ZipFile(wheel) as files:
+        metadata = files.read(next(name for name in files.namelist() if name.endswith("/METADATA"))).decode()
+    return re.findall(r"Requires-Python: >=(\S+)", metadata)[0], re.findall(r"Requires-Dist: (torch\b.*)", metadata)[0]
+
+
+def _watched(step: Progress, child: Child) -> Steps[None]:
+    try:
+        while child.process.poll() is None:
+            yield Progress(f"{step.text}\n{child.last_lines()[-1].strip()}", step.share)
+            time.sleep(POLL_SECONDS)
+    finally:
+        child.stop()
+    if child.process.returncode:
+        raise TransferError(f"{step.text} failed. {child.failure()}")

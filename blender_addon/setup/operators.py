@@ -8,7 +8,7 @@ from ..client.backend import connector
 from ..shared.errors import TransferError
 from ..tasks.job import Steps, connected
 from ..ui.status import status
-from .preferences import OFFLINE, environment, online, preferences
+from .preferences import OFFLINE, check_can_set_up, environment, online, preferences
 from .task import task
 
 
@@ -75,11 +75,12 @@ class DILO_OT_stop_backend(bpy.types.Operator):
 
 
 def _set_up() -> Steps[None]:
-    if not ((own := environment()) and (chosen := preferences())):
-        raise TransferError("In a checkout of the project, run 'python scripts/run.py setup'")
+    check_can_set_up()
     if not online():
         raise TransferError(f"Setting up {OFFLINE}")
     connector.stop()  # Windows cannot remove the files of an environment that is in use.
+    own, chosen = environment(), preferences()
+    assert own
     yield from own.set_up(chosen.device, chosen.torch_index.strip())
     status.error = ""  # A transfer may have said that there is no backend.
 

@@ -2,10 +2,49 @@
 
 from typing import Any
 
+import bpy
+from bpy.props import EnumProperty, StringProperty
+
 from ..client.backend import connector
+from ..shared.errors import TransferError
 from ..ui.panel import SubPanel, show_message
-from .preferences import ADDON, OFFLINE, environment, online, preferences
+from .preferences import ADDON, OFFLINE, check_can_set_up, environment, online, preferences
+from .system import CPU, CUDA, devices
 from .task import task
+
+DEVICES = [
+    (CPU, "CPU", "Works everywhere, and takes about 1 GB"),
+    (CUDA, "CUDA", "For an NVIDIA graphics card, and takes about 6 GB"),
+]
+
+
+class DiloPreferences(bpy.types.AddonPreferences):
+    bl_idname = ADDON
+    __annotations__ = {
+        "device": EnumProperty(name="Device", description="The build of PyTorch to set up", items=DEVICES),
+        "torch_index": StringProperty(
+            name="PyTorch Index", description="A package index to get PyTorch from. If empty, the usual one"
+        ),
+        "models": StringProperty(
+            name="Models", description="A folder of models from 'dilo train', to offer too", subtype="DIR_PATH"
+        ),
+        "address": StringProperty(
+            name="Remote Backend",
+            description="A running 'dilo serve', such as tcp://render-box:47615. If empty, Blender starts its own",
+        ),
+        "key": StringProperty(name="Key File", description="Your key for it, from 'dilo keygen'", subtype="FILE_PATH"),
+    }
+
+    def draw(self, context: Any) -> None:
+        layout: Any = self.layout
+        layout.use_property_split = True
+        layout.label(text=f"Backend: {state()}")
+        if (own := environment()) and not own.linked:
+            _set_up(layout, context)
+            layout.prop(self, "torch_index")
+        _running(layout, context)
+        for name in ("models", "address", "key"):
+            layout.prop(self, name)
 
 
 class DILO_PT_backend(SubPanel):
@@ -43,30 +82,23 @@ def draw_first_step(panel: Any, context: Any) -> None:
         _progress(box, context)
 
 
-def draw_preferences(layout: Any, context: Any, chosen: Any) -> None:
-    layout.use_property_split = True
-    layout.label(text=f"Backend: {state()}")
-    if (own := environment()) and not own.linked:
-        _set_up(layout, context)
-        layout.prop(chosen, "torch_index")
-    _running(layout, context)
-    for name in ("models", "address", "key"):
-        layout.prop(chosen, name)
-
-
 def _has_backend() -> bool:
     settings = connector.settings
     return bool(settings.address or connector.greeting or settings.command())
 
 
 def _set_up(layout: Any, context: Any) -> None:
-    if not (environment() and preferences()):
-        show_message(layout, context, "Run 'python scripts/run.py setup' in the project's folder", "CONSOLE")
-    elif not online():
+    try:
+        check_can_set_up()
+    except TransferError as problem:
+        show_message(layout, context, str(problem), "INFO")
+        return
+    if not online():
         show_message(layout, context, f"Setting up {OFFLINE}", "INTERNET_OFFLINE")
         layout.operator("screen.userpref_show", text="Open Preferences").section = "SYSTEM"
     elif not task.steps:
-        layout.row().prop(preferences(), "device", expand=True)
+        if CUDA in devices():
+            layout.row().prop(preferences(), "device", expand=True)
         button = layout.row()
         button.scale_y = 1.5
         button.operator("dilo.set_up_backend", icon="IMPORT")
@@ -75,6 +107,8 @@ def _set_up(layout: Any, context: Any) -> None:
 def _running(layout: Any, context: Any) -> None:
     if connector.greeting:
         layout.label(text=connector.greeting["address"], icon="LINKED", translate=False)
+        if warning := connector.greeting.get("warning"):
+            show_message(layout, context, warning, "ERROR")
     if connector.own and connector.own.running and not task.steps:
         layout.operator("dilo.stop_backend", icon="CANCEL")
     elif _has_backend() and not task.steps:

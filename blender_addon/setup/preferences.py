@@ -1,45 +1,18 @@
-"""The add-on's preferences, and what they mean for the link."""
+"""What the add-on's preferences mean for the backend. `panel` declares and draws them."""
 
-import sys
 from pathlib import Path
 from typing import Any
 
 import bpy
-from bpy.props import EnumProperty, StringProperty
 
-from ..client.bundle import BUNDLE
 from ..client.settings import Settings
+from ..shared.bundle import BUNDLE
 from ..shared.errors import TransferError
-from .environment import CPU, CUDA, Environment
+from .environment import Environment
+from .system import devices
 
 ADDON = __name__.rsplit(".", 2)[0]
-DEVICES = [(CPU, "CPU", "Works everywhere, and takes about 1 GB")]
-if sys.platform != "darwin":
-    DEVICES.append((CUDA, "CUDA", "For an NVIDIA graphics card, and takes about 6 GB. Untested"))
 OFFLINE = "needs Allow Online Access, in Preferences > System > Network"
-
-
-class DiloPreferences(bpy.types.AddonPreferences):
-    bl_idname = ADDON
-    __annotations__ = {
-        "device": EnumProperty(name="Device", description="The build of PyTorch to set up", items=DEVICES),
-        "torch_index": StringProperty(
-            name="PyTorch Index", description="A package index to get PyTorch from. If empty, the usual one"
-        ),
-        "models": StringProperty(
-            name="Models", description="A folder of models from 'dilo train', to offer too", subtype="DIR_PATH"
-        ),
-        "address": StringProperty(
-            name="Remote Backend",
-            description="A running 'dilo serve', such as tcp://render-box:47615. If empty, Blender starts its own",
-        ),
-        "key": StringProperty(name="Key File", description="Your key for it, from 'dilo keygen'", subtype="FILE_PATH"),
-    }
-
-    def draw(self, context: Any) -> None:
-        from .panel import draw_preferences
-
-        draw_preferences(self.layout, context, self)
 
 
 def preferences() -> Any:
@@ -62,6 +35,13 @@ def settings() -> Settings:
     address = chosen.address.strip()
     key, models = (bpy.path.abspath(path) for path in (chosen.key, chosen.models))
     return Settings(address if "://" in address or not address else f"tcp://{address}", key, python, models)
+
+
+def check_can_set_up() -> None:
+    if not (environment() and preferences()):
+        raise TransferError("Run 'python scripts/run.py setup' in the project's folder")
+    if not devices():
+        raise TransferError("PyTorch no longer runs on an Intel Mac; name a remote backend in the add-on's preferences")
 
 
 def check_online() -> None:

@@ -1,10 +1,8 @@
-"""How a client shows that it may use a backend, and a backend that it is the user's own."""
+"""How a client shows that it may use a backend, and a backend that it is the one that the client wants."""
 
-import hmac
 import json
 import os
 import re
-import secrets
 from dataclasses import asdict, dataclass
 from ipaddress import ip_address
 from pathlib import Path
@@ -40,7 +38,9 @@ class Key:
             raise TransferError(f"{path} is not a key file from 'dilo keygen'") from problem
 
     def write(self, path: Path) -> None:
-        _write_private(path, json.dumps({"format_version": KEY_FORMAT_VERSION, **asdict(self)}))
+        """Write a new file that only this user can read."""
+        with open(path, "x", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            json.dump({"format_version": KEY_FORMAT_VERSION, **asdict(self)}, file)
 
 
 def is_loopback(host: str) -> bool:
@@ -54,14 +54,6 @@ def is_local(address: str) -> bool:
     return is_loopback(re.sub(r"^.*(://|@)|:\d+$", "", address))
 
 
-def user_proof(address: str, challenge: str) -> str:
-    """An answer that only this user's programs can give. Any user of a machine can listen on the default port."""
-    path = Path.home() / ".dilo-secret"
-    if not path.exists():
-        _write_private(path, secrets.token_hex())
-    return hmac.new(path.read_bytes(), f"{address} {challenge}".encode(), "sha256").hexdigest()
-
-
-def _write_private(path: Path, text: str) -> None:
-    with open(path, "x", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        file.write(text)
+def user_key_file() -> Path:
+    """Return the file of the key that a backend started by hand shares with its user's clients."""
+    return Path.home() / ".dilo.key"

@@ -1,10 +1,11 @@
 """Outputs appear whole or not at all, and never in the place of an input."""
 
 import os
+import secrets
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 
 class OutputError(OSError):
@@ -26,14 +27,18 @@ def replacing(path: Path) -> Iterator[Path]:
     """Yield a path to write to, which takes the place of `path` once the block has succeeded."""
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(dir=path.parent, prefix=".dilo-") as scratch:
-            draft = Path(scratch) / path.name
+        # Not tempfile's folder: on Windows, a file that is moved out of that stays private to its owner.
+        (scratch := path.with_name(f".dilo-{secrets.token_hex(4)}")).mkdir()
+        try:
+            draft = scratch / path.name
             yield draft
             if draft.is_file():
                 # Without this, a power cut may leave the new name on an empty file.
                 with draft.open("ab") as file:
                     os.fsync(file.fileno())
             draft.replace(path)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
 
 
 @contextmanager

@@ -19,7 +19,7 @@ def serve(
         bool, Option("--attached", help="Read the clients' password from standard input, and exit when that closes.")
     ] = False,
 ) -> None:
-    """Run the backend that Blender talks to."""
+    """Run the backend that Blender talks to. Without --keys, it lets in only your own programs on this machine."""
     from dilo_backend.service.gate import Gate
 
     gate = Gate(host, sys.stdin.readline().strip() if attached else None, keys)

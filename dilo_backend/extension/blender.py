@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from blender_addon.client.child import clean_environment
-from blender_addon.client.own import START_SECONDS
+from blender_addon.shared.pythons import START_SECONDS, clean_environment
 from dilo_backend.errors import InputError
 from dilo_backend.extension import EXTENSION_ID, MIN_BLENDER
 from dilo_backend.extension.build import build

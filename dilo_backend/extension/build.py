@@ -7,10 +7,9 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 import tomli_w
 
-import blender_addon
-from blender_addon import BLENDER_PYTHONS, bl_info
-from blender_addon.client.bundle import BUNDLE, Installed
+from blender_addon.shared.bundle import BUNDLE, Installed
 from blender_addon.shared.output import replacing
+from blender_addon.shared.pythons import BLENDER_PYTHONS
 from dilo_backend.extension import EXTENSION_ID, MIN_BLENDER
 from dilo_backend.extension.wheels import download, installed, package_files, write_own_wheel
 
@@ -18,12 +17,11 @@ from dilo_backend.extension.wheels import download, installed, package_files, wr
 PLATFORMS = {
     "linux-x64": "manylinux_2_28_x86_64",
     "windows-x64": "win_amd64",
+    "windows-arm64": "win_arm64",
     "macos-arm64": "macosx_11_0_arm64",
     "macos-x64": "macosx_11_0_x86_64",
 }
 LIBRARIES = ["pyzmq", "msgpack"]
-# The first that reports a download's progress into a file.
-PIP = "pip>=24.1"
 
 
 def build(output: Path, linked: bool = False) -> None:
@@ -33,14 +31,14 @@ def build(output: Path, linked: bool = False) -> None:
         for python in BLENDER_PYTHONS:
             for platform in [None] if linked else PLATFORMS.values():
                 download(wheels, LIBRARIES, python, platform)
-        download(bundle, [PIP], BLENDER_PYTHONS[0])
+        download(bundle, ["pip"], BLENDER_PYTHONS[0])  # Set-up gets uv with it, which is 18 MB for each platform.
         write_own_wheel(bundle)
         if linked:
             Installed(sys.executable).write(bundle)
         with ZipFile(draft, "w", ZIP_DEFLATED) as archive:
             archive.writestr("blender_manifest.toml", _manifest(wheels, linked))
             archive.writestr("LICENSE", installed().read_text("licenses/LICENSE") or "")
-            for name, content in package_files(blender_addon).items():
+            for name, content in package_files("blender_addon").items():
                 if not name.startswith("batch/"):  # Only scripts/batch.py uses it.
                     archive.writestr(name, content)
             for path in sorted(Path(scratch).glob("*/*")):
@@ -54,9 +52,9 @@ def _manifest(wheels: Path, linked: bool) -> str:
         "id": EXTENSION_ID,
         "type": "add-on",
         "version": project.version,
-        "name": bl_info["name"],
-        "tagline": bl_info["description"],
-        "tags": [bl_info["category"]],
+        "name": "DiLO: Transfer Deformation",
+        "tagline": project.metadata["Summary"],
+        "tags": ["Animation"],
         "maintainer": "The DiLO for Blender project",
         "license": [f"SPDX:{project.metadata['License-Expression']}"],
         "blender_version_min": ".".join(map(str, MIN_BLENDER)),

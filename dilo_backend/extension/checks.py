@@ -1,16 +1,15 @@
 """What `dilo doctor` looks at. Each check returns what it found, or raises what is wrong."""
 
+import os
 import shutil
+import subprocess
 import sys
 import tempfile
-from contextlib import closing
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from blender_addon.client.backend import Connector
-from blender_addon.client.client import finished
 from dilo_backend.errors import InputError
 from dilo_backend.extension.blender import Blender
 from dilo_backend.extension.wheels import installed, requirements
@@ -32,6 +31,10 @@ def packages() -> str:
 def device() -> str:
     import torch
 
+    from dilo_backend.cuda import cuda_fault
+
+    if fault := cuda_fault():
+        return fault
     if torch.cuda.is_available():
         return f"PyTorch {torch.__version__} on {torch.cuda.get_device_name()}"
     remedy = "update its driver" if torch.version.cuda else "install a CUDA build of PyTorch"
@@ -43,7 +46,7 @@ def models() -> str:
     from dilo_backend.model.storage import DEFAULT_MODEL, load_model, shipped_models
     from dilo_backend.service.models import model_files
 
-    folder = Connector().settings.models
+    folder = os.environ.get("DILO_MODELS")
     files = [*(shipped_models() or [DEFAULT_MODEL]), *(model_files(Path(folder)) if folder else [])]
     return ", ".join(load_model(each).name for each in files)
 
@@ -56,12 +59,11 @@ def cache() -> str:
 
 
 def backend() -> str:
-    connector = Connector()
-    try:
-        with closing(finished(connector.connect())) as client:
-            return f"{'starts and answers' if connector.own else 'answers'} at {client.address}"
-    finally:
-        connector.stop()
+    """The add-on's own client is what must get through, so it runs in a process of its own."""
+    done = subprocess.run([sys.executable, "-m", "blender_addon.client"], capture_output=True, text=True)
+    if done.returncode:
+        raise InputError(done.stderr.strip().rpartition("\n")[2])
+    return done.stdout.strip()
 
 
 def addon(name: str | None) -> str:

@@ -9,12 +9,9 @@ import sys
 import tomllib
 from importlib.metadata import Distribution, distributions
 from pathlib import Path
-from types import ModuleType
 from zipfile import ZIP_DEFLATED, ZipFile
 
-import blender_addon
-import dilo_backend
-from blender_addon.client.settings import CHECKOUT, IN_CHECKOUT
+from blender_addon.shared.pythons import CHECKOUT, IN_CHECKOUT
 from dilo_backend.errors import DiloError
 from dilo_backend.extension import DISTRIBUTION
 
@@ -36,9 +33,9 @@ def requirements() -> list[str]:
     return [each for each in installed().requires or [] if "extra ==" not in each]
 
 
-def package_files(package: ModuleType) -> dict[str, bytes]:
-    """A package's code and models, by their paths within it."""
-    root = Path(package.__path__[0])
+def package_files(package: str) -> dict[str, bytes]:
+    """Return the code and models of one of the project's two packages, by their paths within it."""
+    root = Path(__file__).parents[2] / package
     paths = sorted([*root.rglob("*.py"), *root.glob("models/*.safetensors")])
     return {path.relative_to(root).as_posix(): path.read_bytes() for path in paths}
 
@@ -48,8 +45,8 @@ def write_own_wheel(folder: Path) -> None:
     project = installed()
     info = f"{DISTRIBUTION.replace('-', '_')}-{project.version}"
     files = {
-        f"{package.__name__}/{name}": content
-        for package in (blender_addon, dilo_backend)
+        f"{package}/{name}": content
+        for package in ("blender_addon", "dilo_backend")
         for name, content in package_files(package).items()
     }
     kept = ("Metadata-Version", "Name", "Version", "Summary", "License-Expression", "Requires-Python")

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from dilo_backend.cuda import cuda_usable
 from dilo_backend.model.architecture import Architecture
 from dilo_backend.model.detail import Detail
 from dilo_backend.model.encoder import Encoder
@@ -15,7 +16,7 @@ from dilo_backend.model.template import Template
 
 
 def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    return torch.device("cuda" if cuda_usable() else "cpu")
 
 
 @dataclass(frozen=True)

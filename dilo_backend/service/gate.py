@@ -1,4 +1,4 @@
-"""Who may connect: those with a password or an allowed key, or else anyone on this machine."""
+"""Who may connect: those with a password or an allowed key, or else the user who started the backend."""
 
 import hmac
 import re
@@ -8,7 +8,7 @@ from pathlib import Path
 import zmq
 from zmq.utils import z85
 
-from blender_addon.shared.access import Key, is_loopback
+from blender_addon.shared.access import Key, is_loopback, user_key_file
 from dilo_backend.errors import InputError
 
 # ZeroMQ asks here about each new connection (RFC 27).
@@ -25,15 +25,20 @@ def make_keys(folder: Path, names: list[str]) -> list[Path]:
         if path.exists() or (folder / ALLOWED / name).exists() or names.count(name) > 1:
             raise InputError(f"{folder} already has a client '{name}'; remove its files or choose another name")
     (folder / ALLOWED).mkdir(parents=True, exist_ok=True)
-    if not (folder / SERVER_KEY).exists():
-        public, secret = _key_pair()
-        Key(public, secret, server=public).write(folder / SERVER_KEY)
-    server = Key.read(folder / SERVER_KEY).public
+    server = _server_key(folder / SERVER_KEY).public
     for name, path in zip(names, paths, strict=True):
         key = Key(*_key_pair(), server)
         key.write(path)
         (folder / ALLOWED / name).write_text(key.public)
     return paths
+
+
+def _server_key(path: Path) -> Key:
+    """Return the key in a file, which is made if it is missing."""
+    public, secret = _key_pair()
+    with suppress(FileExistsError):
+        Key(public, secret, server=public).write(path)
+    return Key.read(path)
 
 
 def _key_pair() -> tuple[str, str]:
@@ -49,7 +54,7 @@ class Gate:
             raise InputError(f"Listening on {host} needs --keys with a folder from 'dilo keygen'")
         self.host = "127.0.0.1" if host == "localhost" else host
         self._password, self._keys = password, keys
-        self._key = Key.read(keys / SERVER_KEY) if keys else None
+        self._key = Key.read(keys / SERVER_KEY) if keys else None if password else _server_key(user_key_file())
 
     def guard(self, socket: zmq.Socket[bytes]) -> zmq.Socket[bytes]:
         """Call before binding `socket`. Whenever the socket that this returns is readable, call `answer`."""
@@ -57,7 +62,7 @@ class Gate:
         questions.bind(ZAP)
         if self._key:
             socket.curve_server, socket.curve_secretkey = True, self._key.secret.encode()
-        elif self._password:
+        else:
             socket.plain_server = True
         return questions
 
@@ -66,8 +71,10 @@ class Gate:
         questions.send_multipart([version, number, b"200" if self._allows(credential) else b"400", b"", b"", b""])
 
     def _allows(self, credential: bytes) -> bool:
-        if not self._keys:
-            return bool(self._password and hmac.compare_digest(credential, self._password.encode()))
+        if self._password:
+            return hmac.compare_digest(credential, self._password.encode())
+        if not self._keys:  # The user's clients show the very key pair that the backend has.
+            return bool(self._key and z85.encode(credential) == self._key.public.encode())
         # Read each time, so that removing a file shuts its client out without a restart.
         for path in (self._keys / ALLOWED).glob("*"):
             with suppress(OSError):

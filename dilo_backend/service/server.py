@@ -6,9 +6,9 @@ from typing import Any
 
 import zmq
 
-from blender_addon.shared.access import user_proof
 from blender_addon.shared.limits import MAX_MESSAGE_BYTES
 from blender_addon.shared.wire import Message, pack, unpack
+from dilo_backend.cuda import cuda_fault
 from dilo_backend.errors import InputError
 from dilo_backend.service.fields import field
 from dilo_backend.service.gate import Gate
@@ -91,11 +91,9 @@ class Server:
         """The reply itself, or the work that will give it."""
         match field(request, "op", str):
             case "hello":
-                return self._operations.hello() | {"jobs": len(self._jobs)}
+                return self._operations.hello() | {"jobs": len(self._jobs), "warning": cuda_fault()}
             case "models":
                 return self._operations.models()
-            case "prove":
-                return {"proof": user_proof(self.address, field(request, "challenge", str))}
             case op if op in self._operations.single:
                 return lambda _: self._operations.single[op](request)
             case "bind":

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, distributed, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from dilo_backend.cuda import cuda_usable
 from dilo_backend.model.dilo import best_device
 
 
@@ -61,7 +62,8 @@ def joined() -> Iterator[Team]:
         return
     if torch.cuda.is_available():
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
-    distributed.init_process_group("nccl" if torch.cuda.is_available() else "gloo")
+    # Windows has no NCCL, and Gloo carries CUDA tensors too.
+    distributed.init_process_group("nccl" if cuda_usable() and distributed.is_nccl_available() else "gloo")
     try:
         yield Team(distributed.get_rank(), distributed.get_world_size())
     finally:

@@ -7,8 +7,7 @@ import subprocess
 import sys
 import sysconfig
 import tomllib
-import venv
-from importlib.metadata import Distribution
+from importlib.metadata import Distribution, version
 from pathlib import Path
 from zipfile import ZipFile
 
@@ -17,12 +16,10 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.utils import parse_wheel_filename
 
-from blender_addon import bl_info
-from blender_addon.client.child import clean_environment
-from blender_addon.client.settings import environment_python
+from blender_addon.shared.pythons import clean_environment, environment_python
 from dilo_backend.extension.wheels import write_own_wheel
 from scripts.benchmark.error import pose_error
-from scripts.run import BLENDER, LTS, ROOT
+from scripts.run import BLENDER, LTS, ROOT, UV
 from tests.commands import refusal
 
 HERE = Path(__file__).parent
@@ -36,18 +33,18 @@ FRAME = 7
 def run(*words, folder, status=0, **environment):
     """In a folder that is not the checkout, with Blender's user files in it."""
     environment = clean_environment() | {"BLENDER_USER_RESOURCES": str(folder)} | environment
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # Each start would compile PyTorch anew.
     done = subprocess.run(words, cwd=folder, env=environment, capture_output=True, text=True)
     assert done.returncode == status, done.stdout + done.stderr
     return done.stdout
 
 
 def install(wheel, folder):
-    """A new environment that has the wheel, and borrows this one's libraries."""
-    venv.create(folder, symlinks=os.name != "nt")
-    packages = Path(sysconfig.get_path("purelib", vars={"base": folder}))
-    (packages / "libraries.pth").write_text(sysconfig.get_path("purelib"))
+    """A new environment with the wheel and the latest of its libraries, which uv links from its cache."""
     python = environment_python(folder)
-    run(python, "-m", "pip", "install", "--no-deps", "--no-compile", "--ignore-installed", wheel, folder=folder)
+    run(*UV, "venv", "--no-project", "--python", sys.executable, folder, folder=folder.parent)
+    run(*UV, "pip", "install", "--python", python, wheel, folder=folder)
+    packages = Path(sysconfig.get_path("purelib", vars={"base": folder}))
     assert (packages / "dilo_backend" / "models" / "body.safetensors").exists()
     return python
 
@@ -60,7 +57,7 @@ def dilo(tmp_path_factory):
         shutil.copytree(ROOT / package, source / package)
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, source)
-    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--no-build-isolation", source, folder=folder)
+    run(*UV, "build", "--wheel", "--python", sys.executable, "--out-dir", folder, source, folder=folder)
     shutil.rmtree(source)
     return install(next(folder.glob("*.whl")), folder / "an environment é").with_name("dilo")
 
@@ -84,12 +81,12 @@ def test_the_zip_is_a_valid_extension_with_wheels_for_every_platform_and_python(
     run(BLENDER.python, next(BLENDER.folder.rglob("blender_ext.py")), "validate", archive, folder=archive.parent)
     with ZipFile(archive) as files:
         manifest = tomllib.loads(files.read("blender_manifest.toml").decode())
-    assert manifest["version"] == ".".join(map(str, bl_info["version"]))
+    assert manifest["version"] == version("dilo-blender")
     wheels = [parse_wheel_filename(Path(path).name) for path in manifest["wheels"]]
     have = {(name, tag.interpreter, tag.platform) for name, _, _, tags in wheels for tag in tags}
     for name, python in (("pyzmq", "cp311"), ("pyzmq", "cp312"), ("msgpack", "cp311"), ("msgpack", "cp313")):
         platforms = " ".join(platform for *which, platform in have if which == [name, python])
-        assert all(system in platforms for system in ("manylinux", "win_amd64", "macosx")), (name, python)
+        assert all(system in platforms for system in ("manylinux", "win_amd64", "win_arm64", "macosx")), (name, python)
 
 
 @pytest.mark.parametrize("module", MODULES)

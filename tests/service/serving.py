@@ -7,12 +7,14 @@ from contextlib import closing, contextmanager
 from blender_addon.client.client import Client
 from blender_addon.shared.wire import READY
 
+SHUT_OUT = "does not accept this client|did not let this client in"
+
 
 @contextmanager
-def serving(*words, env=None):
+def serving(*words):
     """Yield its process and its address."""
     command = [sys.executable, "-m", "dilo_backend", "serve", "--port", "0", *map(str, words)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=env) as process:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             yield process, process.stdout.readline().removeprefix(READY).strip()
         finally:

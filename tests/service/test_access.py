@@ -17,9 +17,7 @@ from dilo_backend.errors import InputError
 from dilo_backend.model.storage import SHIPPED
 from dilo_backend.service.gate import Gate
 from tests.commands import dilo, refusal
-from tests.service.serving import greet, serving
-
-SHUT_OUT = "does not accept this client|did not let this client in"
+from tests.service.serving import SHUT_OUT, greet, serving
 
 
 @pytest.fixture(scope="module")

@@ -1,11 +1,12 @@
 """Bad messages, many clients and clients that vanish, against one real backend process."""
 
-import os
+import re
 import socket
 import struct
 import sys
 import time
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import msgpack
@@ -17,24 +18,22 @@ from hypothesis import strategies as st
 
 from blender_addon.client import backend
 from blender_addon.client.client import Client, finished
+from blender_addon.client.own import OwnBackend
+from blender_addon.shared.access import Key, user_key_file
 from blender_addon.shared.errors import TransferError
 from blender_addon.shared.limits import MAX_MESSAGE_BYTES
 from blender_addon.shared.wire import MAX_HEADER_BYTES, PROTOCOL, pack, unpack
+from dilo_backend.service.gate import Gate, make_keys
 from dilo_backend.service.server import SWEEP_SECONDS
 from tests.commands import refusal
-from tests.service.serving import greet, serving
+from tests.service.serving import SHUT_OUT, greet, serving
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="Reads /proc")
 
 
 @pytest.fixture(scope="module")
-def home(tmp_path_factory):
-    return tmp_path_factory.mktemp("home")
-
-
-@pytest.fixture(scope="module")
 def served(home):
-    with serving(env=os.environ | {"HOME": str(home), "USERPROFILE": str(home)}) as served:
+    with serving() as served:
         yield served
 
 
@@ -46,6 +45,9 @@ def backend_address(served):
 def exchange(address, frames):
     with zmq.Context.instance().socket(zmq.DEALER) as dealer:
         dealer.rcvtimeo = 60_000
+        key = Key.read(user_key_file())
+        dealer.curve_serverkey, dealer.curve_publickey = key.server.encode(), key.public.encode()
+        dealer.curve_secretkey = key.secret.encode()
         dealer.connect(address)
         dealer.send_multipart(frames)
         while "progress" in (reply := unpack(dealer.recv_multipart())):
@@ -84,7 +86,7 @@ def test_foreign_messages_get_an_explanation(backend_address, frames, cause):
 VALUES = st.sampled_from(
     [None, True, -1, 2**63, 0.5, float("nan"), "", "body", "none", b"x", [], [[1]], {"a": 1}]
 ) | st.builds(np.zeros, st.sampled_from([(), (0,), (3,), (0, 3), (4, 3), (2, 4, 3)]), st.sampled_from(["f4", "i4"]))
-OPERATIONS = "encode decode bind frames cancel prove preview blend sample attention"
+OPERATIONS = "encode decode bind frames cancel preview blend sample attention"
 FIELDS = (
     "vertices faces model deformation shape job source source_faces target target_faces rest keys strength softness "
     "source_name source_landmarks target_landmarks source_mask target_mask vary count seed"
@@ -106,17 +108,22 @@ def test_fields_of_any_kind_get_a_line_that_names_the_cause(backend_address, op,
 
 
 @on_linux
-def test_a_frame_past_the_limit_is_refused_on_its_length_alone(served):
-    process, address = served
+def test_a_frame_past_the_limit_is_refused_on_its_length_alone(request):
+    request.addfinalizer((own := OwnBackend()).stop)
+    process, address = own.process, finished(own.address())
+    password, port = re.fullmatch(r"tcp://(.*)@.*:(.*)", address).groups()
     before = megabytes(process, "VmPeak")
-    ready = b"\x05READY\x0bSocket-Type" + struct.pack("!I", 6) + b"DEALER"
-    with socket.create_connection(("127.0.0.1", int(address.rpartition(":")[2])), timeout=30) as peer:
-        # By ZeroMQ's RFC 23: the greeting, the handshake, and the start of a long frame.
-        peer.sendall((b"\xff" + bytes(8) + b"\x7f\x03\x00NULL").ljust(64, b"\0") + bytes([4, len(ready)]) + ready)
-        heard = b""
-        while b"ROUTER" not in heard:
-            heard += (part := peer.recv(4096))
-            assert part
+    hello = b"\x05HELLO\x01u" + bytes([len(password)]) + password.encode()
+    initiate = b"\x08INITIATE\x0bSocket-Type" + struct.pack("!I", 6) + b"DEALER"
+    with socket.create_connection(("127.0.0.1", int(port)), timeout=30) as peer:
+        # By ZeroMQ's RFCs 23 and 24: the greeting, the handshake, and the start of a long frame.
+        peer.sendall((b"\xff" + bytes(8) + b"\x7f\x03\x00PLAIN").ljust(64, b"\0"))
+        for command, answer in ((hello, b"WELCOME"), (initiate, b"ROUTER")):
+            peer.sendall(bytes([4, len(command)]) + command)
+            heard = b""
+            while answer not in heard:
+                heard += (part := peer.recv(4096))
+                assert part
         peer.sendall(b"\x02" + struct.pack("!Q", MAX_MESSAGE_BYTES + 1))
         assert peer.recv(4096) == b""
     assert megabytes(process, "VmPeak") - before < 1000
@@ -185,17 +192,30 @@ def test_a_port_in_use_is_a_clear_error(backend_address):
     assert refusal("serve", "--port", port).startswith(f"error: Cannot listen on 127.0.0.1, port {port}")
 
 
-@pytest.mark.parametrize("same_user", [True, False])
+def test_a_backend_started_by_hand_lets_in_only_the_key_in_its_users_home(backend_address, tmp_path, monkeypatch):
+    assert greet(backend_address)["device"]
+    assert sys.platform == "win32" or user_key_file().stat().st_mode & 0o777 == 0o600
+    own = Key.read(user_key_file())
+    monkeypatch.setattr(Path, "home", lambda: tmp_path)
+    other = replace(Key.read(make_keys(tmp_path, ["bo"])[0]), server=own.server)
+    for key in (None, other):
+        with pytest.raises(TransferError, match=SHUT_OUT):
+            greet(backend_address, key=key)
+
+
+@pytest.mark.parametrize("user", ["the same", "one without a key", "one with a key"])
 def test_a_backend_on_the_default_port_is_used_only_if_the_same_user_runs_it(
-    backend_address, home, tmp_path, monkeypatch, same_user
+    backend_address, tmp_path, monkeypatch, user
 ):
     monkeypatch.setattr(backend, "DEFAULT_ADDRESS", backend_address)
-    monkeypatch.setattr(Path, "home", lambda: home if same_user else tmp_path)
     monkeypatch.delenv("DILO_ADDRESS")
     monkeypatch.setenv("DILO_PYTHON", str(tmp_path / "python"))
-    if same_user:
+    if user == "the same":
         with closing(finished(backend.Connector().connect())) as client:
             assert client.address == backend_address
-    else:
-        with pytest.raises(TransferError, match="Cannot start the backend"):
-            finished(backend.Connector().connect())
+        return
+    monkeypatch.setattr(Path, "home", lambda: tmp_path)
+    if user == "one with a key":
+        Gate("localhost")
+    with pytest.raises(TransferError, match="Cannot start the backend"):
+        finished(backend.Connector().connect())

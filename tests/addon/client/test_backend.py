@@ -10,7 +10,7 @@ import msgpack
 import pytest
 import zmq
 
-from blender_addon.client import own
+from blender_addon.client import backend, own
 from blender_addon.client.backend import Connector
 from blender_addon.client.client import GREETING, Client, finished
 from blender_addon.shared.errors import TransferError
@@ -25,7 +25,7 @@ def connector():
 
 
 @pytest.fixture
-def stranger():
+def stranger(home):
     """A ZeroMQ socket that is no backend, and its address."""
     with zmq.Context.instance().socket(zmq.ROUTER) as router:
         yield router, f"tcp://127.0.0.1:{router.bind_to_random_port('tcp://127.0.0.1')}"
@@ -93,6 +93,15 @@ def test_a_backend_of_another_release_is_refused(stranger):
         router.send_multipart([router.recv_multipart()[0], msgpack.packb({"protocol": PROTOCOL + 1})])
         with pytest.raises(TransferError, match=f"speaks protocol {PROTOCOL + 1} and this side {PROTOCOL}"):
             finished(client.wait(GREETING))
+
+
+def test_an_open_program_on_the_default_port_is_not_taken_for_the_users_backend(stranger, tmp_path, monkeypatch):
+    monkeypatch.setattr(backend, "DEFAULT_ADDRESS", stranger[1])
+    monkeypatch.delenv("DILO_ADDRESS")
+    monkeypatch.setenv("DILO_PYTHON", str(tmp_path / "python"))
+    with pytest.raises(TransferError, match="Cannot start the backend"):
+        finished(Connector().connect())
+    assert not stranger[0].poll(100)
 
 
 def test_the_link_imports_neither_bpy_nor_torch():

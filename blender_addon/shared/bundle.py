@@ -4,6 +4,8 @@ import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from .pythons import python_exists
+
 # In the zip: the backend's wheel and pip's.
 BUNDLE = "backend"
 NOTE = "python.json"
@@ -22,7 +24,7 @@ class Installed:
         """Nothing if the note is missing or of another format, or its Python is gone. Setting up again mends each."""
         try:
             fields = json.loads((folder / NOTE).read_bytes())
-            if fields["format_version"] == FORMAT_VERSION and Path(fields["python"]).exists():
+            if fields["format_version"] == FORMAT_VERSION and python_exists(Path(fields["python"])):
                 return cls(fields["python"], fields["wheel"])
         except (OSError, ValueError, LookupError, TypeError):
             pass
