@@ -56,7 +56,8 @@ for analysis in (
 
 def main() -> None:
     gc.set_threshold(100_000)  # PyTorch's import makes a million objects, which each pass would walk.
-    atexit.register(gc.freeze)  # Nor need they be walked on the way out.
+    # Nor need they be walked on the way out, unless training has loaded Triton, which would list them all as leaks.
+    atexit.register(lambda: None if "triton" in sys.modules else gc.freeze())
     try:
         app(prog_name="dilo")
     except (DiloError, TransferError, OSError) as problem:

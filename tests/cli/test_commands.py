@@ -32,6 +32,7 @@ def test_a_model_from_train_transfers_a_folder_of_meshes_to_a_folder(tmp_path):
     trained = dilo("train", data, "-o", model, "--epochs", 10, "--encoder-epochs", 10, "--vertices", 128)
     assert trained.returncode == 0, trained.stderr
     assert "Stage 1" in trained.stderr and "Stage 2" in trained.stderr
+    assert "leaked" not in trained.stderr
     assert load_model(model).size.vertices == 128
 
     poses = random_poses(4, np.random.default_rng(3))
