@@ -11,7 +11,7 @@ import sys
 import traceback
 from contextlib import suppress
 from dataclasses import fields, replace
-from functools import cache
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,51 +20,61 @@ import bpy
 from ..client.backend import connector
 from ..shared.clash import Clash
 from ..tasks.request import SELECTED
-from .cast import assemble
-from .jobs import Job, Role, Settings
+from .jobs import Input, Job, Settings
+from .loading import load
 from .manifest import read_manifest
 from .runner import USERS_ERRORS, check_outputs, run_jobs, shard_of
+from .supervisor import Journal, supervise, worker_journal
 
 
 def main() -> int:
-    """The exit status. Blender would print an exception, and then exit with 0."""
+    """Return the exit status. Blender would print an exception, and then exit with 0."""
+    journal, status = worker_journal(), 1
     try:
-        return 0 if _run(_parse(_own_arguments())) else 1
+        options = _parse(_own_arguments())
+        status = supervise() if options.manifest and not journal else int(not _run(options, journal or Journal()))
     except USERS_ERRORS as problem:
         print(f"error: {problem}", file=sys.stderr)
     except (Exception, KeyboardInterrupt):
         traceback.print_exc()
     finally:
         connector.stop()
-    return 1
+    if journal:
+        journal.finish(status)
+    return status
 
 
-def _run(options: argparse.Namespace) -> bool:
+def _run(options: argparse.Namespace, journal: Journal) -> bool:
     opened = options.scene or bpy.data.filepath
     scene, manifest, report = Path(opened).absolute() if opened else None, options.manifest, options.report
     if manifest:
-        jobs = read_manifest(manifest, scene, _list_actions)
+        jobs = read_manifest(manifest, scene, partial(_list_actions, journal))
         shard = "-{}-of-{}".format(*options.shard) if options.shard else ""
         report = report or manifest.with_name(f"{manifest.stem}.report{shard}.json")
     else:
         jobs = [_single_job(options, scene)]
     check_outputs(jobs, report, manifest)
-    return run_jobs(shard_of(jobs, *options.shard or (1, 1)), report, bool(manifest), options.force)
+    return run_jobs(shard_of(jobs, *options.shard or (1, 1)), report, journal, bool(manifest), options.force)
 
 
-@cache
-def _list_actions(job: Job) -> tuple[str, ...]:
-    """Patterns that cannot be looked up stay as they are, so that their jobs fail alone."""
-    if re.search(r"[*?]", "".join(job.settings.actions)):
+def _list_actions(journal: Journal, job: Job) -> tuple[str, ...]:
+    """Return the actions that a job's patterns match. If its source cannot be read they stay, and its job fails."""
+    patterns = job.settings.actions
+
+    def matches() -> list[str]:
         with suppress(Exception):
-            return tuple(assemble(job).actions)
-    return job.settings.actions
+            return [str(take.action) for take in load(replace(job, settings=Settings(actions=patterns))).takes]
+        return list(patterns)
+
+    if not re.search(r"[*?]", "".join(patterns)):
+        return patterns
+    return tuple(journal.once(f"actions of {job!r}", matches, lambda _: list(patterns)))
 
 
 def _single_job(options: argparse.Namespace, scene: Path | None) -> Job:
-    def role(word: str, without: list[str]) -> Role:
+    def named(word: str, without: list[str]) -> Input:
         file = Path(word).absolute()
-        return Role(file.stem, file, tuple(without)) if file.is_file() else Role(word, None, tuple(without))
+        return Input(file.stem, file, tuple(without)) if file.is_file() else Input(word, None, tuple(without))
 
     given: dict[str, Any] = {
         key: tuple(value) if isinstance(value, list) else value for key, value in vars(options).items()
@@ -72,13 +82,13 @@ def _single_job(options: argparse.Namespace, scene: Path | None) -> Job:
     settings = Settings(**{field.name: given[field.name] for field in fields(Settings) if field.name in given})
     if "keys" in options and options.source and not settings.keys:
         settings = replace(settings, keys=("*",))
-    source = role(options.source, options.source_without) if options.source else None
-    targets = tuple(role(each, options.target_without) for each in options.target)
+    source = named(options.source, options.source_without) if options.source else None
+    targets = tuple(named(each, options.target_without) for each in options.target)
     return Job(scene, source, targets, tuple(each.absolute() for each in options.output), settings)
 
 
 def _own_arguments() -> list[str]:
-    """Blender's executable has dealt with everything before "--"; under the module, that is ours too."""
+    """Return the words after "--" under Blender's executable, and all of them under its module."""
     if bpy.app.binary_path:
         return sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else []
     return [word for word in sys.argv[1:] if word != "--"]

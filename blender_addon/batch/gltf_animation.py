@@ -9,26 +9,25 @@ from typing import Any
 import numpy as np
 from bpy_extras.io_utils import axis_conversion
 
+from ..scene.files import frame_rate
 from ..scene.objects import current_scene, keeping_frame, shape_keys
 from ..scene.write.poses import continuous
 from .glb import Channel, Glb
 from .jobs import Clip
 
 Y_UP = axis_conversion(to_forward="-Z", to_up="Y").to_4x4()
-OFFSET_KEY = "DiLO_offset"
 
 
 def animate_glb(path: Path, clips: list[Clip]) -> None:
-    """Each animation has the times that its action has in the source."""
-    glb, render = Glb(path.read_bytes()), current_scene().render
+    """Add an animation for each clip, at the times in seconds that its action has in the source."""
+    glb = Glb(path)
     channels, weights = _sampled(glb, [frame for clip in clips for frame in clip.span])
     for mesh, values in weights.items():
-        values = _from_zero_to_one(glb, mesh, values)
         channels += [(at, "weights", values) for at, node in enumerate(glb.tree["nodes"]) if node.get("mesh") == mesh]
     end = 0
     for clip in clips:
-        frames, rows = np.array(clip.take.frames), slice(end, end := end + len(clip.span))
-        times = (frames - min(frames[0], 0)) * render.fps_base / render.fps
+        frames, rows = np.array(clip.take.times), slice(end, end := end + len(clip.span))
+        times = (frames - min(frames[0], 0)) / frame_rate()
         glb.add_animation(
             clip.take.action or "Animation", times, [(at, kind, each[rows]) for at, kind, each in channels]
         )
@@ -36,7 +35,7 @@ def animate_glb(path: Path, clips: list[Clip]) -> None:
 
 
 def _sampled(glb: Glb, frames: list[int]) -> tuple[list[Channel], dict[int, np.ndarray]]:
-    """The nodes' motion, and the weights (T, K) of each mesh that has morph targets."""
+    """Return the nodes' motion, and the weights (T, K) of each mesh that has morph targets."""
     nodes, meshes = glb.tree["nodes"], glb.tree["meshes"]
     objects = [current_scene().objects[node["name"]] for node in nodes]
     parents = {
@@ -64,30 +63,7 @@ def _sampled(glb: Glb, frames: list[int]) -> tuple[list[Channel], dict[int, np.n
 
 
 def _place(obj: Any, parent: Any) -> list[float]:
+    """Return a node's translation, quaternion and scale, in glTF's axes and order."""
     local = parent.matrix_world.inverted_safe() @ obj.matrix_world if parent else obj.matrix_world
     location, rotation, scale = (Y_UP @ local @ Y_UP.transposed()).decompose()
     return [*location, *rotation[1:], rotation.w, *scale]
-
-
-def _from_zero_to_one(glb: Glb, number: int, weights: np.ndarray) -> np.ndarray:
-    """The same motion by weights (T, K) from 0 to 1, at the cost of one more key, which is always on.
-
-    glTF allows any weight, but Blender's importer clamps them.
-    """
-    low = weights.min(0, initial=0)
-    span, mesh = weights.max(0, initial=1) - low, glb.tree["meshes"][number]
-    if (span == 1).all():
-        return weights
-    for primitive in mesh["primitives"]:
-        offset = {}
-        for attribute in ("POSITION", "NORMAL"):
-            accessors = [target[attribute] for target in primitive["targets"]]
-            morphs = np.stack([glb.array(each) for each in accessors])
-            offset[attribute] = glb.add(np.tensordot(low, morphs, 1), "VEC3")
-            for accessor, morph in zip(accessors, span[:, None, None] * morphs, strict=True):
-                glb.change(accessor, morph)
-        primitive["targets"].append(offset)
-    weights = np.column_stack([(weights - low) / span, np.ones(len(weights))])
-    mesh["weights"] = weights[0].tolist()
-    mesh["extras"]["targetNames"].append(OFFSET_KEY)
-    return weights

@@ -31,6 +31,8 @@ class Settings:
     def __post_init__(self) -> None:
         if self.step < 1:
             raise TransferError(f"The step must be at least 1, not {self.step}")
+        if not self.tolerance > 0:
+            raise TransferError(f"The tolerance must be above zero, not {self.tolerance}")
         if len(self.frames) not in (0, 2):
             raise TransferError("The frames must be two numbers, the first and the last")
         if self.clash not in (clashes := [each.value for each in Clash]):
@@ -42,7 +44,7 @@ class Settings:
 
 
 @dataclass(frozen=True)
-class Role:
+class Input:
     """A source or a target: a file, or else an object or a collection of the scene, `without` some of its objects."""
 
     name: str
@@ -55,8 +57,8 @@ class Job:
     """One transfer, written to each of the `outputs`. Without a source, the targets get the ARKit shape keys."""
 
     scene: Path | None
-    source: Role | None
-    targets: tuple[Role, ...]
+    source: Input | None
+    targets: tuple[Input, ...]
     outputs: tuple[Path, ...]
     settings: Settings
 
@@ -68,7 +70,7 @@ class Job:
             raise TransferError("The expressions have no source, so they take no actions and no source mask")
 
     @property
-    def inputs(self) -> list[Path]:
+    def input_files(self) -> list[Path]:
         files = self.scene, self.source and self.source.file, *(target.file for target in self.targets)
         return [file for file in files if file]
 
@@ -92,3 +94,8 @@ class Clip:
 
 def is_blend(output: Path) -> bool:
     return output.suffix.lower() == ".blend"
+
+
+def has_morph_targets(output: Path) -> bool:
+    """Return whether an export holds shape keys, and so no modifiers. The others hold each frame's vertices."""
+    return output.suffix.lower() in (".glb", ".fbx")

@@ -9,10 +9,9 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, get_type_hints
 
-from dilo_backend.errors import check_version, reading
-
 from ..shared.errors import TransferError
-from .jobs import Job, Role, Settings
+from ..shared.formats import versioned
+from .jobs import Input, Job, Settings
 
 FORMAT_VERSION = 1
 TEXTS, TABLES = tuple[str, ...], tuple[dict, ...]
@@ -30,11 +29,12 @@ Lister = Callable[[Job], tuple[str, ...]]
 
 
 def read_manifest(path: Path, scene: Path | None, list_actions: Lister) -> list[Job]:
-    """A target's jobs follow one another, so that a shard registers few targets. `scene` is the default one."""
-    with reading(path, "a manifest"):
+    """Return the jobs, target by target, so that a shard registers few targets. `scene` is the default one."""
+    try:
         text = path.read_text("utf-8-sig")
-        content = dict(json.loads(text) if path.suffix.lower() == ".json" else tomllib.loads(text))
-        check_version(path, content["format_version"], FORMAT_VERSION)
+        content = versioned((json.loads if path.suffix.lower() == ".json" else tomllib.loads)(text), FORMAT_VERSION)
+    except (OSError, ValueError) as problem:
+        raise TransferError(f"{path} cannot be read as a manifest: {problem}") from problem
     try:
         top: Table = ({"scene": str(scene)} if scene else {}) | _checked(content, TOP)
         sources, targets = ([_checked(entry, ENTRY) for entry in top.get(side, ())] for side in ("source", "target"))
@@ -49,37 +49,39 @@ def read_manifest(path: Path, scene: Path | None, list_actions: Lister) -> list[
 
 
 def _jobs(top: Table, source: Table, target: Table, folder: Path, list_actions: Lister) -> Iterator[Job]:
-    """One job, or one for each action if the outputs are named after it."""
+    """Yield one job, or one for each action if the outputs are named after it."""
     merged = top | source | target
     if not (patterns := merged.get("output")):
         raise TransferError('An output is needed, such as output = "out/{source}_{target}.glb"')
     scene = _path(folder, merged["scene"]) if "scene" in merged else None
     settings = Settings(**{key: value for key, value in merged.items() if key in SETTINGS})
-    giver, taker = _role(source, folder), _role(target, folder)
-    names = {"source": source.get("name", giver.name), "target": target.get("name", taker.name)}
+    source_input, target_input = _input(source, folder), _input(target, folder)
+    names = {"source": source.get("name", source_input.name), "target": target.get("name", target_input.name)}
 
     def job(own: Settings, **more: str) -> Job:
         outputs = tuple(_path(folder, _filled(pattern, names | more)) for pattern in patterns)
-        return Job(scene, giver, (taker,), outputs, own)
+        return Job(scene, source_input, (target_input,), outputs, own)
 
     if not any("{action}" in pattern for pattern in patterns):
         yield job(settings)
     elif not settings.actions:
-        raise TransferError(f"The output is named after the action, but '{giver.name}' lists none; \"*\" takes all")
+        raise TransferError(
+            f"The output is named after the action, but '{source_input.name}' lists none; \"*\" takes all"
+        )
     else:
-        for action in list_actions(Job(scene, giver, (), (), settings)):
+        for action in list_actions(Job(scene, source_input, (), (), settings)):
             yield job(replace(settings, actions=(action,)), action=action)
 
 
-def _role(entry: Table, folder: Path) -> Role:
+def _input(entry: Table, folder: Path) -> Input:
     if ("file" in entry) == ("object" in entry):
         raise TransferError("Each source and target needs either a 'file', or an 'object' of the scene")
     file = _path(folder, entry["file"]) if "file" in entry else None
-    return Role(file.stem if file else entry["object"], file, entry.get("without", ()))
+    return Input(file.stem if file else entry["object"], file, entry.get("without", ()))
 
 
 def _path(folder: Path, text: str) -> Path:
-    """A manifest from Windows also works on a farm of other machines."""
+    """Return a path from the manifest's folder. Backslashes separate folders on every system."""
     if re.search(r"[\x00-\x1f]", text):
         raise TransferError(f"A backslash in the path {text!r} was read as an escape; write / in its place")
     return folder / Path(text.replace("\\", "/")).expanduser()
@@ -102,7 +104,7 @@ def _checked(table: Table, kinds: dict[str, Any]) -> Table:
 
 
 def _value(key: str, value: Any, kind: Any) -> Any:
-    """A single value may stand for a list of one."""
+    """Return a setting checked against its type. A single value may stand for a list of one."""
     single = getattr(kind, "__args__", [kind])[0]
     if getattr(kind, "__origin__", None) is tuple:
         return tuple(_value(key, each, single) for each in (value if isinstance(value, list) else [value]))

@@ -6,33 +6,36 @@ from itertools import repeat
 from pathlib import Path
 from typing import Any
 
-from ..scene.files import export, is_rigged, save_blend, settle_keys, staged
+from ..scene.files import apply_modifiers_to_keys, export, is_rigged, prepare_export, save_blend
 from ..scene.formats import LOOSE_USD
 from ..scene.objects import current_scene, evaluated
 from ..shared.output import replacing
 from .gltf_animation import animate_glb
-from .jobs import Clip, Job, is_blend
+from .jobs import Clip, Job, has_morph_targets, is_blend
+from .morph_targets import key_as_poses
 
-# These hold shape keys, and so no modifiers. The others, which hold what each frame shows, are written first.
-KEYED = (".glb", ".fbx")
 BLOCK, VECTOR = 2**20, 12
 # Faces, UVs and the like take less room than this many frames.
 STATIC_FRAMES = 4
 
 
-def write_outputs(job: Job, parts: list[Any], clips: list[Clip]) -> None:
-    """A scene of the user's own keeps its frame range in a .blend."""
+def write_outputs(job: Job, parts: list[Any], clips: list[Clip], tolerance: float) -> None:
+    """Morph targets may miss the bake by `tolerance`, a share of the height. The user's scene keeps its range."""
     if not job.scene:
         _show(clips)
     for output in filter(is_blend, job.outputs):
         save_blend(output)
     _show(clips)
-    rigged, objects = job.wants_keys or is_rigged(parts), staged(parts)
-    exports = [output for output in job.outputs if not is_blend(output)]
-    for output in sorted(exports, key=lambda each: each.suffix.lower() in KEYED):
-        if output.suffix.lower() in KEYED:
-            settle_keys(parts)
-        _export(output, objects, clips, rigged)
+    rigged, objects = job.wants_keys or is_rigged(parts), prepare_export(parts)
+    for output in job.outputs:
+        if not (is_blend(output) or has_morph_targets(output)):
+            _export(output, objects, clips, rigged)
+    if keyed := list(filter(has_morph_targets, job.outputs)):
+        if not job.wants_keys:
+            key_as_poses(parts, [frame for clip in clips for frame in clip.span], tolerance)
+        apply_modifiers_to_keys(parts)
+        for output in keyed:
+            _export(output, objects, clips, rigged)
 
 
 def _export(output: Path, objects: list[Any], clips: list[Clip], rigged: bool) -> None:
@@ -59,7 +62,7 @@ def _check_room(path: Path, size: int) -> None:
 
 
 def _cache_size(parts: list[Any]) -> int:
-    """Bytes for each frame's points and corner normals, and for what is written once."""
+    """Return a bound on an Alembic file's bytes: each frame's points and normals, and what is written once."""
     scene, meshes = current_scene(), [evaluated(obj).data for obj in parts]
     frames = scene.frame_end - scene.frame_start + 1 + STATIC_FRAMES
     return frames * sum(VECTOR * (len(mesh.vertices) + len(mesh.loops)) for mesh in meshes)

@@ -1,27 +1,38 @@
 """Bring scenes and characters in from files and take results out, for scripts."""
 
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import bpy
 import numpy as np
 
 from ..shared.errors import TransferError
-from .formats import export_selection, import_file
-from .objects import current_scene, shape_keys
+from ..shared.formats import GLTF_SUFFIXES
+from .formats import USD, export_selection, import_file, usd_frame_rate
+from .objects import current_scene, shape_keys, show_frame
 from .read.shape import shaping
 from .write.own_mesh import apply_modifiers
 
 # Axes whose lengths differ by less than this share are scaled alike but for rounding.
 EVEN_SCALE = 1e-4
+# Alembic counts in seconds, and its importer rounds them down to frames. This is a multiple of the usual rates.
+FINE_RATE = 12_000
 
 context: Any = bpy.context
 
 
+class Imported(NamedTuple):
+    """A file's objects, and its first and last frame if the scene's whole frames cannot hold them."""
+
+    objects: list[Any]
+    limits: tuple[float, float] | None
+
+
 def open_scene(path: Path | None) -> None:
-    """A .blend file, or else an empty scene."""
+    """Open a .blend file, or else an empty scene."""
     if path is None:
         bpy.ops.wm.read_homefile(use_empty=True)
         return
@@ -31,30 +42,68 @@ def open_scene(path: Path | None) -> None:
         bpy.ops.object.mode_set(mode="OBJECT")
 
 
+def active_view(path: Path) -> tuple[str, str] | None:
+    """Return the scene and the view layer that a .blend file opens with. This discards the open scene."""
+    if path.suffix.lower() != ".blend":
+        return None
+    open_scene(path)
+    return current_scene().name, context.view_layer.name
+
+
 def import_objects(path: Path) -> list[Any]:
-    before = set(current_scene().objects)
+    """Import any file but a .blend, and return its objects."""
+    return import_with_timing(path, None).objects
+
+
+def import_with_timing(path: Path, view: tuple[str, str] | None) -> Imported:
+    """Add a file's objects to the scene, which gets the file's frame rate and range where it has them.
+
+    A .blend file needs its `active_view`.
+    """
+    before, suffix, limits = set(current_scene().objects), path.suffix.lower(), None
     with _reading(path):
-        (_append_scene if path.suffix.lower() == ".blend" else import_file)(path)
+        if view:
+            _append_scene(path, *view)
+        elif suffix == ".abc":
+            limits = _import_alembic(path)
+        else:
+            import_file(path)
+        if suffix in USD and (rate := usd_frame_rate(path)):
+            set_frame_rate(rate)
     context.view_layer.update()
     added = [obj for obj in current_scene().objects if obj not in before]
-    if path.suffix.lower() in (".glb", ".gltf"):
+    if suffix in GLTF_SUFFIXES:
         _name_actions_as_in_gltf(added)
+    for cache in (each for obj in added for each in obj.modifiers if each.type == "MESH_SEQUENCE_CACHE"):
+        cache.use_vertex_interpolation = True  # Otherwise it jumps from sample to sample at another rate.
     # Such as the shapes of bones, which are no part of a character.
     hide(obj for obj in added if not obj.visible_get())
-    return added
+    return Imported(added, limits)
 
 
 def linked_files() -> list[Path]:
-    """The libraries, caches and images that the scene refers to."""
+    """Return the libraries, caches and images that the scene refers to."""
     return [Path(each) for each in bpy.utils.blend_paths(absolute=True)]
+
+
+def frame_rate() -> float:
+    return current_scene().render.fps / current_scene().render.fps_base
+
+
+def set_frame_rate(rate: float) -> None:
+    render = current_scene().render
+    if not math.isclose(rate, frame_rate(), rel_tol=1e-6):
+        render.fps = max(round(rate), 1)
+        render.fps_base = render.fps / rate
 
 
 @contextmanager
 def keeping_timing() -> Iterator[None]:
-    """Importers set the scene's frame range and rate to their file's."""
-    timing = _timing(current_scene())
+    """Restore the scene's frame range, rate and current frame, which importers change."""
+    timing, frame = _timing(current_scene()), current_scene().frame_current
     yield
     _set_timing(timing)
+    show_frame(frame)
 
 
 def hide(objects: Iterable[Any]) -> None:
@@ -65,7 +114,7 @@ def hide(objects: Iterable[Any]) -> None:
 
 
 def save_blend(path: Path) -> None:
-    """Blender writes a draft beside the file and then renames it. In another folder, relative paths would break.
+    """Save a copy in place: Blender itself renames a draft, and one in another folder would break relative paths.
 
     It is not compressed: Blender then overlooks a full disk, and puts half a file in the place of the earlier one.
     """
@@ -79,7 +128,7 @@ def is_rigged(parts: list[Any]) -> bool:
     return any(each.type == "ARMATURE" and each.show_viewport for obj in parts for each in obj.modifiers)
 
 
-def staged(parts: list[Any]) -> list[Any]:
+def prepare_export(parts: list[Any]) -> list[Any]:
     """Change the parts so that exporters take them as they are shown. Returns the objects to export."""
     holders = []
     for obj in parts:
@@ -93,7 +142,7 @@ def staged(parts: list[Any]) -> list[Any]:
     return [*parts, *holders]
 
 
-def settle_keys(parts: list[Any]) -> None:
+def apply_modifiers_to_keys(parts: list[Any]) -> None:
     """Drop muted shape keys, and apply modifiers such as Subdivision, unless keys then differ in vertex count."""
     for obj in parts:
         for key in [each for each in shape_keys(obj)[1:] if each.mute]:
@@ -104,7 +153,7 @@ def settle_keys(parts: list[Any]) -> None:
 
 
 def export(objects: list[Any], path: Path, rigged: bool) -> None:
-    """`rigged` objects keep their armatures."""
+    """Export objects, whether they are hidden or not. `rigged` ones keep their armatures."""
     rigs = [obj.find_armature() for obj in objects if obj.type == "MESH"] if rigged else []
     wanted = {*objects, *filter(None, rigs)}
     # Only what is visible can be selected.
@@ -122,7 +171,7 @@ def export(objects: list[Any], path: Path, rigged: bool) -> None:
 
 
 def _holder_for(obj: Any) -> Any:
-    """An object that turns under uneven scale is sheared, which files hold only as a parent and a child."""
+    """Put an empty between an object and its parent, as files hold shear only as a product of two transforms."""
     holder = bpy.data.objects.new(f"{obj.name} Space", None)
     current_scene().collection.objects.link(holder)
     holder.parent, holder.parent_type, holder.parent_bone = obj.parent, obj.parent_type, obj.parent_bone
@@ -140,19 +189,30 @@ def _name_actions_as_in_gltf(objects: list[Any]) -> None:
                 track.strips[0].action.name = track.name
 
 
-def _append_scene(path: Path) -> None:
-    """A .blend file's first scene and all its actions, into this scene."""
+def _import_alembic(path: Path) -> tuple[float, float] | None:
+    """Return the first and the last frame of the file's animation, if it has any."""
+    scene, rate = current_scene(), frame_rate()
+    with keeping_timing():
+        scene.frame_start = scene.frame_end = 0
+        set_frame_rate(FINE_RATE)
+        import_file(path)
+        first, last = (frame * rate / FINE_RATE for frame in (scene.frame_start, scene.frame_end))
+    return (first, last) if first < last else None
+
+
+def _append_scene(path: Path, name: str, view_layer: str) -> None:
+    """Add the objects of one of a .blend file's scenes to this scene, with all the file's actions."""
     libraries: Any = bpy.data.libraries
     with libraries.load(str(path)) as (offered, taken):
-        taken.scenes, taken.actions = offered.scenes[:1], offered.actions
-    for other in taken.scenes:
-        other.view_layers[0].update()
-        hidden = [obj for obj in other.objects if not obj.visible_get(view_layer=other.view_layers[0])]
-        for obj in other.objects:
-            current_scene().collection.objects.link(obj)
-        hide(hidden)
-        _set_timing(_timing(other))
-        bpy.data.scenes.remove(other)
+        taken.scenes, taken.actions = [name], offered.actions
+    (other,) = taken.scenes
+    (layer := other.view_layers[view_layer]).update()
+    hidden = [obj for obj in other.objects if not obj.visible_get(view_layer=layer)]
+    for obj in other.objects:
+        current_scene().collection.objects.link(obj)
+    hide(hidden)
+    _set_timing(_timing(other))
+    bpy.data.scenes.remove(other)
 
 
 def _timing(scene: Any) -> tuple[int, int, int, float]:
@@ -172,9 +232,9 @@ def _reading(path: Path) -> Any:
 
 @contextmanager
 def _naming(path: Path, verb: str) -> Iterator[None]:
-    """An operator's error is a whole traceback. Its cause is in the last line that says more than where."""
+    """Turn an operator's error, a whole traceback, into one line with the file and the cause."""
     try:
         yield
-    except (RuntimeError, OSError, ValueError) as problem:
+    except (RuntimeError, OSError, ValueError, TypeError, LookupError) as problem:
         lines = [line for line in str(problem).splitlines() if line.strip() and not line.startswith("Location")]
         raise TransferError(f"{path} cannot be {verb}: {lines[-1].removeprefix('Error: ')}") from problem

@@ -1,19 +1,34 @@
 """Blender's importers and exporters, with the settings that keep an animation."""
 
+import os
+import re
+from codecs import BOM_UTF8
+from glob import escape
+from importlib.util import find_spec
+from itertools import takewhile
 from pathlib import Path
+from tempfile import mkstemp
 from typing import Any
 
 import bpy
 import numpy as np
 
 from ..shared.errors import TransferError
+from ..shared.formats import (
+    GLTF_SUFFIXES,
+    STL_HEADER,
+    STL_TRIANGLE,
+    gltf_companions,
+    ply_header_lines,
+    ply_tables,
+    stl_corners,
+)
 
 LOOSE_USD = (".usd", ".usda", ".usdc")
 USD = (*LOOSE_USD, ".usdz")
 # Each with its operators, the newest first.
 IMPORTERS = {
-    ".glb": ["import_scene.gltf"],
-    ".gltf": ["import_scene.gltf"],
+    **{suffix: ["import_scene.gltf"] for suffix in GLTF_SUFFIXES},
     ".fbx": ["import_scene.fbx"],
     ".obj": ["wm.obj_import"],
     ".ply": ["wm.ply_import", "import_mesh.ply"],
@@ -33,9 +48,79 @@ IMPORT_SETTINGS = {".fbx": {"anim_offset": 0}}
 
 
 def import_file(path: Path) -> None:
+    """Import a file, or a cleaned copy where Blender would misread it. One that is cut short raises ValueError."""
     if bpy.app.version < (4, 0):  # Its glTF importer uses a name that Debian's NumPy no longer has.
         vars(np).setdefault("bool", bool)
-    _call(_operator(IMPORTERS, path, "read"), path, IMPORT_SETTINGS.get(path.suffix.lower(), {}))
+    suffix = path.suffix.lower()
+    operator, settings = _operator(IMPORTERS, path, "read"), IMPORT_SETTINGS.get(suffix, {})
+    if (content := _cleaned(path)) is None:
+        _call(operator, path, settings)
+        return
+    # A copy must be where the original is to find the files that it refers to.
+    handle, name = mkstemp(suffix, ".dilo-", path.parent if any(map(Path.is_file, companion_files(path))) else None)
+    copy = Path(name)
+    try:
+        with os.fdopen(handle, "wb") as file:
+            file.write(content)
+        _call(operator, copy, settings)
+    finally:
+        copy.unlink()
+    for block in (*bpy.data.objects, *bpy.data.meshes):
+        if block.name == copy.stem:
+            block.name = path.stem
+
+
+def companion_files(path: Path) -> list[Path]:
+    """Return the files that an importer may read with this one, and that Blender's scene would not tell of."""
+    suffix = path.suffix.lower()
+    if not path.is_file():
+        # Blender's path of a tiled image.
+        return sorted(path.parent.glob(re.sub("<UDIM>|<UVTILE>", "*", escape(path.name)))) if "<U" in path.name else []
+    if suffix == ".obj":
+        lines = re.findall(rb"mtllib[ \t]+([^\r\n]+)", path.read_bytes())
+        names = {os.fsdecode(name.strip(b' \t"')) for line in lines for name in (line, *line.split())}
+        own = [path.with_suffix(".mtl")]  # Blender also looks for this one.
+        return [*(path.parent / name for name in sorted(names)), *own]
+    if suffix in LOOSE_USD and (usd := _usd()):
+        layers, assets, _ = usd.UsdUtils.ComputeAllDependencies(str(path))
+        return [Path(each) for each in (*(layer.realPath for layer in layers), *assets)]
+    return gltf_companions(path)
+
+
+def usd_frame_rate(path: Path) -> float | None:
+    """Return a USD file's time codes a second. Blender's importer takes each for a frame, whatever the scene's rate."""
+    usd = _usd()
+    return usd.Usd.Stage.Open(str(path)).GetTimeCodesPerSecond() if usd else None
+
+
+def _usd() -> Any:
+    """Return Blender's own USD library, if this build has it."""
+    getattr(bpy.utils, "expose_bundled_modules", lambda: None)()
+    return __import__("pxr", fromlist=["Usd", "UsdUtils"]) if find_spec("pxr") else None
+
+
+def _cleaned(path: Path) -> bytes | None:
+    """Return a file's content as Blender's importer needs it, or None if the file will do."""
+    suffix = path.suffix.lower()
+    if suffix == ".stl":
+        corners = stl_corners(path)
+        triangles = np.zeros(len(corners) // 3, STL_TRIANGLE)
+        triangles["corners"] = corners.reshape(-1, 9)
+        return len(triangles).to_bytes(4, "little").rjust(STL_HEADER) + triangles.tobytes()
+    if suffix == ".ply":
+        ply_tables(path)
+        with path.open("rb") as file:
+            lines = takewhile(b"end_header".__ne__, map(bytes.strip, ply_header_lines(file)))
+            header, body = b"\n".join([b"ply", *filter(None, lines), b"end_header\n"]), file.read()
+        is_text = re.search(rb"\nformat\s+ascii", header)
+        return header + (re.sub(rb"[\r\n]+", b"\n", body).lstrip() + b"\n" if is_text else body)
+    if suffix not in (".obj", ".gltf"):
+        return None
+    content = path.read_bytes()
+    clean = re.sub(rb"\r(?!\n)", b"\n", content.removeprefix(BOM_UTF8))
+    if suffix == ".obj" and re.fullmatch(rb"[fv](\s+\S+){0,2}", clean.rstrip().rpartition(b"\n")[2]):
+        raise ValueError("it is cut short")
+    return None if clean == content else clean
 
 
 def check_exporter(path: Path) -> None:
@@ -89,7 +174,7 @@ def _operator(operators: dict[str, list[str]], path: Path, verb: str) -> Any:
 
 
 def _call(operator: Any, path: Path, settings: dict[str, Any]) -> None:
-    """With the settings that this version has."""
+    """Call an operator with those of the settings that this version of Blender has."""
     known = operator.get_rna_type().properties
     if operator(filepath=str(path), **{key: value for key, value in settings.items() if key in known}) != {"FINISHED"}:
         raise RuntimeError("Blender gave up on it")

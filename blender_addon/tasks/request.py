@@ -1,5 +1,6 @@
 """What the panel or the batch script asks for. Objects go by name."""
 
+import math
 from dataclasses import dataclass
 from itertools import accumulate
 
@@ -31,10 +32,21 @@ class Character:
 
 @dataclass(frozen=True)
 class Take:
-    """Frames of one of the source's actions, or else of whatever the scene plays."""
+    """Frames of one of the source's actions, or else of whatever the scene plays.
+
+    A clip may start or end between frames, at `limits` that `frames` enclose. The source counts `speed` frames to
+    each of these, if it was made at another rate.
+    """
 
     frames: range
     action: str | None = None
+    limits: tuple[float, float] = (-math.inf, math.inf)
+    speed: float = 1.0
+
+    @property
+    def times(self) -> list[float]:
+        """The frame or sub-frame for which each of `frames` stands."""
+        return [min(max(frame, self.limits[0]), self.limits[1]) for frame in self.frames]
 
 
 @dataclass(frozen=True)

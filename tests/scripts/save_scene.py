@@ -32,10 +32,10 @@ bpy.data.objects["Sword"].modifiers.new("Mirror", "MIRROR")
 bpy.data.objects["Knight"].modifiers.new("Subdivision", "SUBSURF").levels = 1
 rig.location, rig.rotation_euler, rig.scale = (2, 1, 0), (0, 0, 0.7), (1.1, 1, 0.9)
 
-hips = add_rigged("Giver", figure).parent.pose.bones[0]
+hips = add_rigged("Dancer", figure).parent.pose.bones[0]
 hips.rotation_mode = "XYZ"
 for frame, hips.rotation_euler in ((5, (0.3, 0, 1)), (1, (0, 0, 0))):  # Wave also turns the whole body.
     hips.keyframe_insert("rotation_euler", frame=frame)
 bpy.context.scene.collection.children.link(extras := bpy.data.collections.new("Extras"))
-extras.objects.link(add_mesh("Taker", figure.vertices, figure.faces))
+extras.objects.link(add_mesh("Hero", figure.vertices, figure.faces))
 bpy.ops.wm.save_as_mainfile(filepath=sys.argv[-1])

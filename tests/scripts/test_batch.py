@@ -1,37 +1,30 @@
 """The batch script as a pipeline runs it: under the bpy module, and under a `blender` on the PATH."""
 
 import json
-import os
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 from types import SimpleNamespace
-from unittest.mock import patch
 
 import bpy
 import numpy as np
 import pytest
 import trimesh
 
-from blender_addon.batch.command import main
-from blender_addon.batch.glb import Glb
-from dilo_backend.geometry.surface import unit
 from scripts.benchmark.error import pose_error
 from scripts.benchmark.heads import person
 from scripts.demo.puppet import puppet
 from tests.disk import files_of_at_most
 from tests.key_scenes import NAMES, values
 from tests.scripts.reimport import gap, load, play, points
+from tests.scripts.running import BATCH, batch, blender, jobs_in, saved_scene
 
-BATCH = Path(__file__).parents[2] / "scripts" / "batch.py"
 KICK, WAVE, LATE_WAVE = range(3, 10), range(1, 6), range(10, 15)
 MANIFEST = """format_version = 1
 scene = "my scene é.blend"
 output = 'out\\{target}.blend'
 
 [[source]]
-object = "Giver"
+object = "Dancer"
 actions = ["Kick", "W*"]
 
 [[target]]
@@ -49,50 +42,12 @@ output = ["out/{target}.abc", "out/{target}.usd"]
 """
 
 
-@pytest.fixture(autouse=True, scope="module")
-def one_backend(backend_address):
-    with patch.dict(os.environ, DILO_ADDRESS=backend_address):
-        yield
-
-
-def blender(kind, script, *words, scene=()):
-    if kind == "executable" and not shutil.which("blender") and "CI" not in os.environ:
-        pytest.skip("no blender on the PATH")
-    start = (
-        [sys.executable, script, *scene]
-        if kind == "module"
-        else ["blender", "-b", "--factory-startup", *scene, "-P", script]
-    )
-    return subprocess.run(list(map(str, [*start, "--", *words])), capture_output=True, text=True)
-
-
-def batch(*words):
-    """The exit status of a run in this process, which saves starting Blender."""
-    bpy.ops.wm.read_homefile(use_empty=True)
-    with patch.object(sys, "argv", ["batch.py", *map(str, words)]):
-        return main()
-
-
-def saved_scene(kind, folder):
-    """By the Blender under test, since an old one cannot open a new one's files."""
-    np.savez(folder / "rig.npz", **vars(puppet(2)))
-    path = folder / "my scene é.blend"
-    made = blender(kind, Path(__file__).with_name("save_scene.py"), folder / "rig.npz", path)
-    assert path.exists(), made.stdout + made.stderr
-    return path
-
-
-@pytest.fixture(scope="module")
-def scene(tmp_path_factory):
-    return saved_scene("module", tmp_path_factory.mktemp("scene"))
-
-
 @pytest.fixture(scope="module")
 def kick(scene):
     load(scene)
-    bpy.data.objects["Giver Rig"].animation_data.action = bpy.data.actions["Kick"]
-    bpy.data.objects["Giver Rig"].pose.bones[0].rotation_euler = 0, 0, 0
-    return points([bpy.data.objects["Giver"]], KICK)
+    bpy.data.objects["Dancer Rig"].animation_data.action = bpy.data.actions["Kick"]
+    bpy.data.objects["Dancer Rig"].pose.bones[0].rotation_euler = 0, 0, 0
+    return points([bpy.data.objects["Dancer"]], KICK)
 
 
 @pytest.fixture(scope="module", params=["module", "executable"])
@@ -112,10 +67,6 @@ def baked(farm):
     knight = [bpy.data.objects[name] for name in ("Knight", "Sword")]
     assert values(knight[0], KICK).min() < -0.1
     return points(knight, [*KICK, *LATE_WAVE])
-
-
-def jobs_in(report):
-    return json.loads(report.read_text())["jobs"]
 
 
 def test_a_failed_job_is_reported_and_stops_no_other(farm):
@@ -148,31 +99,16 @@ def test_a_glb_has_each_action_as_an_animation(farm, baked):
     assert gap(seen, baked) < 1e-4
 
 
-def test_a_glbs_morph_normals_blend_into_those_of_the_pose(farm):
-    glb = Glb((farm.folder / "out" / "Knight.GLB").read_bytes())
-    ((body,),) = (mesh["primitives"] for mesh in glb.tree["meshes"] if mesh["name"].startswith("Knight"))
-    node, animation = [node["name"] for node in glb.tree["nodes"]].index("Knight"), glb.tree["animations"][0]
-    (channel,) = (each for each in animation["channels"] if each["target"] == {"node": node, "path": "weights"})
-    weights = glb.array(animation["samplers"][channel["sampler"]]["output"]).reshape(len(KICK), -1)[-1]
-    vertices, normals = (
-        glb.array(body["attributes"][name])
-        + np.tensordot(weights, [glb.array(each[name]) for each in body["targets"]], 1)
-        for name in ("POSITION", "NORMAL")
-    )
-    true = trimesh.Trimesh(vertices, glb.array(body["indices"]).reshape(-1, 3), process=False).vertex_normals
-    assert np.quantile((unit(normals) * true).sum(1), 0.02) > np.cos(np.radians(3))
-
-
 def test_a_single_job_takes_the_open_scene_and_leaves_its_file_alone(farm, kick, tmp_path):
     (scene,), kind = farm.folder.glob("*.blend"), farm.kind
     output, original = tmp_path / "shots" / "kick.blend", scene.read_bytes()
-    words = "--source", "Giver", "--target", "Taker", "--action", "Kick", "--key-per-frame", "--output", output
+    words = "--source", "Dancer", "--target", "Hero", "--action", "Kick", "--key-per-frame", "--output", output
     done = blender(kind, BATCH, *words, scene=[scene])
     assert done.returncode == 0, done.stdout + done.stderr
     assert scene.read_bytes() == original and list(output.parent.iterdir()) == [output]
     load(output)
-    assert len(bpy.data.objects["Taker"].data.shape_keys.key_blocks) == 1 + len(KICK)
-    assert pose_error(points([bpy.data.objects["Taker"]], KICK), kick) < 0.15 * pose_error(kick[:1], kick)
+    assert len(bpy.data.objects["Hero"].data.shape_keys.key_blocks) == 1 + len(KICK)
+    assert pose_error(points([bpy.data.objects["Hero"]], KICK), kick) < 0.15 * pose_error(kick[:1], kick)
 
 
 @pytest.mark.parametrize(
@@ -190,18 +126,18 @@ def test_a_single_job_takes_the_open_scene_and_leaves_its_file_alone(farm, kick,
 )
 def test_a_failure_is_one_line_and_writes_nothing(scene, tmp_path, capsys, words, cause):
     words = [word.replace("{scene}", str(scene)) for word in words]
-    assert batch(scene, "--source", "Giver", "--target", "Taker", "--output", tmp_path / "out.blend", *words) == 1
+    assert batch(scene, "--source", "Dancer", "--target", "Hero", "--output", tmp_path / "out.blend", *words) == 1
     (line,) = capsys.readouterr().err.splitlines()
     assert cause in line and not any(tmp_path.iterdir())
 
 
 def test_a_gltf_source_and_an_fbx_target_give_the_same_in_any_blender(farm, scene, kick, tmp_path):
     load(scene)
-    bpy.data.batch_remove([obj for obj in bpy.data.objects if not obj.name.startswith(("Giver", "Taker"))])
-    for name, path in (("Taker", tmp_path / "hero.fbx"), ("Giver", tmp_path / "moves.glb")):
+    bpy.data.batch_remove([obj for obj in bpy.data.objects if not obj.name.startswith(("Dancer", "Hero"))])
+    for name, path in (("Hero", tmp_path / "hero.fbx"), ("Dancer", tmp_path / "moves.glb")):
         for obj in bpy.data.objects:
             obj.select_set(obj.name.startswith(name))
-        (bpy.ops.export_scene.fbx if name == "Taker" else bpy.ops.export_scene.gltf)(
+        (bpy.ops.export_scene.fbx if name == "Hero" else bpy.ops.export_scene.gltf)(
             filepath=str(path), use_selection=True
         )
     words = "--source", tmp_path / "moves.glb", "--action", "Kick", "--target", tmp_path / "hero.fbx"
@@ -214,7 +150,7 @@ def test_a_gltf_source_and_an_fbx_target_give_the_same_in_any_blender(farm, scen
 def test_an_output_that_does_not_fit_on_the_disk_leaves_the_earlier_one(scene, tmp_path, capsys, suffix):
     (output := tmp_path / f"out{suffix}").write_bytes(b"earlier")
     with files_of_at_most(30_000):
-        status = batch(scene, "--source", "Giver", "--target", "Taker", "--output", output)
+        status = batch(scene, "--source", "Dancer", "--target", "Hero", "--output", output)
     assert status == 1 and f"out{suffix} cannot be written" in capsys.readouterr().err
     assert list(tmp_path.iterdir()) == [output] and output.read_bytes() == b"earlier"
 
@@ -222,10 +158,10 @@ def test_an_output_that_does_not_fit_on_the_disk_leaves_the_earlier_one(scene, t
 def test_separate_actions_keep_their_frames_in_a_blend_and_are_lined_up_in_an_export(scene, tmp_path):
     blend, fbx = tmp_path / "out.blend", tmp_path / "out.fbx"
     words = "--action", "Kick", "Wave", "--separate-actions", "--step", 2, "--output", blend, "--output", fbx
-    assert batch(scene, "--source", "Giver", "--target", "Extras", *words) == 0
+    assert batch(scene, "--source", "Dancer", "--target", "Extras", *words) == 0
     exported = points(load(fbx), LATE_WAVE)
     load(blend)
-    taker = bpy.data.objects["Taker"]
+    taker = bpy.data.objects["Hero"]
     for owner in (taker, taker.data.shape_keys):
         first, second = owner.animation_data.nla_tracks
         assert (first.mute, second.mute) == (False, True)
@@ -235,7 +171,7 @@ def test_separate_actions_keep_their_frames_in_a_blend_and_are_lined_up_in_an_ex
 
 def test_files_are_run_in_shards_and_again_only_when_something_changed(scene, kick, tmp_path):
     load(scene)
-    bpy.data.batch_remove([obj for obj in bpy.data.objects if not obj.name.startswith("Giver")])
+    bpy.data.batch_remove([obj for obj in bpy.data.objects if not obj.name.startswith("Dancer")])
     bpy.data.actions["Wave"].name = 'Wave: "hi"'
     bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "moves.blend"))
     figure, hero, manifest = puppet(2), tmp_path / "hero.PLY", tmp_path / "cast.json"

@@ -44,7 +44,7 @@ class Source:
     def __init__(self, character: Character, takes: Sequence[Take]) -> None:
         self.character, props = character, props_among(list(map(mesh_object, character.parts)))
         self.parts = [name for name in character.parts if name not in props]
-        self.frames = [(take.action, frame) for take in takes for frame in take.frames]
+        self.frames = [(take.action, round(at * take.speed, 4)) for take in takes for at in take.times]
         # Whether shape keys move on top of a rig, as a face's do.
         self.is_expressive = False
         self._counts: dict[str, int] = {}
@@ -82,7 +82,7 @@ class Source:
             raise TransferError(f"{survey.name} was changed during the transfer; run it again")
 
     def _each(
-        self, frames: Sequence[tuple[str | None, int]], read: Callable[[list[Any], Any], Value]
+        self, frames: Sequence[tuple[str | None, float]], read: Callable[[list[Any], Any], Value]
     ) -> Generator[None, None, list[Value]]:
         """What `read` makes of the objects and the scene on each frame. Between steps all is as the user left it."""
         values: list[Value] = []
@@ -93,7 +93,9 @@ class Source:
             place = nullcontext(stage(self.parts)) if self._staged else keeping_frame()
             with place as scene, playing(self.character, action):
                 for _, frame in alike:
-                    (show_frame if self.frames == [(None, frame)] else scene.frame_set)(frame)
+                    (show_frame if self.frames == [(None, frame)] else scene.frame_set)(
+                        int(frame // 1), subframe=frame % 1
+                    )
                     values.append(read(objects, scene))
                     if time.monotonic() > deadline:
                         break

@@ -17,6 +17,8 @@ from ..write.record import OWN_ACTION, players
 
 # An action that moves none of a rig's bones with its first curves is taken to be another rig's.
 PROBED_CURVES = 60
+# Imported keys sit up to this far off whole frames.
+ROUNDING = 0.01
 REST_POSE = {
     "location": [0, 0, 0], "rotation_euler": [0, 0, 0], "rotation_quaternion": [1, 0, 0, 0],
     "rotation_axis_angle": [0, 0, 1, 0], "scale": [1, 1, 1],
@@ -45,9 +47,13 @@ def take_of(character: Character, action: str | None = None, step: int = 1) -> T
     else:
         _checked_roles(character, action)
         spans = [bpy.data.actions[action].frame_range]
-    # Imported keys sit a rounding error off whole frames.
-    first, last = math.floor(min(span[0] for span in spans) + 0.01), math.ceil(max(span[1] for span in spans) - 0.01)
-    return Take(stepping(first, last, step), action)
+    return take_between(min(span[0] for span in spans), max(span[1] for span in spans), step, action)
+
+
+def take_between(first: float, last: float, step: int = 1, action: str | None = None) -> Take:
+    """Return a take from exactly one frame or sub-frame to another."""
+    first, last = (round(end) if abs(end - round(end)) < ROUNDING or first == last else end for end in (first, last))
+    return Take(stepping(math.floor(first), math.ceil(last), step), action, (first, last))
 
 
 def current_pose() -> Take:

@@ -10,9 +10,10 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from blender_addon.shared.formats import GLTF_COMPONENTS, GLTF_WIDTHS, unpack_gltf
+from blender_addon.shared.formats import GLTF_WIDTHS, unpack_gltf
 from blender_addon.shared.limits import MAX_TRIANGLES
 
+COMPONENTS = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
 COMPRESSIONS = {"KHR_draco_mesh_compression", "EXT_meshopt_compression", "KHR_meshopt_compression"}
 
 
@@ -40,7 +41,7 @@ class GltfFile:
         if "bufferView" in fields:
             values = self._rows(fields, kind, count, width)
         else:
-            values = np.zeros((count, width), GLTF_COMPONENTS[kind])
+            values = np.zeros((count, width), COMPONENTS[kind])
         if sparse := fields.get("sparse"):
             indices = self._rows(sparse["indices"], sparse["indices"]["componentType"], sparse["count"], 1)
             values[indices[:, 0]] = self._rows(sparse["values"], kind, sparse["count"], width)
@@ -49,7 +50,7 @@ class GltfFile:
         return values
 
     def _rows(self, place: dict[str, Any], kind: int, count: int, width: int) -> np.ndarray:
-        view, dtype = self.tree["bufferViews"][place["bufferView"]], np.dtype(GLTF_COMPONENTS[kind])
+        view, dtype = self.tree["bufferViews"][place["bufferView"]], np.dtype(COMPONENTS[kind])
         content = self._buffer(view["buffer"])[view.get("byteOffset", 0) :][: view["byteLength"]]
         start, stride = place.get("byteOffset", 0), view.get("byteStride") or width * dtype.itemsize
         if start + (count - 1) * stride + width * dtype.itemsize > len(content):
