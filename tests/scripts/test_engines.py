@@ -9,6 +9,7 @@ from io_scene_fbx import parse_fbx
 from blender_addon.motion.compact import MAX_MORPH_TARGETS, key_poses
 from dilo_backend.data.formats.gltf_file import GltfFile
 from dilo_backend.geometry.surface import unit
+from tests.scenes import add_rigged
 from tests.scripts.clips import FIGURE, add_dancer, add_hero, new_scene, save
 from tests.scripts.reimport import gap, load, points
 from tests.scripts.running import batch
@@ -90,6 +91,26 @@ def test_an_fbx_files_weights_are_from_zero_to_a_hundred(exported):
 def test_an_export_is_within_the_tolerance(exported, suffix):
     folder, frames, exact = exported
     assert gap(points(load(folder / f"out{suffix}"), frames[:: len(frames) // 10]), exact) <= TOLERANCE * HEIGHT
+
+
+@pytest.mark.parametrize("suffix", [".glb", ".fbx"])
+def test_a_rig_and_the_users_own_keys_still_play_in_an_export(tmp_path, suffix):
+    new_scene(24)
+    add_dancer(frames := range(13))
+    hero = add_rigged("Hero", FIGURE)
+    hero.shape_key_add(name="Basis")
+    key = hero.shape_key_add(name="Broad")
+    key.points.foreach_set("co", (FIGURE.vertices * (1.1, 1, 1)).ravel())
+    for frame, key.value in ((0, 0), (12, 1)):
+        key.keyframe_insert("value", frame=frame)
+    words = "--source", "Dancer", "--target", "Hero", "--target-mask", "LeftUpLeg", "--model", "none"
+    blend, output = tmp_path / "out.blend", tmp_path / f"out{suffix}"
+    assert batch(save(tmp_path / "in.blend"), *words, "--output", blend, "--output", output) == 0
+    load(blend)
+    baked = points([bpy.data.objects["Hero"]], frames)
+    (hero,) = load(output)
+    assert hero.find_armature() and {"Broad", "DiLO_0001"} < set(hero.data.shape_keys.key_blocks.keys())
+    assert gap(points([hero], frames), baked) < 1e-4
 
 
 def test_poses_that_repeat_share_a_key_and_slow_motion_needs_few():

@@ -152,7 +152,9 @@ def _part(file: GltfFile, nodes: dict[int, Node], index: int, world: np.ndarray,
         joints, weights = _influences(file, attributes)
         transforms = np.array([nodes[joint].world for joint in skin["joints"]])
         if "inverseBindMatrices" in skin:
-            transforms = transforms @ file.array(skin["inverseBindMatrices"])[: len(transforms)].reshape(-1, 4, 4).mT
+            transforms = transforms @ file.array(skin["inverseBindMatrices"])[: len(transforms)].reshape(
+                -1, 4, 4
+            ).swapaxes(1, 2)
         followed = np.array(skin["joints"])[joints]
     else:
         joints, weights, transforms = np.zeros((len(points), 1), int), np.ones((len(points), 1)), world[None]
