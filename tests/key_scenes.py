@@ -53,7 +53,8 @@ def add_keyed_head(name, vertices, faces, actions):
     animation.action = None
 
     keyframe(blink, "value", [(1, 0), (5, 1), (9, 0)])
-    curve = animation.action.fcurves[0]
+    action = animation.action
+    curve = (action if hasattr(action, "fcurves") else action.layers[0].strips[0].channelbags[0]).fcurves[0]
     curve.keyframe_points[0].interpolation = "QUAD"
     curve.modifiers.new("CYCLES").cycles_after = 2
 

@@ -98,3 +98,59 @@ def add_rigged(name, figure):
         posed.rotation_euler = (0, 0, 0)
         rig.animation_data.action.name, rig.animation_data.action.use_fake_user = action, True
     return obj
+
+
+def add_half(name, figure):
+    """The figure's left half, under a Mirror modifier."""
+    (obj,) = split(name, figure, [(figure.vertices[figure.faces][..., 0] > -1e-6).all(1)])
+    obj.name = name
+    obj.modifiers.new("Mirror", "MIRROR")
+    return obj
+
+
+def add_performer(figure):
+    """A rigged source that waves on frames 1 to 5, while its rig's object turns and travels."""
+    source = add_rigged("Source", figure)
+    rig = source.parent
+    for frame, rig.location, rig.rotation_euler in ((1, (0, 0, 0), (0, 0, 0)), (5, (0.5, -1, 0), (0, 0, 1))):
+        rig.keyframe_insert("location", frame=frame)
+        rig.keyframe_insert("rotation_euler", frame=frame)
+    bpy.context.scene.frame_set(1)
+    return source
+
+
+def transfer(*objects):
+    select(*objects)
+    assert bpy.ops.dilo.transfer() == {"FINISHED"}
+
+
+def remove(*objects):
+    select(*objects)
+    assert bpy.ops.dilo.remove() == {"FINISHED"}
+
+
+def push_down(block):
+    """Move the active action onto a new NLA track, and return the track."""
+    animation = block.animation_data
+    track = animation.nla_tracks.new()
+    strip = track.strips.new(animation.action.name, int(animation.action.frame_range[0]), animation.action)
+    strip.action_slot, animation.action = animation.action_slot, None
+    return track
+
+
+def drive(owner, path, expression, index=-1):
+    (curve := owner.driver_add(path, index)).driver.expression = expression
+    return curve
+
+
+def choose_actions(*names):
+    settings = bpy.context.scene.dilo
+    settings.frames = "ACTIONS"
+    settings.actions.clear()
+    for name in names:
+        settings.actions.add().name = name
+
+
+def save_and_reopen(path):
+    bpy.ops.wm.save_as_mainfile(filepath=str(path))
+    bpy.ops.wm.open_mainfile(filepath=str(path))

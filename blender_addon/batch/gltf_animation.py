@@ -10,7 +10,8 @@ import numpy as np
 from bpy_extras.io_utils import axis_conversion
 
 from ..scene.files import frame_rate
-from ..scene.objects import current_scene, keeping_frame, shape_keys
+from ..scene.objects import current_scene, shape_keys
+from ..scene.timeline import keeping_frame
 from ..scene.write.poses import continuous
 from .glb import Channel, Glb
 from .jobs import Clip

@@ -12,8 +12,9 @@ import numpy as np
 
 from ..motion.compact import MAX_MORPH_TARGETS, key_poses
 from ..scene.compat import curves_of, key_points, key_positions
-from ..scene.objects import keeping_frame, shape_keys
-from ..scene.write.animation import KEY_NAME
+from ..scene.objects import shape_keys
+from ..scene.timeline import keeping_frame
+from ..scene.write.pose_keys import KEY_NAME
 from ..tasks.frames import EXPRESSIVE, SMALL_MOTION
 
 # As a share of a mesh's size, more than float32 loses in blending keys.

@@ -22,7 +22,7 @@ MARGIN, SMALL = 0.02, 0.3
 
 
 def character_of(thing: Any) -> Character:
-    """A collection's meshes; or an object's, with its children and all else on its armature."""
+    """Return a collection's meshes, or those of an object: its parents, its children and all on its armature."""
     if isinstance(thing, bpy.types.Collection):
         return character_from(thing.name, thing.all_objects)
     head = head_of(thing)
@@ -33,7 +33,7 @@ def character_of(thing: Any) -> Character:
 
 
 def character_from(name: str, objects: Iterable[Any]) -> Character:
-    """The meshes among `objects` that are shown."""
+    """Return the character that consists of the visible meshes among `objects`."""
     return _character(name, {obj.name for obj in objects if _is_shown(obj)})
 
 
@@ -42,7 +42,7 @@ def alone(obj: Any) -> Character:
 
 
 def head_of(obj: Any) -> Any:
-    """The object that stands for the character that `obj` belongs to: its armature, or its uppermost mesh."""
+    """Return the object that stands for the character of `obj`: its armature, or its uppermost mesh."""
     if obj.type != "MESH":
         return obj
     while not (rig := _rig(obj)) and obj.parent and obj.parent.type == "MESH":
@@ -51,7 +51,7 @@ def head_of(obj: Any) -> Any:
 
 
 def props_among(parts: list[Any]) -> set[str]:
-    """Objects that are marked so, and what a skinned body carries on its bones."""
+    """Return the names of the parts that are marked as props, or that a skinned body carries on its bones."""
     riders = [obj for obj in parts if riding(obj) and not _skin_rig(obj)]
     skinned, carried = list(filter(_skin_rig, parts)), set()
     if riders and skinned:
@@ -65,14 +65,14 @@ def props_among(parts: list[Any]) -> set[str]:
 
 
 def _belongs(box: np.ndarray, low: np.ndarray, high: np.ndarray) -> bool:
-    """Whether something sits above a body, as a separate head does, or is small and within it, as eyes are."""
+    """Return whether a box (2, 3) is above the body's, as a head's is, or small and within it, as an eye's is."""
     height = high[2] - low[2]
     within = (box[0] > low - MARGIN * height).all() and (box[1] < high + MARGIN * height).all()
     return bool(box[:, 2].mean() > high[2] or (within and np.ptp(box, axis=0).max() < SMALL * height))
 
 
 def _box(obj: Any, placer: Placer) -> np.ndarray:
-    """The lowest and the highest corner at rest. Blender's own box is that of the pose."""
+    """Return the world-space bounding box (2, 3) at rest. Blender's own is that of the pose."""
     points = transformed(mesh_positions(obj.data), placer.standing(obj)).T.copy()
     return np.stack([points.min(1), points.max(1)]) if points.size else np.zeros((2, 3))
 

@@ -7,6 +7,13 @@ import bpy
 import numpy as np
 
 HAS_SLOTS = bpy.app.version >= (4, 4)
+# Each field's width and type, in an order in which setting one undoes no earlier one.
+KEYFRAME_FIELDS = {
+    "interpolation": (1, np.int32), "easing": (1, np.int32), "type": (1, np.int32),
+    "handle_left_type": (1, np.int32), "handle_right_type": (1, np.int32),
+    "co": (2, np.float32), "handle_left": (2, np.float32), "handle_right": (2, np.float32),
+    "amplitude": (1, np.float32), "back": (1, np.float32), "period": (1, np.float32),
+}  # fmt: skip
 
 
 def read_floats(items: Any, attribute: str) -> np.ndarray:
@@ -35,7 +42,7 @@ def mesh_positions(mesh: Any) -> np.ndarray:
 
 
 def key_points(key: Any) -> Any:
-    """A shape key's coordinates, through the faster collection where it exists."""
+    """Return a shape key's coordinates, through the faster collection where it exists."""
     return getattr(key, "points", key.data)
 
 
@@ -43,8 +50,24 @@ def key_positions(key: Any) -> np.ndarray:
     return read_floats(key_points(key), "co")
 
 
+def clear_shape_keys(obj: Any) -> None:
+    """Blender 4 leaves the keys' data-block behind, and then refuses to save the file once their mesh is gone."""
+    if keys := obj.data.shape_keys:
+        address = keys.as_pointer()
+        obj.shape_key_clear()
+        bpy.data.batch_remove([each for each in bpy.data.shape_keys if each.as_pointer() == address])
+
+
+def keyframe_values(curve: Any, field: str) -> np.ndarray:
+    """Return one field of all of an F-curve's keyframes, flattened."""
+    width, kind = KEYFRAME_FIELDS[field]
+    values = np.empty(len(curve.keyframe_points) * width, kind)
+    curve.keyframe_points.foreach_get(field, values)
+    return values
+
+
 def curves_of(owner: Any) -> Any:
-    """The F-curves that animate a data-block, which must have an action, for writing."""
+    """Return the F-curves that animate a data-block, which must have an action, for writing."""
     animation = owner.animation_data
     if not HAS_SLOTS:
         return animation.action.fcurves
@@ -54,15 +77,27 @@ def curves_of(owner: Any) -> Any:
 
 
 def new_curves(action: Any, owner: Any) -> Any:
-    """The F-curves of an empty action that is meant for a data-block."""
+    """Return the F-curves of an empty action that is meant for a data-block."""
     if HAS_SLOTS:
         return _channels(action, action.slots.new(owner.id_type, owner.name))
     action.id_root = _kind(owner)
     return action.fcurves
 
 
+def group_curves(curves: list[Any], name: str) -> None:
+    """Put F-curves of one slot into a new channel group."""
+    if not curves:
+        return
+    holder = action = curves[0].id_data
+    if HAS_SLOTS:
+        holder = next(bag for bag in action.layers[0].strips[0].channelbags if curves[0] in bag.fcurves[:])
+    group = holder.groups.new(name)
+    for curve in curves:
+        curve.group = group
+
+
 def curves_in(player: Any) -> list[Any]:
-    """The F-curves that animation data or a strip plays, for reading."""
+    """Return the F-curves that animation data or a strip plays, for reading."""
     return list(action_curves(player.action, slot_name(player))) if player.action else []
 
 
@@ -74,7 +109,7 @@ def action_curves(action: Any, slot: str | None) -> Iterator[Any]:
 
 
 def slots_for(action: Any, owner: Any) -> list[str | None]:
-    """The action's slots that are for this kind of data-block. Before there were slots, None stands for the action."""
+    """Return the action's slots for this kind of data-block. Before Blender 4.4, None stands for the action."""
     kind = _kind(owner)
     if not HAS_SLOTS:
         return [None] if action.id_root == kind else []
@@ -97,10 +132,24 @@ def slot_name(player: Any) -> str | None:
     return slot and slot.identifier
 
 
-def assign_slot(strip: Any) -> None:
-    """Have a strip play its action's only slot."""
+def slot_handle(player: Any) -> int:
+    """Return the number of the slot that animation data or a strip plays. Unlike its name, that never changes."""
+    return getattr(player, "action_slot_handle", 0)
+
+
+def first_slot_handle(action: Any) -> int:
+    return action.slots[0].handle if HAS_SLOTS and action.slots else 0
+
+
+def slot_by_handle(action: Any, handle: int) -> str | None:
+    return next((each.identifier for each in getattr(action, "slots", ()) if each.handle == handle), None)
+
+
+def assign_strip_action(strip: Any, action: Any, slot: str | None = None) -> None:
+    """Have a strip play a slot of an action, by default the first."""
+    strip.action = action
     if HAS_SLOTS:
-        strip.action_slot = strip.action.slots[0]
+        strip.action_slot = action.slots[slot or 0]
 
 
 def assign_action(owner: Any, action: Any, slot: str | None) -> None:

@@ -12,8 +12,9 @@ import numpy as np
 from ..shared.errors import TransferError
 from ..shared.formats import GLTF_SUFFIXES
 from .formats import USD, export_selection, import_file, usd_frame_rate
-from .objects import current_scene, shape_keys, show_frame
+from .objects import current_scene, shape_keys
 from .read.shape import shaping
+from .timeline import show_frame
 from .write.own_mesh import apply_modifiers
 
 # Axes whose lengths differ by less than this share are scaled alike but for rounding.

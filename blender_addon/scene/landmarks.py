@@ -11,7 +11,7 @@ FORMAT_VERSION = 1
 
 
 def stored_landmarks(obj: Any) -> list[dict[str, Any]]:
-    """Each has a `number`, a `place` in the object at rest, which outlasts edits, and the `vertex` that shows it."""
+    """Return each landmark's `number`, its local rest `place`, which outlasts edits, and the `vertex` to draw it at."""
     return read_versioned(obj, PROPERTY, FORMAT_VERSION).get("marks", [])
 
 
@@ -20,6 +20,6 @@ def store_landmarks(obj: Any, marks: list[dict[str, Any]]) -> None:
 
 
 def read_landmarks(obj: Any, vertices: np.ndarray) -> dict[int, int]:
-    """The nearest of the object's `vertices` (V, 3) to each."""
+    """Return the index of the nearest of the local `vertices` (V, 3) to each landmark, by its number."""
     marks = stored_landmarks(obj) if len(vertices) else []
     return {mark["number"]: int(np.square(vertices - mark["place"]).sum(1).argmin()) for mark in marks}

@@ -1,6 +1,6 @@
 """Finding objects again by name, since undo and deletion invalidate references while a transfer runs."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,16 +11,22 @@ from ..shared.errors import TransferError
 from .compat import corner_vertices, read_integers
 
 
-def scene_object(name: str) -> Any:
-    found = current_scene().objects.get(name)
-    if found is None:
+def any_object(name: str) -> Any:
+    """Return the scene's object of that name, whatever its type."""
+    if (found := current_scene().objects.get(name)) is None:
         raise TransferError(f"There is no object '{name}' in the scene")
-    if found.type != "MESH":
+    return found
+
+
+def scene_object(name: str) -> Any:
+    """Return the scene's mesh object of that name."""
+    if (found := any_object(name)).type != "MESH":
         raise TransferError(f"'{name}' is not a mesh")
     return found
 
 
 def settled_object(name: str) -> Any:
+    """Return a mesh object that is not in Edit Mode, where its mesh would be out of date."""
     found = scene_object(name)
     if found.mode == "EDIT":
         raise TransferError(f"'{name}' is in Edit Mode; switch to Object Mode")
@@ -28,11 +34,15 @@ def settled_object(name: str) -> Any:
 
 
 def mesh_object(name: str) -> Any:
-    """An object whose mesh can be read as Blender shows it. This brings the scene up to date."""
+    """Return a mesh object that can be read as Blender shows it. This updates the dependency graph."""
     found = settled_object(name)
     if not evaluated(found).is_evaluated:
         raise TransferError(f"'{name}' is disabled in viewports, so Blender does not animate it; enable it")
     return found
+
+
+def edited_error(name: str) -> TransferError:
+    return TransferError(f"'{name}' was changed during the transfer; run it again")
 
 
 def current_scene() -> Any:
@@ -44,25 +54,8 @@ def evaluated(obj: Any) -> Any:
 
 
 @contextmanager
-def keeping_frame() -> Iterator[Any]:
-    """Yield the scene, and afterwards return it to the frame that the user was on."""
-    scene = current_scene()
-    frame, subframe = scene.frame_current, scene.frame_subframe
-    try:
-        yield scene
-    finally:
-        show_frame(frame, subframe)
-
-
-def show_frame(frame: int, subframe: float = 0) -> None:
-    """Setting the frame that is shown already would discard poses that are not keyed."""
-    if (current_scene().frame_current, current_scene().frame_subframe) != (frame, subframe):
-        current_scene().frame_set(frame, subframe=subframe)
-
-
-@contextmanager
 def stand_in(obj: Any) -> Iterator[Any]:
-    """A throwaway copy to evaluate under other settings; changing the original could clear its caches."""
+    """Yield a throwaway copy to evaluate under other settings; changing the original could clear its caches."""
     copy, mesh = obj.copy(), obj.data.copy()
     try:
         copy.data = mesh
@@ -83,12 +76,15 @@ def ancestors(obj: Any) -> Iterator[Any]:
 
 
 def shape_keys(obj: Any) -> Any:
-    """An object's shape keys, of which there may be none."""
-    return obj.data.shape_keys.key_blocks if obj.data.shape_keys else ()
+    """Return an object's shape keys, of which there may be none."""
+    return keys.key_blocks if (keys := getattr(obj.data, "shape_keys", None)) else ()
 
 
 def triangles(mesh: Any) -> np.ndarray:
-    """Quads are split along their first diagonal, which is quicker than asking Blender, and alike in any pose."""
+    """Return the vertex indices (F, 3) of a mesh's triangles.
+
+    Quads are split along their first diagonal, which is quicker than asking Blender, and the same in any pose.
+    """
     starts = read_integers(mesh.polygons, "loop_start")
     sizes = np.diff(starts, append=len(mesh.loops))
     if sizes.max(initial=0) > 4 or sizes.min(initial=3) < 3:
@@ -99,5 +95,12 @@ def triangles(mesh: Any) -> np.ndarray:
 
 
 def transformed(points: np.ndarray, matrix: Any) -> np.ndarray:
+    """Return points (V, 3) under an affine matrix (4, 4)."""
     affine = np.array(matrix, np.float32)
     return points if np.array_equal(affine, np.eye(4)) else points @ affine[:3, :3].T + affine[:3, 3]
+
+
+def keep_modifiers(obj: Any, names: Collection[str]) -> None:
+    """Remove all modifiers but the named ones."""
+    for modifier in [each for each in obj.modifiers if each.name not in names]:
+        obj.modifiers.remove(modifier)

@@ -16,11 +16,11 @@ from ..shared.clash import placed, summary
 from ..shared.errors import TransferError
 from ..shared.wire import FACE_MODEL, Message
 from .job import Job, Progress, Steps, ask, connected
-from .request import KeysRequest
+from .request import KeysRequest, check_distinct
 
 
 class Expressions:
-    """The face model's own head, which serves as a `KeySource` does."""
+    """The face model's own head and expressions, with the interface of a `KeySource`."""
 
     def __init__(self, head: Message) -> None:
         self.names: list[str] = head["names"]
@@ -34,8 +34,7 @@ class Expressions:
 
 def copy_keys(request: KeysRequest) -> Steps[None]:
     """All targets change in the last step, which yields a summary, or none does. Closing the generator cancels."""
-    if request.source in request.targets:
-        raise TransferError(f"'{request.source}' is both source and target; choose other meshes")
+    check_distinct([request.source] if request.source else [], set(request.targets))
     own = KeySource(request.source, request.tuning.source_mask) if request.source else None
     results, summaries = [], []
     with closing((yield from connected())) as client:
@@ -48,6 +47,8 @@ def copy_keys(request: KeysRequest) -> Steps[None]:
                 new, report = yield from _onto(client, source, target, places, request)
                 results.append(new)
             summaries.append(summary(len(places), len(names) - len(places), f"'{target}'", report))
+    if own:
+        own.check_unchanged()
     write_keys(request.source, results)
     yield Progress("; ".join(summaries), 1.0)
 

@@ -37,7 +37,7 @@ def attention(character: Character, model: str | None) -> Steps[None]:
 
 
 def blend(own: Character, other: Character, model: str | None) -> Steps[None]:
-    """Towards the other character as it is posed on the current frame."""
+    """Add a copy of `own` whose sliders blend towards the shape and the current pose of `other`."""
     first, second = read_target(own, None), (yield from _surveyed(other, [current_pose()], None))[0]
     fields = mesh_fields(first, "target") | mesh_fields(second, "source") | {"source": second.vertices[0]}
     reply = yield from _call("blend", "Fitting the meshes", model=model, **fields)
@@ -46,7 +46,7 @@ def blend(own: Character, other: Character, model: str | None) -> Steps[None]:
 
 
 def sample(like: Sequence[Character], model: str | None, vary: str, count: int, seed: int) -> Steps[None]:
-    """Copies of a character with random codes; or, given none, of the model's own mesh."""
+    """Add `count` copies of a character with random codes; or, given none, of the model's own mesh."""
     target = read_target(like[0], None) if like else None
     fields = mesh_fields(target, "target") if target else {}
     reply = yield from _call("sample", "Sampling", model=model, vary=vary, count=count, seed=seed, **fields)
@@ -58,7 +58,7 @@ def sample(like: Sequence[Character], model: str | None, vary: str, count: int, 
 
 
 def _surveyed(character: Character, takes: Sequence[Take], mask: str | None) -> Steps[tuple[Survey, list[str]]]:
-    """With the parts that it is of."""
+    """Return a character's survey, and the names of the parts that it covers."""
     with closing(Source(character, takes)) as source:
         return (yield from showing(source.survey(mask), Progress("Reading the meshes"))), source.parts
 

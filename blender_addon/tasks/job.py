@@ -24,7 +24,7 @@ Value = TypeVar("Value")
 
 @dataclass(frozen=True)
 class Progress:
-    """A share of one means that the scene has been changed, and the text is then a summary."""
+    """A status line, and the `share` of the work that is done. At 1 the scene has changed, and `text` is a summary."""
 
     text: str
     share: float = 0.0
@@ -42,7 +42,7 @@ def ask(client: Client, op: str, text: str, **fields: Any) -> Steps[Message]:
 
 
 def mesh_fields(mesh: Survey | Target, side: str) -> Message:
-    """A request's "source" or "target"."""
+    """Return a request's fields for the mesh on one `side`, "source" or "target"."""
     vertices = mesh.vertices if isinstance(mesh, Survey) else mesh.shape.vertices
     name = mesh.name if isinstance(mesh, Survey) else f"'{mesh.name}'"
     return {side: vertices, f"{side}_name": name, f"{side}_faces": mesh.shape.faces, f"{side}_mask": mesh.shape.mask}
@@ -72,11 +72,12 @@ class Job:
         count: int,
         noun: str,
         read: Callable[[slice], Generator[None, None, np.ndarray]],
-        take: Callable[[slice, np.ndarray, np.ndarray], None],
+        receive: Callable[[slice, np.ndarray, np.ndarray], None],
     ) -> Steps[Message]:
-        """`read` gives a run of the `count` frames, and `take` gets the run, its vertices and its root motion.
+        """Stream `count` frames through the backend in chunks, and return its reply to the binding.
 
-        The first runs are read while the backend still fits the meshes. Returns its reply to that.
+        `read` gives a chunk's source vertices (T, V, 3). `receive` gets the chunk, the target's vertices (T, W, 3) and
+        its root motion (T, 4, 4). The first chunks are read while the backend still registers the meshes.
         """
         waiting, done, fitting = deque(chunks(count, self.vertex_count)), 0, Progress("Fitting the meshes")
         sent: deque[int] = deque()
@@ -91,7 +92,7 @@ class Job:
         while sent:
             yield (progress := Progress(f"{noun} {done} of {count}", done / count))
             reply = yield from showing(self.client.wait(sent.popleft()), progress)
-            take(slice(done, done := done + len(reply["root"])), reply["deformed"], reply["root"])
+            receive(slice(done, done := done + len(reply["root"])), reply["deformed"], reply["root"])
             yield from send_more(progress)
         return bound
 

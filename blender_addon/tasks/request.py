@@ -1,10 +1,12 @@
 """What the panel or the batch script asks for. Objects go by name."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import accumulate
 
 from ..shared.clash import Clash
+from ..shared.errors import TransferError
 from ..shared.wire import DEFAULT_SOFTNESS
 
 # As a mask, in place of a vertex group's name. No group can have this one.
@@ -32,7 +34,7 @@ class Character:
 
 @dataclass(frozen=True)
 class Take:
-    """Frames of one of the source's actions, or else of whatever the scene plays.
+    """Frames, before any Time Stretching, of one of the source's actions, or else of whatever the scene plays.
 
     A clip may start or end between frames, at `limits` that `frames` enclose. The source counts `speed` frames to
     each of these, if it was made at another rate.
@@ -47,6 +49,10 @@ class Take:
     def times(self) -> list[float]:
         """The frame or sub-frame for which each of `frames` stands."""
         return [min(max(frame, self.limits[0]), self.limits[1]) for frame in self.frames]
+
+    def __post_init__(self) -> None:
+        if not self.frames:
+            raise TransferError("The frame range ends before it starts")
 
 
 @dataclass(frozen=True)
@@ -75,7 +81,7 @@ class Request:
 
     @property
     def spans(self) -> list[range]:
-        """The frames on which each take plays afterwards."""
+        """Return the frames on which each take plays on the target."""
         spans = [self.takes[0].frames]
         for frames in (take.frames for take in self.takes[1:]):
             shift = spans[-1][-1] + 1 - frames.start if self.keying.strips else 0
@@ -84,7 +90,7 @@ class Request:
 
     @property
     def rows(self) -> list[slice]:
-        """Where each take's frames are among those of all."""
+        """Return each take's rows among the frames of all takes."""
         ends = list(accumulate(len(take.frames) for take in self.takes))
         return [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
 
@@ -98,3 +104,12 @@ class KeysRequest:
     keys: tuple[str, ...] | None = None
     clash: Clash = Clash.SKIP
     tuning: Tuning = Tuning()
+
+
+def check_distinct(source: Iterable[str], targets: Iterable[str]) -> None:
+    """Raise an error if an object is named twice among the source's and the targets'."""
+    seen = dict.fromkeys(source, "both source and target; choose two meshes")
+    for name in targets:
+        if name in seen:
+            raise TransferError(f"'{name}' is {seen[name]}")
+        seen[name] = "in two of the targets"

@@ -17,7 +17,7 @@ FORMAT_VERSION = 1
 
 
 def export_training_set(takes: dict[Character, list[Take]], folder: Path) -> Steps[None]:
-    """The characters join any that the folder has already. Theirs appear whole, or not at all."""
+    """Add a folder for each character to `folder`. All of them appear whole, or none does."""
     first: tuple[str, int, np.ndarray] | None = None
     with ExitStack() as outputs:
         drafts = {each: outputs.enter_context(new_folder(folder / _file_name(each.name))) for each in takes}
@@ -39,5 +39,5 @@ def export_training_set(takes: dict[Character, list[Take]], folder: Path) -> Ste
 
 
 def _file_name(name: str) -> str:
-    """Different for different names, and neither a path nor a hidden file."""
+    """Return a file name that differs for different names, and is neither a path nor hidden."""
     return "".join(each if each.isalnum() else quote(each, safe=" ").replace(".", "%2E") for each in name)

@@ -3,7 +3,7 @@
 import bpy
 
 from ..client.backend import connector
-from ..scene.read.stage import strike
+from ..scene.read.isolation import remove_isolated_scene
 from . import landmarks, lists, operator, panel, settings, tool_panels, tools
 from .status import status
 
@@ -19,7 +19,7 @@ _drawing: list[object] = []
 
 @bpy.app.handlers.persistent
 def _before_saving(*_: object) -> None:
-    strike()  # A running transfer builds its stage again.
+    remove_isolated_scene()  # A running transfer builds it again.
 
 
 def register() -> None:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..scene.read.key_source import key_names
-from ..scene.read.takes import actions_for, current_pose, stepping, take_of
+from ..scene.read.takes import actions_for, current_pose, take_of, timeline_take
 from ..shared.clash import Clash
 from ..shared.errors import TransferError
 from ..tasks.request import SELECTED, Character, Keying, KeysRequest, Request, Take, Tuning
@@ -22,7 +22,7 @@ from .settings import (
 
 
 def chosen_model(context: Any) -> str | None:
-    """The one that is named, for what cannot pick one itself."""
+    """Return the name in the Model field, or None if that names a route and no model."""
     name = context.scene.dilo.model.strip()
     return None if name in ("", "auto", "none") else name
 
@@ -33,7 +33,7 @@ def chosen_takes(context: Any, source: Character) -> tuple[Take, ...]:
     if settings.frames == ACTIONS:
         return tuple(take_of(source, name, step) for name in actions_for(source) if name in settings.actions)
     if settings.frames == RANGE:
-        return (Take(stepping(settings.frame_start, settings.frame_end, step)),)
+        return (timeline_take(settings.frame_start, settings.frame_end, step),)
     return (current_pose() if settings.frames == POSE else take_of(source, None, step),)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import bpy
 
-from ..scene.write.remove import remove_animation
+from ..scene.ownership.remove import remove_animation
 from ..shared.errors import TransferError
 from ..tasks.bake import bake
 from ..tasks.copy_keys import copy_keys
@@ -121,8 +121,7 @@ class DILO_OT_remove(Stepping):
     def steps(self, context: Any) -> Steps[None]:
         if not (objects := baked_targets(context)):
             raise TransferError("Select a mesh that has a transferred animation")
-        remove_animation(objects)
-        yield Progress("Removed the animation", 1.0)
+        yield Progress(f"Removed the animation{remove_animation(objects).summary}", 1.0)
 
 
 class DILO_OT_copy_keys(Stepping):

@@ -7,9 +7,9 @@ import bpy
 
 from ..scene.characters import alone
 from ..scene.objects import scene_object
+from ..scene.ownership.record import is_baked
 from ..scene.read.key_source import key_names
 from ..scene.read.takes import take_of
-from ..scene.write.record import is_baked
 from ..shared.errors import TransferError
 from ..tasks.request import Character
 from .selection import chosen_characters, chosen_objects, field, field_name
@@ -101,13 +101,13 @@ class DILO_PT_options(SubPanel):
 
 
 def shown_choice(context: Any) -> tuple[Character | None, list[Character]]:
-    """What is wrong with the choice is told when a button is pressed."""
+    """Return the source and the targets, or none if the choice is invalid: pressing a button then says why."""
     try:
         if context.scene.dilo.mode == ANIMATION:
             source, targets = chosen_characters(context)
         else:
-            giver, takers = chosen_objects(context, context.scene.dilo.mode)
-            source, targets = giver and alone(giver), list(map(alone, takers))
+            source_mesh, target_meshes = chosen_objects(context, context.scene.dilo.mode)
+            source, targets = source_mesh and alone(source_mesh), list(map(alone, target_meshes))
         for name in (name for each in (source, *targets) if each for name in each.parts):
             scene_object(name)
     except TransferError:
@@ -116,7 +116,7 @@ def shown_choice(context: Any) -> tuple[Character | None, list[Character]]:
 
 
 def _side(layout: Any, settings: Any, side: str, chosen: list[Character]) -> None:
-    """The field, and what it or else the selection stands for."""
+    """Draw the Source or Target field, and the characters that it or else the selection stands for."""
     row = layout.row(align=True)
     row.prop(settings, field_name(settings, side))
     if settings.mode == ANIMATION:

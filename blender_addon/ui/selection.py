@@ -1,13 +1,14 @@
-"""Who is the source and who the targets, by the fields or else the selection."""
+"""Find the source and the targets, from the panel's fields or else the selection."""
 
 from contextlib import suppress
 from typing import Any
 
 from ..scene.characters import alone, character_of
 from ..scene.objects import scene_object
+from ..scene.ownership.record import is_baked
+from ..scene.read.attachments import attachments_of
 from ..scene.read.key_source import key_names
 from ..scene.read.takes import is_animated
-from ..scene.write.record import is_baked
 from ..shared.errors import TransferError
 from ..tasks.request import Character
 from .settings import (
@@ -18,7 +19,7 @@ from .settings import (
 
 
 def field(settings: Any, side: str) -> Any:
-    """The object or the collection in the source's or the target's field."""
+    """Return the object or the collection in the source's or the target's field."""
     return getattr(settings, field_name(settings, side))
 
 
@@ -27,7 +28,7 @@ def field_name(settings: Any, side: str) -> str:
 
 
 def chosen_characters(context: Any) -> tuple[Character | None, list[Character]]:
-    """The source and the targets, as far as the fields or else the selection settle them."""
+    """Return the source and the targets, as far as the fields or else the selection settle them."""
     things = [field(context.scene.dilo, side) for side in ("source", "target")]
     source, target = (thing and character_of(thing) for thing in things)
     others = [each for each in selected_characters(context) if not (_overlap(each, source) or _overlap(each, target))]
@@ -52,12 +53,13 @@ def chosen_pair(context: Any) -> tuple[Character, list[Character]]:
 
 
 def baked_targets(context: Any) -> list[Any]:
-    """The targets' objects that have a transferred animation. One part stands for its whole character."""
+    """Return the targets' objects that have a transferred animation. One part stands for its whole character."""
     source, targets = chosen_characters(context)
     if source and not field(context.scene.dilo, "source") and not is_animated(source):
         targets = [source, *targets]  # It is selected first, but has no animation of its own to give.
     wholes = [character_of(scene_object(each.name)) if each.parts == (each.name,) else each for each in targets]
-    return [obj for each in wholes for name in each.parts if is_baked(obj := scene_object(name))]
+    meshes = [list(map(scene_object, each.parts)) for each in wholes]
+    return list(dict.fromkeys(obj for own in meshes for obj in (*own, *attachments_of(own)) if is_baked(obj)))
 
 
 def chosen_meshes(context: Any) -> list[Any]:
@@ -70,7 +72,7 @@ def _selected(context: Any) -> list[Any]:
 
 
 def selected_characters(context: Any) -> list[Character]:
-    """The active one last, and without those that are a part of another."""
+    """Return the selected characters, the active one last, without those that are a part of another."""
     found: list[Character] = []
     for obj in _selected(context):
         with suppress(TransferError):
@@ -86,7 +88,7 @@ def _overlap(one: Character, other: Character | None) -> bool:
 
 
 def chosen_objects(context: Any, mode: str) -> tuple[Any, list[Any]]:
-    """The source and the targets for shape keys, which go from object to object."""
+    """Return the source and the targets for shape keys, which go from object to object."""
     settings, active = context.scene.dilo, context.view_layer.objects.active
     selected = [obj for obj in context.selected_objects if obj.type == "MESH"]
     source = None if mode == EXPRESSIONS else settings.source

@@ -9,11 +9,13 @@ import pytest
 
 from blender_addon.client.backend import connector
 from blender_addon.scene.characters import character_of
+from blender_addon.scene.compat import action_curves
 from blender_addon.scene.write import animation as write
 from blender_addon.shared import limits, schedule
 from blender_addon.shared.errors import TransferError
 from blender_addon.tasks.bake import bake
-from blender_addon.tasks.request import Request, Take
+from blender_addon.tasks.copy_keys import copy_keys
+from blender_addon.tasks.request import KeysRequest, Request, Take, Tuning
 from blender_addon.ui.status import status
 from scripts.benchmark.error import pose_error
 from scripts.demo.objects import add_mesh
@@ -23,6 +25,7 @@ from tests.scenes import add_rigged, add_stick, select, shown, snapshot
 pytestmark = pytest.mark.usefixtures("addon")
 FIGURE = puppet(2)
 SOURCE, TARGET = 'Gi"ver \\ é', "Ta]ker's \"\\"
+KICK = 'Kick "high" \\'
 STAGES = ["Reading", "Fitting", "frame 0", "frame 4", "making keys", "Writing"]
 
 
@@ -31,7 +34,7 @@ def scene(monkeypatch):
     monkeypatch.setattr(schedule, "CHUNK_FRAMES", 2)
     bpy.ops.wm.read_homefile(use_empty=True)
     select(add_rigged(SOURCE, FIGURE), add_mesh(TARGET, FIGURE.vertices, FIGURE.faces))
-    bpy.data.actions["Kick"].name = 'Kick "high" \\'
+    bpy.data.actions["Kick"].name = KICK
 
 
 def named(name):
@@ -40,7 +43,7 @@ def named(name):
 
 def steps_until(text):
     source, target = (character_of(named(name)) for name in (SOURCE, TARGET))
-    steps = bake(Request(source, (target,), (Take(range(1, 31), 'Kick "high" \\'),)))
+    steps = bake(Request(source, (target,), (Take(range(1, 31), KICK),)))
     next(progress for progress in steps if text in progress.text)
     return steps
 
@@ -108,6 +111,48 @@ def test_a_change_to_either_mesh_is_noticed(name, change, cause):
     assert_fails_and_changes_nothing(steps, cause)
 
 
+def rekey(_source):
+    action = bpy.data.actions[KICK]
+    curve = next(action_curves(action, action.slots[0].identifier))
+    curve.keyframe_points[1].co.y += 0.5
+
+
+def repaint(source):
+    source.vertex_groups["LeftUpLeg"].remove(range(len(source.data.vertices)))
+    source.data.update()
+
+
+def constrain_and_scrub(source):
+    limit = source.parent.pose.bones["LeftUpLeg"].constraints.new("LIMIT_ROTATION")
+    limit.use_limit_x, limit.min_x, limit.owner_space = True, -0.3, "LOCAL"
+    bpy.context.scene.frame_set(2)
+
+
+@pytest.mark.parametrize("change", [rekey, repaint, constrain_and_scrub])
+def test_an_edit_of_the_source_that_leaves_its_first_frame_alone_is_noticed(change):
+    steps = steps_until("making keys")
+    change(named(SOURCE))
+    assert_fails_and_changes_nothing(steps, "was changed during the transfer")
+
+
+def test_an_edit_of_the_source_that_is_reverted_is_noticed_in_the_frames_read_meanwhile():
+    bone, steps = named(SOURCE).parent.pose.bones["Head"], steps_until("frame 4")
+    bone.constraints.new("LIMIT_SCALE").use_max_x = True
+    next(progress for progress in steps if "frame 6" in progress.text)
+    bone.constraints.remove(bone.constraints[0])
+    assert_fails_and_changes_nothing(steps, "was changed during the transfer")
+
+
+def test_a_source_key_that_is_sculpted_while_keys_are_copied_is_noticed():
+    source = named(SOURCE)
+    source.shape_key_add(name="Basis")
+    key = source.shape_key_add(name="Bump")
+    steps = copy_keys(KeysRequest(SOURCE, (TARGET,), tuning=Tuning("none")))
+    next(progress for progress in steps if "key 0" in progress.text)
+    key.data[0].co.z += 0.01
+    assert_fails_and_changes_nothing(steps, "was changed during the transfer")
+
+
 def test_an_undo_that_leaves_the_meshes_alone_does_no_harm():
     bpy.ops.ed.undo_push()
     bpy.ops.object.empty_add()
@@ -161,8 +206,8 @@ def test_a_fault_while_writing_leaves_the_earlier_result_whole(monkeypatch):
     rig = add_rigged(TARGET, FIGURE).parent
     add_stick("Sword", (-0.78, 0, 1.23), (-0.78, -1, 1.23), rig, "RightHand")
     list(steps_until("Reading"))
-    played, before, key_root = shown(named(TARGET), range(1, 13)), snapshot(), write._key_root
-    monkeypatch.setattr(write, "_key_root", fail_last)
+    played, before, key_root = shown(named(TARGET), range(1, 13)), snapshot(), write.key_root
+    monkeypatch.setattr(write, "key_root", fail_last)
     select(named(SOURCE), named(TARGET))
     with pytest.raises(RuntimeError, match="memory"):
         bpy.ops.dilo.transfer()

@@ -6,8 +6,8 @@ from scipy.spatial.transform import Rotation
 
 from blender_addon.client.client import finished
 from blender_addon.motion.compact import POOL, compacted
-from blender_addon.motion.props import grip_motion, touching
-from blender_addon.motion.travel import LEASH, in_place
+from blender_addon.motion.props import contact_weights, rigid_motion
+from blender_addon.motion.travel import MAX_DRIFT, in_place
 
 RANDOM = np.random.default_rng(0)
 
@@ -61,7 +61,7 @@ def test_a_character_that_roams_is_held_near_its_place():
     roots, turn = np.tile(np.eye(4), (50, 1, 1)), np.linspace(0, 2 * np.pi, 50)
     roots[:, :3, 3] = np.stack([5 * np.sin(turn), 5 * np.cos(turn), turn], 1)
     held = in_place(roots, np.array([1.0, 2, 1]), height=2)
-    assert np.linalg.norm(held[:, :2, 3], axis=1).max() <= 2 * LEASH
+    assert np.linalg.norm(held[:, :2, 3], axis=1).max() <= 2 * MAX_DRIFT
     np.testing.assert_array_equal(held[:, 2], roots[:, 2])
 
 
@@ -69,5 +69,5 @@ def test_a_prop_moves_as_the_vertices_that_touch_it_whatever_the_others_do():
     hand, other = RANDOM.normal(0, 0.02, (50, 3)), RANDOM.normal(1, 0.1, (500, 3))
     body, turn = np.concatenate([hand, other]), Rotation.from_rotvec([2, 1, 0]).as_matrix()
     offsets = np.concatenate([hand @ turn.T + 3 - hand, -other])[None]
-    (motion,) = grip_motion(body, offsets, touching(body, np.array([(0, 0, 0), (0, 0, -2.0)])))
+    (motion,) = rigid_motion(body, offsets, contact_weights(body, np.array([(0, 0, 0), (0, 0, -2.0)])))
     assert motion[:3] == pytest.approx(np.c_[turn, [3, 3, 3]])

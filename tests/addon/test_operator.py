@@ -59,7 +59,7 @@ def test_fields_and_a_custom_range_override_the_selection(source, target, walked
 
 
 def test_an_armature_and_modifiers_are_read_as_evaluated_and_a_rigged_target_is_not_posed_twice():
-    source, target = add_rigged("Giver", puppet(2)), add_rigged("Taker", puppet(2))
+    source, target = add_rigged("Source", puppet(2)), add_rigged("Target", puppet(2))
     source.modifiers.new("Smooth", "SUBSURF").levels = 1
     wanted = shown(target, range(1, 6))
     select(source, target)

@@ -12,7 +12,7 @@ from scripts.benchmark.error import pose_error
 from scripts.demo.objects import add_mesh
 from scripts.demo.puppet import puppet
 from tests.key_scenes import linked
-from tests.scenes import add_rigged, add_stick, select, shown, snapshot, split
+from tests.scenes import add_half, add_performer, add_rigged, add_stick, select, shown, snapshot, split, transfer
 
 pytestmark = pytest.mark.usefixtures("addon")
 FRAMES = range(1, 6)
@@ -24,13 +24,7 @@ NEAR = 0.006
 @pytest.fixture(autouse=True)
 def source():
     bpy.ops.wm.read_homefile(use_empty=True)
-    source = add_rigged("Giver", FIGURE)
-    rig = source.parent
-    for frame, rig.location, rig.rotation_euler in ((1, (0, 0, 0), (0, 0, 0)), (5, (0.5, -1, 0), (0, 0, 1))):
-        rig.keyframe_insert("location", frame=frame)
-        rig.keyframe_insert("rotation_euler", frame=frame)
-    bpy.context.scene.frame_set(1)
-    return source
+    return add_performer(FIGURE)
 
 
 @pytest.fixture
@@ -43,11 +37,6 @@ def plain(source):
     bpy.data.batch_remove([target, target.data])
     bpy.context.scene.frame_set(1)
     return vertices
-
-
-def transfer(*objects):
-    select(*objects)
-    assert bpy.ops.dilo.transfer() == {"FINISHED"}
 
 
 def assert_like(objects, wanted, within=NEAR):
@@ -68,7 +57,7 @@ def assert_removal_restores(before, *objects):
 
 def test_collections_are_one_character_each_and_seams_between_objects_stay_shut(source, plain):
     settings, halves = bpy.context.scene.dilo, FIGURE.vertices[FIGURE.faces].mean(1)[:, 0] > 0.3
-    parts = split("Taker", FIGURE, [halves, ~halves])
+    parts = split("Target", FIGURE, [halves, ~halves])
     parts[0].parent = parts[1]
     for side, objects in (("source", [source]), ("target", parts)):
         setattr(settings, f"{side}_is_collection", True)
@@ -98,7 +87,7 @@ def test_targets_that_share_a_mesh_are_done_at_once_each_where_it_stands_and_sha
 def test_unapplied_scale_makes_no_difference(source, plain, scale, holder):
     world = Matrix.LocRotScale((0.2, 0, 0.1), Matrix.Rotation(0.7, 3, "X"), scale)
     inverse = np.array(world.inverted())
-    target = add_mesh("Taker", FIGURE.vertices @ inverse[:3, :3].T + inverse[:3, 3], FIGURE.faces)
+    target = add_mesh("Target", FIGURE.vertices @ inverse[:3, :3].T + inverse[:3, 3], FIGURE.faces)
     scaled = target if holder == "object" else linked("Parent", None)
     scaled.location, scaled.rotation_euler.x, scaled.scale = world.translation, 0.7, scale
     target.parent = None if holder == "object" else scaled
@@ -110,7 +99,7 @@ def test_unapplied_scale_makes_no_difference(source, plain, scale, holder):
 
 
 def test_the_target_s_own_motion_and_its_parent_s_are_not_added(source, plain):
-    target = add_rigged("Taker", FIGURE)
+    target = add_rigged("Target", FIGURE)
     for mover in (target, target.parent):
         for frame, mover.location in ((1, (0, 0, 0)), (5, (1, 1, 1))):
             mover.keyframe_insert("location", frame=frame)
@@ -126,7 +115,7 @@ def test_the_target_s_own_motion_and_its_parent_s_are_not_added(source, plain):
 
 
 def test_props_stay_rigid_in_the_hand_on_either_side(source, plain):
-    target, tip = add_rigged("Taker", FIGURE), (-0.78, -1.2, 1.23)
+    target, tip = add_rigged("Target", FIGURE), (-0.78, -1.2, 1.23)
     wanted, sword = (add_stick("Sword", (-0.78, 0, 1.23), tip, obj.parent, "RightHand") for obj in (source, target))
     bpy.context.scene.frame_set(3)
     transfer(source, target)
@@ -156,12 +145,12 @@ def test_a_linked_source_plays_its_actions(source, plain, tmp_path):
         bpy.context.scene.collection.objects.link(obj)
     bpy.context.scene.dilo.frames = "ACTIONS"
     bpy.context.scene.dilo.actions.add().name = "Wave"
-    transfer(loaded.objects[0], target := add_mesh("Taker", FIGURE.vertices, FIGURE.faces))
+    transfer(loaded.objects[0], target := add_mesh("Target", FIGURE.vertices, FIGURE.faces))
     assert_like([target], plain)
 
 
 def test_an_object_marked_as_a_prop_goes_with_what_it_touches(source):
-    target, ends = add_mesh("Taker", FIGURE.vertices, FIGURE.faces), ((-0.78, 0, 1.23), (-0.78, -1.2, 1.23))
+    target, ends = add_mesh("Target", FIGURE.vertices, FIGURE.faces), ((-0.78, 0, 1.23), (-0.78, -1.2, 1.23))
     wanted, sword = add_stick("Own", *ends, source.parent, "RightHand"), add_stick("Sword", *ends, target)
     sword[PROP] = True
     transfer(source, target)
@@ -171,7 +160,7 @@ def test_an_object_marked_as_a_prop_goes_with_what_it_touches(source):
 def test_rigid_parts_on_bones_serve_as_source_and_as_target(source, plain):
     owners = FIGURE.weights.argmax(1)[FIGURE.faces[:, 0]]
     robots = []
-    for rig in (source.parent, add_rigged("Taker", FIGURE).parent):
+    for rig in (source.parent, add_rigged("Target", FIGURE).parent):
         bpy.data.objects.remove(rig.children[0])
         robots.append(split(rig.name, FIGURE, [owners == bone for bone in range(len(FIGURE.bones))], rig))
     bpy.context.scene.frame_set(4)
@@ -179,16 +168,8 @@ def test_rigid_parts_on_bones_serve_as_source_and_as_target(source, plain):
     assert_like(robots[1], plain, 0.03)
 
 
-def half_of(name):
-    """The figure's left half, under a Mirror modifier."""
-    left = (FIGURE.vertices[FIGURE.faces][..., 0] > -1e-6).all(1)
-    (obj,) = split(name, FIGURE, [left])
-    obj.modifiers.new("Mirror", "MIRROR")
-    return obj
-
-
 def test_a_mirrored_subdivided_target_waves_one_arm_keeps_its_keys_and_gets_its_half_back(source, plain):
-    target = half_of("Taker")
+    target = add_half("Target", FIGURE)
     target.vertex_groups.new(name="Arm.L").add([0], 1, "REPLACE")
     target.vertex_groups.new(name="Arm.R")
     target.shape_key_add(name="Basis")
@@ -210,7 +191,7 @@ def test_a_mirrored_subdivided_target_waves_one_arm_keeps_its_keys_and_gets_its_
 
 
 def test_work_on_the_mirrored_copy_outlives_the_removal(source):
-    transfer(source, target := half_of("Taker"))
+    transfer(source, target := add_half("Target", FIGURE))
     count = len(triangles(target.data))
     target.data.uv_layers.new(name="Later")
     bpy.ops.dilo.remove()
@@ -219,17 +200,17 @@ def test_work_on_the_mirrored_copy_outlives_the_removal(source):
 
 
 def test_a_mirrored_source_is_read_whole(source, plain):
-    half = half_of("Half")
+    half = add_half("Half", FIGURE)
     half.parent = source.parent
     for frame, half.location in ((1, (0, 0, 0)), (5, (0, 0, 1))):
         half.keyframe_insert("location", frame=frame)
     bpy.data.objects.remove(source)
-    transfer(half, target := add_mesh("Taker", FIGURE.vertices, FIGURE.faces))
+    transfer(half, target := add_mesh("Target", FIGURE.vertices, FIGURE.faces))
     assert_like([target], shown(half, FRAMES), 0.06)
 
 
 def test_edit_mode_is_left_with_its_edits(source, plain):
-    select(source, target := add_mesh("Taker", FIGURE.vertices - (2, 0, 0), FIGURE.faces))
+    select(source, target := add_mesh("Target", FIGURE.vertices - (2, 0, 0), FIGURE.faces))
     source.select_set(False)
     bpy.context.scene.dilo.source = source
     bpy.ops.object.mode_set(mode="EDIT")
@@ -241,21 +222,21 @@ def test_edit_mode_is_left_with_its_edits(source, plain):
 
 @pytest.mark.parametrize("kind", ["mesh", "override"])
 def test_linked_data_is_animated_and_stays_so_in_the_saved_file(source, plain, kind, tmp_path):
-    original, library = add_mesh("Taker", FIGURE.vertices, FIGURE.faces), str(tmp_path / "library.blend")
+    original, library = add_mesh("Target", FIGURE.vertices, FIGURE.faces), str(tmp_path / "library.blend")
     bpy.data.libraries.write(library, {original})
     bpy.data.batch_remove([original, original.data])
     with bpy.data.libraries.load(library, link=True) as (_, loaded):
-        loaded.objects = ["Taker"]
+        loaded.objects = ["Target"]
     bpy.context.scene.collection.objects.link(foreign := loaded.objects[0])
     with pytest.raises(RuntimeError, match="Library Override"):
         transfer(source, foreign)
     bpy.context.scene.collection.objects.unlink(foreign)
-    target = foreign.override_create() if kind == "override" else bpy.data.objects.new("Taker", foreign.data)
+    target = foreign.override_create() if kind == "override" else bpy.data.objects.new("Target", foreign.data)
     bpy.context.scene.collection.objects.link(target)
     transfer(source, target)
     bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "shot.blend"))
     bpy.ops.wm.open_mainfile(filepath=str(tmp_path / "shot.blend"))
-    assert_like([target := bpy.context.scene.objects["Taker"]], plain)
+    assert_like([target := bpy.context.scene.objects["Target"]], plain)
     bpy.ops.dilo.remove()
     assert target.data.library
     assert_like([target], [FIGURE.vertices] * len(FRAMES), 1e-5)

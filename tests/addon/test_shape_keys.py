@@ -101,7 +101,7 @@ def test_a_taken_name_is_skipped_unless_the_user_says_otherwise(source, target, 
     assert action.users
     bpy.context.scene.frame_set(5)
     assert keys_of(target)[BLINK].value == (clash == "replace")
-    assert keys_of(target)[NAMES[1]].value == (0.5 if clash else 0)
+    assert keys_of(target)[NAMES[1]].value == pytest.approx(0.5 if clash else 0)
 
 
 def test_replacing_twice_leaves_one_of_each_driver_and_strip(source, target):

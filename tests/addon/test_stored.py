@@ -11,8 +11,9 @@ import numpy as np
 import pytest
 
 from blender_addon.scene.characters import character_of
+from blender_addon.scene.ownership.record import FORMAT_VERSION
 from blender_addon.scene.write.marking import landmark_numbers
-from tests.scenes import select, shown
+from tests.scenes import remove, select, shown, transfer
 
 pytestmark = pytest.mark.usefixtures("addon")
 
@@ -40,7 +41,32 @@ def test_its_animation_can_be_removed(target):
     assert bpy.data.actions.keys() == ["Kick", "Wave"]
 
 
+def test_remove_copes_with_renames_and_leaves_nothing_of_the_transfer(target):
+    target.modifiers["Armature"].name, target.modifiers["Mirror"].name = "Skin", "Halves"
+    bpy.ops.dilo.remove()
+    assert [each.show_viewport for each in target.modifiers] == [True, True]
+    assert (target.animation_data, target.data.shape_keys, target.rotation_mode) == (None, None, "XYZ")
+    assert not [obj for obj in bpy.data.objects if "dilo" in obj]
+
+
+def test_an_action_that_the_user_has_renamed_stays_with_its_keys(target):
+    bpy.data.actions["Taker Rig Kick Shapes"].name = "Punt"
+    bpy.ops.dilo.remove()
+    assert bpy.data.actions.keys() == ["Kick", "Punt", "Wave"]
+    assert "DiLO_0001" in target.data.shape_keys.key_blocks
+
+
+def test_a_new_transfer_replaces_it_and_can_be_removed_in_turn(target):
+    played, actions = shown(target, [3, 9, 14]), bpy.data.actions.keys()
+    transfer(bpy.data.objects["Giver"], target)
+    assert (target["dilo"]["format_version"], bpy.data.actions.keys()) == (2, actions)
+    assert np.linalg.norm(shown(target, [3, 9, 14]) - played, axis=2).mean() < 0.02
+    remove(target)
+    assert [each.show_viewport for each in target.modifiers] == [True, True]
+    assert (bpy.data.objects["Sword"].parent_bone, bpy.data.actions.keys()) == ("RightHand", ["Kick", "Wave"])
+
+
 def test_a_newer_release_s_record_is_refused(target):
-    target["dilo"]["format_version"] += 1
+    target["dilo"]["format_version"] = FORMAT_VERSION + 1
     with pytest.raises(RuntimeError, match="'Taker' was changed by a newer release"):
         bpy.ops.dilo.remove()

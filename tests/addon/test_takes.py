@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from blender_addon.scene.objects import triangles
+from blender_addon.scene.playback import players
 from blender_addon.scene.read.source import read_vertices
-from blender_addon.scene.write.record import players
 from scripts.benchmark.error import pose_error
 from scripts.demo.objects import add_clip, add_mesh
 from scripts.demo.puppet import puppet
@@ -25,12 +25,12 @@ def settings():
 
 @pytest.fixture
 def source(settings):
-    return add_rigged("Giver", FIGURE)
+    return add_rigged("Source", FIGURE)
 
 
 @pytest.fixture(autouse=True)
 def target(source):
-    select(source, target := add_mesh("Taker", FIGURE.vertices, FIGURE.faces))
+    select(source, target := add_mesh("Target", FIGURE.vertices, FIGURE.faces))
     return target
 
 
@@ -45,16 +45,16 @@ def test_chosen_actions_play_one_after_another_and_the_source_is_as_it_was(setti
     settings.frames = "ACTIONS"
     bpy.ops.dilo.choose_actions(which="ALL")
     source.parent.pose.bones["Head"].rotation_quaternion = (0, 0, 0, 1)
-    before, posed = snapshot()[0]["Giver Rig"], shown(source, [1])
+    before, posed = snapshot()[0]["Source Rig"], shown(source, [1])
     for _ in range(2):
         bpy.ops.dilo.transfer()
-    assert snapshot()[0]["Giver Rig"] == before
+    assert snapshot()[0]["Source Rig"] == before
     np.testing.assert_array_equal(shown(source, [1]), posed)
     source.parent.pose.bones["Head"].rotation_quaternion = (1, 0, 0, 0)
     assert pose_error(shown(target, range(3, 15)), np.concatenate(clips(source))) < 0.005
     for owner, kind in ((target, "Root"), (target.data.shape_keys, "Shapes")):
         assert owner.animation_data.nla_tracks.keys() == ["Kick", "Wave"]
-        assert [each.action.name for each in players(owner)] == [f"Taker Kick {kind}", f"Taker Wave {kind}"]
+        assert [each.action.name for each in players(owner)] == [f"Target Kick {kind}", f"Target Wave {kind}"]
     bpy.ops.dilo.remove()
     assert (bpy.data.actions.keys(), target.animation_data, target.data.shape_keys) == (["Kick", "Wave"], None, None)
 

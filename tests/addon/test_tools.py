@@ -23,12 +23,12 @@ FIGURE = puppet(2)
 @pytest.fixture
 def source():
     bpy.ops.wm.read_homefile(use_empty=True)
-    return add_rigged("Giver", FIGURE)
+    return add_rigged("Source", FIGURE)
 
 
 @pytest.fixture(autouse=True)
 def target(source):
-    select(source, target := add_mesh("Taker", FIGURE.vertices, FIGURE.faces))
+    select(source, target := add_mesh("Target", FIGURE.vertices, FIGURE.faces))
     return target
 
 
@@ -66,7 +66,7 @@ def test_a_blend_s_sliders_take_a_copy_to_the_other_s_pose_and_shape(target, wal
     truth = walk(FIGURE)
     other = add_mesh("Walker", walker.vertices[7], walker.faces)
     select(other, target)
-    before = snapshot()[0]["Taker"]
+    before = snapshot()[0]["Target"]
     bpy.ops.dilo.blend()
     handle = bpy.context.active_object
 
@@ -81,8 +81,8 @@ def test_a_blend_s_sliders_take_a_copy_to_the_other_s_pose_and_shape(target, wal
     assert pose_error(posed, truth[7:8]) < 0.4 * whole_way
     assert 0.3 < pose_error(at(0.45, 0.0), rest) / pose_error(posed, rest) < 0.7
     assert 0.003 < pose_error(at(0.0, 1.0), rest) < 0.5 * whole_way
-    assert handle.children[0].data.materials.keys() == ["Taker"]
-    assert snapshot()[0]["Taker"] == before
+    assert handle.children[0].data.materials.keys() == ["Target"]
+    assert snapshot()[0]["Target"] == before
 
 
 @pytest.mark.parametrize("selected", [True, False])

@@ -9,25 +9,20 @@ import numpy as np
 
 from ...shared.errors import TransferError
 from ...shared.schedule import READ_SECONDS
-from ..compat import mesh_positions
-from ..objects import evaluated, mesh_object, shape_keys, stand_in, transformed
-from ..write.record import animated_paths
-from .shape import Survey, joined, keep_modifiers, mirrors, modelled
+from ..compat import key_positions
+from ..fingerprints import fingerprint
+from ..objects import edited_error, keep_modifiers, mesh_object, shape_keys, stand_in, transformed
+from .seams import Seams, mirrors
+from .shape import Survey, joined, modelled
 
 
 def key_names(obj: Any) -> list[str]:
-    """An object's shape keys, without the one that they are measured from."""
+    """Return the names of an object's shape keys, without the basis."""
     return obj.data.shape_keys.key_blocks.keys()[1:] if obj.data.shape_keys else []
 
 
-def animated_keys(obj: Any) -> set[str]:
-    """The shape keys whose values have keyframes or drivers."""
-    paths = animated_paths(obj.data.shape_keys)
-    return {key.name for key in shape_keys(obj) if key.path_from_id("value") in paths}
-
-
 class KeySource:
-    """Blender does the mixing, so a key's vertex group and the key that it is relative to are in its shape."""
+    """Reads keys as Blender mixes them, so that their vertex groups and relative keys count."""
 
     def __init__(self, name: str, mask: str | None) -> None:
         obj = mesh_object(name)
@@ -38,8 +33,14 @@ class KeySource:
             raise TransferError(f"'{name}' has absolute shape keys, which are an animation; transfer it as one")
         rest = joined(name, [modelled(obj, mirrors(obj), self.names, mask).placed(self.world)], mask)
         self.survey = Survey(f"'{name}'", rest.vertices[None], rest)
+        self._seams, self._signature = Seams(obj, mirrors(obj)), _signature(obj)
+
+    def check_unchanged(self) -> None:
+        if _signature(mesh_object(self.name)) != self._signature:
+            raise edited_error(self.name)
 
     def read(self, names: list[str]) -> Generator[None, None, np.ndarray]:
+        """Return the world-space vertices (K, V, 3) of the named keys."""
         shapes: list[np.ndarray] = []
         while len(shapes) < len(names):
             with self._neutral() as copy:
@@ -55,7 +56,7 @@ class KeySource:
         key = copy.data.shape_keys.key_blocks.get(name)
         if key:
             key.slider_min, key.slider_max, key.value, key.mute = -1, 2, 1, False
-            points = mesh_positions(evaluated(copy).data)
+            points = self._seams.positions(copy)
             key.mute = True
         if not key or len(points) != self.survey.vertices.shape[1]:
             raise TransferError(f"The shape key '{name}' of '{self.name}' is gone, or changes its number of vertices")
@@ -63,9 +64,15 @@ class KeySource:
 
     @contextmanager
     def _neutral(self) -> Iterator[Any]:
-        """A copy with every key off. Only mirroring stays, since half a head is no head."""
+        """Yield a stand-in with every key muted, and no modifier but Mirror."""
         with stand_in(mesh_object(self.name)) as copy:
             keep_modifiers(copy, mirrors(copy))
             for key in shape_keys(copy)[1:]:
                 key.mute = True
             yield copy
+
+
+def _signature(obj: Any) -> str:
+    """Return a text that changes with any edit of the keys' shapes."""
+    keys = shape_keys(obj)
+    return repr([(key.name, key.vertex_group, key.relative_key.name, fingerprint(key_positions(key))) for key in keys])

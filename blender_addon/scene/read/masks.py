@@ -10,7 +10,7 @@ from ...tasks.request import SELECTED
 
 
 def read_mask(obj: Any, mesh: Any, group: str | None) -> np.ndarray | None:
-    """A weight (V,) for each vertex of `mesh`, which is the object's own or an evaluated one, if it has the group."""
+    """Return the weights (V,) of a vertex group on the object's own or evaluated `mesh`, or None if it has none."""
     if group == SELECTED:
         selected = np.empty(len(mesh.vertices), bool)
         mesh.vertices.foreach_get("select", selected)
@@ -23,7 +23,7 @@ def read_mask(obj: Any, mesh: Any, group: str | None) -> np.ndarray | None:
 
 
 def check_mask(name: str, masks: Sequence[np.ndarray | None], group: str | None) -> None:
-    """At least one of a character's objects must have vertices in the mask."""
+    """Raise an error unless one of the character's objects has vertices in the mask."""
     if group is None:
         return
     if all(mask is None for mask in masks):

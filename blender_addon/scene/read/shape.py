@@ -11,8 +11,9 @@ from ...shared.errors import TransferError
 from ...shared.limits import check_size
 from ..compat import key_positions, mesh_positions
 from ..landmarks import read_landmarks
-from ..objects import evaluated, shape_keys, stand_in, transformed, triangles
+from ..objects import evaluated, keep_modifiers, shape_keys, stand_in, transformed, triangles
 from .masks import check_mask, read_mask
+from .seams import Seams, show_basis
 
 # Modifiers that pose a mesh rather than model it.
 POSING = {
@@ -23,7 +24,7 @@ POSING = {
 
 @dataclass(frozen=True)
 class Shape:
-    """Vertices (V, 3), triangles, a mask (V,) if any, and the vertex that each numbered landmark is on."""
+    """Vertices (V, 3), triangles (F, 3), a mask (V,) if any, and the vertex that each numbered landmark is on."""
 
     vertices: np.ndarray
     faces: np.ndarray
@@ -37,7 +38,7 @@ class Shape:
 
 @dataclass(frozen=True)
 class Survey:
-    """A source's frames (K, V, 3) from across the clip, and its `shape`: `at_rest`, or else on the first of them."""
+    """Sample frames (K, V, 3) from across a source's clip, and its `shape`: `at_rest`, or else on the first frame."""
 
     name: str
     vertices: np.ndarray
@@ -46,14 +47,14 @@ class Survey:
 
 
 def shape_of(obj: Any, mesh: Any, group: str | None, vertices: np.ndarray | None = None) -> Shape:
-    """`mesh` is the object's own, or an evaluated one."""
+    """Return the local shape of `mesh`, which is the object's own or an evaluated one, or it with other `vertices`."""
     check_size(f"'{obj.name}'", TransferError, vertices=len(mesh.vertices))
     vertices = mesh_positions(mesh) if vertices is None else vertices
     return Shape(vertices, triangles(mesh), read_mask(obj, mesh, group), read_landmarks(obj, vertices))
 
 
 def modelled(obj: Any, modifiers: Collection[str], without: Collection[str], group: str | None = None) -> Shape:
-    """Within the object, under only the named `modifiers`, and `without` the named shape keys."""
+    """Return an object's local shape under only the named `modifiers`, and `without` the named shape keys."""
     keys, relative = shape_keys(obj), not obj.data.shape_keys or obj.data.shape_keys.use_relative
     if (
         relative
@@ -66,24 +67,21 @@ def modelled(obj: Any, modifiers: Collection[str], without: Collection[str], gro
         keep_modifiers(copy, modifiers)
         for key in shape_keys(copy)[1:]:
             key.mute |= key.name in without
-        return shape_of(obj, evaluated(copy).data, group)
-
-
-def keep_modifiers(obj: Any, names: Collection[str]) -> None:
-    for modifier in [each for each in obj.modifiers if each.name not in names]:
-        obj.modifiers.remove(modifier)
-
-
-def mirrors(obj: Any) -> list[str]:
-    return [each.name for each in obj.modifiers if each.type == "MIRROR" and each.show_viewport]
+        if not (keys and (seams := Seams(obj, modifiers)).mirrors):
+            return shape_of(obj, evaluated(copy).data, group)
+        vertices = seams.positions(copy)
+        show_basis(copy, modifiers)
+        basis = evaluated(copy).data
+        return shape_of(obj, basis, group, vertices if len(vertices) == len(basis.vertices) else None)
 
 
 def shaping(obj: Any) -> list[str]:
-    """The modifiers that are part of how an object was modelled."""
+    """Return the names of the modifiers that model an object rather than pose it."""
     return [each.name for each in obj.modifiers if each.show_viewport and each.type not in POSING]
 
 
 def joined(name: str, shapes: Sequence[Shape], group: str | None) -> Shape:
+    """Return the shapes of the character `name` as one, with their vertices in a row."""
     starts = np.cumsum([0, *(len(shape.vertices) for shape in shapes)]).tolist()
     placed = list(zip(shapes, starts, strict=False))
     check_size(f"'{name}'", TransferError, vertices=starts[-1])

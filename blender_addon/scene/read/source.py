@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Generator, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, TypeVar
@@ -10,36 +10,32 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ...shared.errors import TransferError
-from ...shared.schedule import READ_SECONDS, survey_frames
+from ...shared.schedule import READ_SECONDS, chunks, survey_frames
 from ...tasks.request import Character, Take
 from ..characters import props_among
 from ..compat import mesh_positions
-from ..objects import (
-    evaluated,
-    keeping_frame,
-    mesh_object,
-    settled_object,
-    shape_keys,
-    show_frame,
-    transformed,
-)
-from ..write.record import read_record
-from .key_source import animated_keys
+from ..fingerprints import fingerprint, rounding_error
+from ..objects import edited_error, evaluated, mesh_object, settled_object, shape_keys, transformed
+from ..ownership.shape_keys import animated_keys, transferred_keys
+from ..timeline import current_frame, keeping_frame, set_frame
+from .isolation import can_isolate, isolated_scene, remove_isolated_scene
 from .placement import Placer
+from .seams import Seams
 from .shape import Shape, Survey, joined, modelled, shape_of, shaping
-from .stage import can_stage, stage, strike
-from .takes import playing
+from .takes import action_digest, playing
 
-# Of the source's spread. Evaluating a frame twice differs by far less.
+# As a share of the standard deviation of the source's vertices. Evaluating a frame twice differs by far less.
 UNCHANGED = 1e-3
-# Fewer frames do not repay checking the stage.
-STAGED_FRAMES = 24
+# Fewer frames do not repay checking the isolated scene.
+ISOLATED_FRAMES = 24
+# Turning a Mirror's merging off makes Blender rebuild the subdivision. Such a step lasts this many rebuilds.
+REBUILDS = 4
 
 Value = TypeVar("Value")
 
 
 class Source:
-    """The frames of all takes, in a row. Props are left out. It must be closed."""
+    """Reads the frames of all takes, in a row, without the character's props. It must be closed."""
 
     def __init__(self, character: Character, takes: Sequence[Take]) -> None:
         self.character, props = character, props_among(list(map(mesh_object, character.parts)))
@@ -48,12 +44,18 @@ class Source:
         # Whether shape keys move on top of a rig, as a face's do.
         self.is_expressive = False
         self._counts: dict[str, int] = {}
-        self._staged = False
+        self._isolated = False
+        self._seams: dict[str, Seams] = {}
+        self._fingerprints: dict[tuple[str | None, float], float] = {}
+        self._tolerance = 0.0
+        # Blender reports no edit of an action that is not assigned.
+        self._digests = {take.action: action_digest(character, take.action) for take in takes if take.action}
 
     def close(self) -> None:
-        strike()
+        remove_isolated_scene()
 
     def survey(self, group: str | None) -> Generator[None, None, Survey]:
+        """Return a few frames from across the clip, and the rest shape with the mask `group`."""
         key_values: dict[str, list[list[float]]] = {name: [] for name in self.parts}
 
         def with_keys(objects: list[Any], scene: Any) -> np.ndarray:
@@ -63,48 +65,69 @@ class Source:
 
         frames = [self.frames[index] for index in survey_frames(len(self.frames))]
         vertices = np.stack((yield from self._each(frames, with_keys)))
+        self._tolerance = _tolerance(vertices)
+        for seams in self._seams.values():  # The rest shape is read with merging on.
+            seams.have_opened = False
         ((shape, rest),) = yield from self._each(frames[:1], lambda own, _: self._at_rest(own, key_values, group))
-        if len(self.frames) > STAGED_FRAMES and can_stage():
-            strike()  # An undo may have brought an old one back.
+        if len(self.frames) > ISOLATED_FRAMES and can_isolate():
+            remove_isolated_scene()  # An undo may have brought an old one back.
             # Drivers and scripts may read the scene that is shown, and then only that one gives the right frames.
-            self._staged = True
+            self._isolated = True
             try:
-                self._staged = _alike(vertices, np.stack((yield from self._each(frames, self._vertices))))
+                self._isolated = _alike(vertices, np.stack((yield from self._each(frames, self._vertices))))
             except TransferError:
-                self._staged = False
+                self._isolated = False
         return Survey(f"'{self.character.name}'", vertices, shape, rest)
 
     def read(self, chunk: slice) -> Generator[None, None, np.ndarray]:
-        return np.stack((yield from self._each(self.frames[chunk], self._vertices)))
+        """Return the world-space vertices (T, V, 3) of a run of frames. One that is read twice must be the same."""
+        frames = self.frames[chunk]
+        vertices = np.stack((yield from self._each(frames, self._vertices)))
+        for frame, points in zip(frames, vertices, strict=True):
+            now = fingerprint(points)
+            if abs(now - self._fingerprints.setdefault(frame, now)) > self._tolerance + rounding_error(points):
+                raise edited_error(self.character.name)
+        return vertices
 
-    def check_unchanged(self, survey: Survey) -> Generator[None, None, None]:
-        if not _alike(survey.vertices[:1], (yield from self.read(slice(1)))):
-            raise TransferError(f"{survey.name} was changed during the transfer; run it again")
+    def check_unchanged(self, survey: Survey, disturbed: bool) -> Generator[None, None, None]:
+        """Raise an error if the source has been edited since the `survey`. If `disturbed`, read every frame again."""
+        if self._digests != {name: action_digest(self.character, name) for name in self._digests}:
+            raise edited_error(self.character.name)
+        surveyed = [self.frames[index] for index in survey_frames(len(self.frames))][: None if disturbed else 1]
+        if not _alike(survey.vertices[: len(surveyed)], np.stack((yield from self._each(surveyed, self._vertices)))):
+            raise edited_error(self.character.name)
+        for chunk in chunks(len(self.frames), survey.vertices.shape[1]) if disturbed else ():
+            yield from self.read(chunk)
 
     def _each(
         self, frames: Sequence[tuple[str | None, float]], read: Callable[[list[Any], Any], Value]
     ) -> Generator[None, None, list[Value]]:
-        """What `read` makes of the objects and the scene on each frame. Between steps all is as the user left it."""
+        """Return `read(objects, scene)` for each frame. Between steps the scene is as the user left it."""
         values: list[Value] = []
         while len(values) < len(frames):
             objects = list(map(settled_object, self.parts))
             action, alike = next(groupby(frames[len(values) :], itemgetter(0)))
-            deadline = time.monotonic() + READ_SECONDS
-            place = nullcontext(stage(self.parts)) if self._staged else keeping_frame()
-            with place as scene, playing(self.character, action):
+            start, deadline = time.monotonic(), 0.0
+            opened = [obj for obj in objects if obj.name in self._seams and self._seams[obj.name].have_opened]
+            place = nullcontext(isolated_scene(self.parts)) if self._isolated else keeping_frame()
+            with place as scene, playing(self.character, action), ExitStack() as undo:
+                for obj in opened:
+                    self._seams[obj.name].stop_merging(obj, undo)
                 for _, frame in alike:
-                    (show_frame if self.frames == [(None, frame)] else scene.frame_set)(
-                        int(frame // 1), subframe=frame % 1
-                    )
+                    # Setting the frame of the current pose would discard what is not keyed.
+                    if self.frames != [(None, frame)] or frame != current_frame():
+                        set_frame(scene, frame)
                     values.append(read(objects, scene))
-                    if time.monotonic() > deadline:
+                    now = time.monotonic()
+                    deadline = deadline or start + max(READ_SECONDS, REBUILDS * (now - start) if opened else 0)
+                    if now > deadline:
                         break
             yield
         return values
 
     def _vertices(self, objects: list[Any], scene: Any) -> np.ndarray:
-        graph = scene.view_layers[0].depsgraph if self._staged else None
-        parts = [read_vertices(obj, graph) for obj in objects]
+        graph = scene.view_layers[0].depsgraph if self._isolated else None
+        parts = [self._read_object(obj, graph) for obj in objects]
         for obj, points in zip(objects, parts, strict=True):
             if (count := self._counts.setdefault(obj.name, len(points))) != len(points):
                 raise TransferError(
@@ -113,10 +136,16 @@ class Source:
                 )
         return np.concatenate(parts)
 
+    def _read_object(self, obj: Any, graph: Any) -> np.ndarray:
+        if obj.name not in self._seams:
+            self._seams[obj.name] = Seams(obj, shaping(obj))
+        local = self._seams[obj.name].positions(obj, graph)
+        return transformed(local, (obj.evaluated_get(graph) if graph else evaluated(obj)).matrix_world)
+
     def _at_rest(
         self, objects: list[Any], key_values: dict[str, list[list[float]]], group: str | None
     ) -> tuple[Shape, bool]:
-        """The character as modelled, and true; or if that is unknown, as it is on the current frame."""
+        """Return the rest shape and True; or, if there is none, the shape on the current frame and False."""
         placer, shapes = Placer(objects), []
         # A cache's base mesh is just one of its frames.
         if all(modifier.type != "MESH_SEQUENCE_CACHE" for obj in objects for modifier in obj.modifiers):
@@ -130,20 +159,23 @@ class Source:
         return joined(self.character.name, shapes, group), known
 
 
-def read_vertices(obj: Any, graph: Any = None) -> np.ndarray:
-    """World-space vertices (V, 3) on the current frame of the scene that is shown, or of a dependency graph."""
-    shown = obj.evaluated_get(graph) if graph else evaluated(obj)
+def read_vertices(obj: Any) -> np.ndarray:
+    """Return the world-space vertices (V, 3) that Blender shows on the current frame."""
+    shown = evaluated(obj)
     return transformed(mesh_positions(shown.data), shown.matrix_world)
 
 
+def _tolerance(frames: np.ndarray) -> float:
+    return UNCHANGED * float(np.std(frames[0] - frames[0].mean(0))) if frames.size else 0
+
+
 def _alike(frames: np.ndarray, others: np.ndarray) -> bool:
-    spread = np.std(frames[0] - frames[0].mean(0)) if frames.size else 0
-    return np.allclose(frames, others, rtol=0, atol=UNCHANGED * spread)
+    return np.allclose(frames, others, rtol=0, atol=_tolerance(frames))
 
 
 def _moving_keys(obj: Any, values: np.ndarray) -> set[str]:
-    """Shape keys that hold one value over the frames (T, K) are part of the shape, as in most character creators."""
+    """Return the keys whose `values` (T, K) vary. Constant ones are part of the shape, as in character creators."""
     if len(values) == 1:
         return animated_keys(obj)
     varying = {key.name for key, spread in zip(shape_keys(obj), np.ptp(values, axis=0), strict=True) if spread}
-    return varying | set(read_record(obj).keys)
+    return varying | transferred_keys(obj)

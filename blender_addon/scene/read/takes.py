@@ -12,8 +12,10 @@ from ...shared.errors import TransferError
 from ...tasks.request import Character, Take
 from ..compat import action_curves, slot_name, slots_for
 from ..objects import ancestors, current_scene, scene_object
+from ..ownership.provenance import digests, is_generated
+from ..playback import players
+from ..timeline import current_frame, time_stretch
 from ..write.changes import animation_of, assign, set_transform, switch_action, transform_of
-from ..write.record import OWN_ACTION, players
 
 # An action that moves none of a rig's bones with its first curves is taken to be another rig's.
 PROBED_CURVES = 60
@@ -26,24 +28,25 @@ REST_POSE = {
 
 
 def actions_for(character: Character) -> list[str]:
+    """Return the names of the actions that can play on a character."""
     blocks = _animated_blocks(character)
     return [action.name for action in bpy.data.actions if _roles(blocks, action)]
 
 
 def is_animated(character: Character) -> bool:
-    """Whether anything but a transfer moves it."""
+    """Return whether anything but a transfer moves a character."""
     caches = (each for name in character.parts for each in scene_object(name).modifiers if "CACHE" in each.type)
     actions = (player.action for block in _animated_blocks(character) for player in players(block))
-    return any(caches) or not all(action.get(OWN_ACTION) for action in actions)
+    return any(caches) or not all(map(is_generated, actions))
 
 
 def take_of(character: Character, action: str | None = None, step: int = 1) -> Take:
-    """The whole of an action; or of the actions that play now, and the scene's frames if anything else does."""
+    """Return all frames of `action`; without one, those of the active actions, or the scene's if strips play."""
     if action is None:
         animations = [block.animation_data for block in _animated_blocks(character) if block.animation_data]
         spans = [animation.action.frame_range for animation in animations if animation.action]
         if not spans or any(each.use_nla and not track.mute for each in animations for track in each.nla_tracks):
-            spans = [(current_scene().frame_start, current_scene().frame_end)]
+            return timeline_take(current_scene().frame_start, current_scene().frame_end, step)
     else:
         _checked_roles(character, action)
         spans = [bpy.data.actions[action].frame_range]
@@ -56,15 +59,19 @@ def take_between(first: float, last: float, step: int = 1, action: str | None = 
     return Take(stepping(math.floor(first), math.ceil(last), step), action, (first, last))
 
 
+def timeline_take(start: int, end: int, step: int) -> Take:
+    """Return what plays from one of the scene's frames to another."""
+    stretch = time_stretch(current_scene())
+    return take_between(start / stretch, end / stretch, step)
+
+
 def current_pose() -> Take:
-    return Take(range(current_scene().frame_current, current_scene().frame_current + 1))
+    return Take(range(current_frame(), current_frame() + 1))
 
 
 def stepping(first: int, last: int, step: int) -> range:
-    """Every so many frames, on to the first that reaches the end."""
-    if last < first:
-        raise TransferError("The frame range ends before it starts")
-    return range(first, last + step, step)
+    """Return every `step`th frame from `first`, up to the first at or past `last`; none if `last` is earlier."""
+    return range(first, last + step if last >= first else first, step)
 
 
 @contextmanager
@@ -80,8 +87,13 @@ def playing(character: Character, action: str | None) -> Iterator[None]:
         yield
 
 
+def action_digest(character: Character, name: str) -> list[dict[str, str]]:
+    """Return the digests of the curves by which an action moves a character."""
+    return [digests(action_curves(bpy.data.actions[name], slot)) for _, slot in _checked_roles(character, name)]
+
+
 def _keep_pose(block: Any, undo: ExitStack) -> None:
-    """Remember what an action may overwrite, and clear the bones: those that it does not key belong at rest."""
+    """Save what an action may overwrite, and reset the bones, since those that it does not key belong at rest."""
     if isinstance(block, bpy.types.Key):
         _keep(block.key_blocks, "value", 1, undo)
         return
@@ -107,7 +119,7 @@ def _checked_roles(character: Character, name: str) -> list[tuple[Any, str | Non
 
 
 def _roles(blocks: list[Any], action: Any) -> list[tuple[Any, str | None]]:
-    """The data-blocks that an action is for, each with its slot: those that use it, and else those that it suits."""
+    """Return the data-blocks that use an action, or else those that its curves suit, each with its slot."""
     used = {block: slot_name(each) for block in blocks for each in players(block) if each.action == action}
     if any(map(_is_armature, blocks)):
         suited = [block for block in blocks if _is_armature(block) or isinstance(block, bpy.types.Key)]
@@ -134,7 +146,7 @@ def _is_armature(block: Any) -> bool:
 
 
 def _animated_blocks(character: Character) -> list[Any]:
-    """The data-blocks whose actions can move a character."""
+    """Return the data-blocks whose actions can move a character."""
     blocks = []
     for obj in map(scene_object, character.parts):
         blocks += [each.object for each in obj.modifiers if each.type == "ARMATURE"]

@@ -1,55 +1,57 @@
-"""Changes to a scene that can be taken back: each adds its undoing to a stack. Removals wait until all has worked."""
+"""Changes to a scene that can be rolled back: each pushes its own undoing onto a stack."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Collection
+from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import bpy
 import numpy as np
 
 from ...shared.errors import TransferError
-from ..compat import assign_action, curves_of, key_points, key_positions, slot_name
-from .record import BAKED_ACTION, OWN_ACTION, TRANSFORM_PATHS
+from ..compat import assign_action, clear_shape_keys, curves_of, key_points, key_positions, slot_name
+from ..playback import TRANSFORM_PATHS
 
 BASIS = "Basis"
-WANTED_NAME = "dilo_name"
 
 
-@contextmanager
-def changing() -> Iterator[tuple[ExitStack, ExitStack]]:
-    """Yield two stacks: `undo` runs if the block fails, and `removals` if it does not."""
-    removals = ExitStack()
-    with ExitStack() as undo:
-        yield undo, removals
-        undo.pop_all()
-    removals.close()
-    drop_unused_actions()
-    # An action's name may have been taken by one that is gone now.
-    for action in [each for each in bpy.data.actions if each.get(WANTED_NAME)]:
-        action.name = action.pop(WANTED_NAME)
+class Transaction(ExitStack):
+    """An undo stack that runs only if its block fails. What cannot be undone, such as deleting, waits for success."""
 
+    def __init__(self) -> None:
+        super().__init__()
+        self._commits: list[Callable[[], Any]] = []
 
-def drop_unused_actions() -> None:
-    for action in [each for each in bpy.data.actions if each.get(OWN_ACTION) and not each.users]:
-        bpy.data.actions.remove(action)
+    def on_commit(self, step: Callable[..., Any], *arguments: Any) -> None:
+        """Run `step` once the block has succeeded, after those that were added before it."""
+        self._commits.append(partial(step, *arguments))
+
+    def __exit__(self, *error: Any) -> None:
+        if error[0]:
+            super().__exit__(*error)
+            return
+        self.pop_all()
+        for step in self._commits:
+            step()
 
 
 def assign(owner: Any, attribute: str, value: Any, undo: ExitStack) -> None:
-    undo.callback(setattr, owner, attribute, getattr(owner, attribute))
+    before = getattr(owner, attribute)
+    # A vector or an array is a view of the property, and would change with it.
+    undo.callback(setattr, owner, attribute, before[:] if isinstance(value, tuple) else before)
     setattr(owner, attribute, value)
 
 
 def key_basis(obj: Any, undo: ExitStack) -> np.ndarray:
-    """Have an object show its shape keys, and return the vertices that those are measured from."""
+    """Return the vertices (V, 3) of an object's basis shape key, which is added if it has none."""
     if not obj.data.shape_keys:
         obj.shape_key_add(name=BASIS, from_mix=False)
-        undo.callback(obj.shape_key_clear)
-    assign(obj, "show_only_shape_key", False, undo)
+        undo.callback(clear_shape_keys, obj)
     return key_positions(obj.data.shape_keys.reference_key)
 
 
 def set_key(obj: Any, name: str, vertices: np.ndarray, undo: ExitStack) -> Any:
-    """A key that is replaced keeps its place in the list, and whatever refers to it still does."""
+    """Return the shape key `name`, set to `vertices` (V, 3). An existing one keeps its place and its references."""
     if key := obj.data.shape_keys.key_blocks.get(name):
         undo.callback(key_points(key).foreach_set, "co", key_positions(key).ravel())
         assign(key, "relative_key", obj.data.shape_keys.reference_key, undo)
@@ -63,74 +65,76 @@ def set_key(obj: Any, name: str, vertices: np.ndarray, undo: ExitStack) -> Any:
     return key
 
 
-def animation_of(owner: Any, undo: ExitStack) -> Any:
-    if not owner.animation_data:
-        owner.animation_data_create()
-        undo.callback(owner.animation_data_clear)
-    return owner.animation_data
+def animation_of(block: Any, undo: ExitStack) -> Any:
+    """Return a data-block's animation data, which is added if it has none."""
+    if not block.animation_data:
+        block.animation_data_create()
+        undo.callback(block.animation_data_clear)
+    return block.animation_data
 
 
-def own_action(original: Any, name: str, undo: ExitStack) -> Any:
-    """A copy of an action, or an empty one."""
+def new_action(name: str, undo: Transaction, original: Any = None) -> Any:
+    """Return an empty action, or a copy of `original`."""
     action = original.copy() if original else bpy.data.actions.new(name)
     undo.callback(bpy.data.actions.remove, action)
-    action.name, action.use_fake_user, action.use_frame_range, action[OWN_ACTION] = name, False, False, True
-    action[WANTED_NAME] = name
-    action.pop(BAKED_ACTION, None)
+    action.use_fake_user = False
+    if action.asset_data:
+        action.asset_clear()
+    # An action that the transaction deletes may have the name until then.
+    undo.on_commit(setattr, action, "name", name)
     return action
 
 
-def switch_action(owner: Any, action: Any, slot: str | None, undo: ExitStack) -> None:
-    """The user's action stays in the file, even if nothing else uses it."""
-    animation = animation_of(owner, undo)
+def switch_action(block: Any, action: Any, slot: str | None, undo: ExitStack) -> None:
+    """Make a slot of an action, or nothing, a data-block's active action."""
+    animation = animation_of(block, undo)
     if animation.use_tweak_mode:
-        raise TransferError(f"A strip of '{owner.name}' is being tweaked; leave that mode in the NLA editor")
-    if (own := animation.action) and own.users == 1 and not (own.get(OWN_ACTION) or own.library):
-        assign(own, "use_fake_user", True, undo)
-    undo.callback(assign_action, owner, animation.action, slot_name(animation))
-    assign_action(owner, action, slot)
+        raise TransferError(f"A strip of '{block.name}' is being tweaked; leave that mode in the NLA editor")
+    undo.callback(assign_action, block, animation.action, slot_name(animation))
+    assign_action(block, action, slot)
 
 
-def fork_action(owner: Any, name: str, dropped_paths: set[str], undo: ExitStack) -> None:
-    """Give a data-block a copy of its action without some curves."""
-    original, slot = animation_of(owner, undo).action, slot_name(owner.animation_data)
-    switch_action(owner, own_action(original, name, undo), slot, undo)
-    curves = curves_of(owner)
+def leave_tweak_mode(block: Any, undo: ExitStack) -> None:
+    """While a strip is tweaked, its action stands in for the active one, under the strip's own timing."""
+    if block.animation_data and block.animation_data.use_tweak_mode:
+        assign(block.animation_data, "use_tweak_mode", False, undo)
+
+
+def fork_action(block: Any, name: str, dropped_paths: Collection[str], undo: Transaction) -> Any:
+    """Give a data-block a copy of its active action without the curves on `dropped_paths`, and return the copy."""
+    original, slot = animation_of(block, undo).action, slot_name(block.animation_data)
+    switch_action(block, fork := new_action(name, undo, original), slot, undo)
+    curves = curves_of(block)
     for curve in [each for each in curves if each.data_path in dropped_paths]:
         curves.remove(curve)
+    return fork
 
 
-def switch_off(modifier: Any, undo: ExitStack) -> dict[str, Any]:
-    """Returns how it was, for `switch_on`."""
-    before = {"name": modifier.name, "viewport": modifier.show_viewport, "render": modifier.show_render}
-    assign(modifier, "show_viewport", False, undo)
-    assign(modifier, "show_render", False, undo)
-    return before
-
-
-def switch_on(obj: Any, modifiers: Iterable[dict[str, Any]], undo: ExitStack) -> None:
-    for before in modifiers:
-        if modifier := obj.modifiers.get(before["name"]):
-            assign(modifier, "show_viewport", bool(before["viewport"]), undo)
-            assign(modifier, "show_render", bool(before["render"]), undo)
+def keep_in_file(block: Any) -> None:
+    """Give a data-block that nothing uses a fake user, without which Blender would not save it."""
+    if not (block.users or block.library):
+        block.use_fake_user = True
 
 
 def transform_of(obj: Any) -> dict[str, Any]:
-    """The mode comes first, since setting it converts the rotation."""
+    """Return an object's location and rotation by property name. The mode is first: setting it converts the rest."""
     return {"rotation_mode": obj.rotation_mode} | {path: getattr(obj, path)[:] for path in sorted(TRANSFORM_PATHS)}
 
 
 def set_transform(obj: Any, values: dict[str, Any], undo: ExitStack) -> None:
+    """Set those of the properties in `transform_of` that `values` has."""
+
     def apply(settings: dict[str, Any]) -> None:
         for name in transform_of(obj):
-            setattr(obj, name, settings[name])
+            if name in settings:
+                setattr(obj, name, settings[name])
 
     undo.callback(apply, transform_of(obj))
     apply(values)
 
 
 def reparent(obj: Any, parent: Any, kind: str, bone: str, inverse: Any, undo: ExitStack) -> None:
-    """Each of these resets the later ones."""
+    """Set an object's parent, parent type, parent bone and parent inverse, of which each resets the later ones."""
 
     def apply(*values: Any) -> None:
         obj.parent, obj.parent_type, obj.parent_bone, obj.matrix_parent_inverse = values

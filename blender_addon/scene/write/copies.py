@@ -7,11 +7,12 @@ import bpy
 import numpy as np
 from mathutils import Matrix
 
-from ...motion.props import grip_motion
-from ..objects import current_scene, transformed
-from ..read.shape import keep_modifiers, shaping
+from ...motion.props import rigid_motion
+from ..compat import clear_shape_keys
+from ..objects import current_scene, keep_modifiers, transformed
+from ..read.shape import shaping
 from ..read.target import Target
-from .changes import changing, key_basis, set_key
+from .changes import Transaction, key_basis, set_key
 from .own_mesh import apply_mirrors, unshare
 
 # The custom properties that a blend's shape keys follow, in the order of their axes.
@@ -22,9 +23,9 @@ SPACING = 1.1
 
 
 def add_blend(target: Target, grid: np.ndarray) -> str:
-    """A copy whose sliders run over a grid (P, S, W, 3) of the body's vertices. Returns its name."""
+    """Add a copy whose two sliders interpolate a grid (P, S, W, 3) of the body's vertices, and return its name."""
     shapes = _with_props(target, grid.reshape(-1, *grid.shape[2:]))
-    with changing() as (undo, _):
+    with Transaction() as undo:
         handle, copies = _copy(target, f"{target.name} Blend", shapes[0], _places(shapes, 1)[0], undo)
         handle[BLEND] = True
         for slider in SLIDERS:
@@ -46,14 +47,14 @@ def add_blend(target: Target, grid: np.ndarray) -> str:
 
 def add_samples(target: Target, bodies: np.ndarray) -> None:
     shapes = _with_props(target, bodies)
-    with changing() as (undo, _):
+    with Transaction() as undo:
         for shape, place in zip(shapes, _places(shapes, len(shapes)), strict=True):
             _copy(target, f"{target.name} Sample", shape, place, undo)
 
 
 def add_plain(shapes: np.ndarray, faces: np.ndarray) -> None:
-    """Meshes (T, V, 3) in a row from the 3D cursor."""
-    with changing() as (undo, _):
+    """Add a mesh for each of the shapes (T, V, 3), in a row from the 3D cursor."""
+    with Transaction() as undo:
         for shape, place in zip(shapes, _places(shapes, len(shapes)), strict=True):
             mesh = bpy.data.meshes.new("Sample")
             mesh.from_pydata((shape - (0, 0, shape[:, 2].min())).tolist(), [], faces.tolist())
@@ -63,9 +64,9 @@ def add_plain(shapes: np.ndarray, faces: np.ndarray) -> None:
 
 def _with_props(target: Target, bodies: np.ndarray) -> np.ndarray:
     rest, props = target.shape.vertices, []
-    for prop, grip in target.props.items():
+    for prop, weights in target.props.items():
         standing = transformed(prop.local.vertices, prop.world)
-        props.append([transformed(standing, motion) for motion in grip_motion(rest, bodies - rest, grip)])
+        props.append([transformed(standing, motion) for motion in rigid_motion(rest, bodies - rest, weights)])
     return np.concatenate([bodies, *props], 1)
 
 
@@ -74,7 +75,7 @@ def _places(shapes: np.ndarray, count: int) -> np.ndarray:
 
 
 def _copy(target: Target, name: str, shape: np.ndarray, place: np.ndarray, undo: ExitStack) -> tuple[Any, list[Any]]:
-    """An empty, and under it each part with its materials and UVs, but without its rig, keys and animation."""
+    """Return a new empty, and under it a copy of each part: with materials and UVs, without rig, keys or animation."""
     handle, copies = _linked(bpy.data.objects.new(name, None), undo), []
     foot = np.append(target.shape.vertices.mean(0)[:2], target.shape.vertices[:, 2].min())
     handle.location, handle.empty_display_size = foot + place, target.height / 4
@@ -88,7 +89,8 @@ def _copy(target: Target, name: str, shape: np.ndarray, place: np.ndarray, undo:
         apply_mirrors(obj, undo)
         unshare([obj], undo)
         keep_modifiers(obj, shaping(obj))
-        obj.shape_key_clear()
+        clear_shape_keys(obj)
+        obj.show_only_shape_key = False
         obj.data.vertices.foreach_set("co", transformed(shape[columns], part.world.inverted()).ravel())
         obj.data.update()
         obj.parent, obj.parent_type = handle, "OBJECT"
@@ -104,7 +106,7 @@ def _linked(obj: Any, undo: ExitStack) -> Any:
 
 
 def _drive(key: Any, handle: Any, steps: tuple[int, ...], counts: tuple[int, ...]) -> None:
-    """Blender works such simple expressions out without Python, so they run in files that it does not trust."""
+    """Drive a key by its bilinear weight. So simple an expression needs no Python, and runs in untrusted files."""
     driver = key.driver_add("value").driver
     for slider in SLIDERS:
         variable = driver.variables.new()

@@ -1,12 +1,13 @@
 """Give a target's new shape keys the drivers, action and strips that move the source's."""
 
-from contextlib import ExitStack
 from typing import Any
 
-from ..compat import assign_slot, curves_in, curves_of, new_curves
-from .changes import animation_of, assign, fork_action, own_action
+from ..compat import assign_strip_action, curves_in, curves_of, first_slot_handle, new_curves, slot_handle
+from ..fingerprints import strip_digest
+from ..ownership.actions import delete_if_unused, remove_strip
+from ..ownership.provenance import Provenance, digests, edits_of, is_claimed, provenance_of, sign
+from .changes import Transaction, animation_of, assign, fork_action, keep_in_file, new_action
 from .curves import copy_curve, copy_settings
-from .record import OWN_ACTION
 
 # A strip's length follows from the others of its settings.
 DERIVED = (
@@ -20,50 +21,65 @@ DERIVED = (
 
 
 class KeyMotion:
-    """`keys` are the target's, by the source's names. What they make obsolete is left to `removals`."""
+    """Copies the animation of the source's keys to `keys`, which are the target's by the source's names."""
 
-    def __init__(self, source: Any, target: Any, keys: dict[str, Any], undo: ExitStack, removals: ExitStack) -> None:
-        self.source, self.target, self.undo, self.removals = source, target, undo, removals
-        self.giver, self.taker = source.data.shape_keys, target.data.shape_keys
-        self.paths = {self.giver.key_blocks[name].path_from_id(): key.path_from_id() for name, key in keys.items()}
+    def __init__(self, source: Any, target: Any, keys: dict[str, Any], undo: Transaction) -> None:
+        self.source, self.target, self.undo = source, target, undo
+        self.source_keys, self.target_keys = source.data.shape_keys, target.data.shape_keys
+        self.paths = {
+            self.source_keys.key_blocks[name].path_from_id(): key.path_from_id() for name, key in keys.items()
+        }
 
     def copy(self) -> None:
-        original = self.giver.animation_data
+        original = self.source_keys.animation_data
         if not original:
             return
         driven, keyed = self._on_keys(original.drivers), self._on_keys(curves_in(original))
         tracks = [each for each in original.nla_tracks if any(self._on_keys(curves_in(strip)) for strip in each.strips)]
         if not (driven or keyed or tracks):
             return
-        own = animation_of(self.taker, self.undo)
+        own = animation_of(self.target_keys, self.undo)
         # A key that is replaced loses its own driver, which would overrule whatever arrives.
         arriving = {path for _, path in [*driven, *keyed]}
         arriving |= {path for track in tracks for strip in track.strips for _, path in self._on_keys(curves_in(strip))}
         for driver in own.drivers:
             if driver.data_path in arriving:
-                self.removals.callback(own.drivers.remove, driver)
+                self.undo.on_commit(own.drivers.remove, driver)
         for curve, path in driven:
             self._copy_driver(curve, path)
         if not own.action and not own.nla_tracks:
             for setting in ("use_nla", "action_blend_type", "action_extrapolation", "action_influence"):
                 assign(own, setting, getattr(original, setting), self.undo)
-        if keyed or any(curve.data_path in arriving for curve in curves_in(own)):
-            fork_action(self.taker, f"{self.target.name} DiLO Shapes", arriving, self.undo)
-            for curve, path in keyed:
-                copy_curve(curve, curves_of(self.taker), path)
         for track in own.nla_tracks:
-            if track.strips and all(self._is_superseded(strip, arriving) for strip in track.strips):
-                self.removals.callback(own.nla_tracks.remove, track)
+            for strip in [each for each in track.strips if _is_superseded(track, each, arriving)]:
+                self.undo.on_commit(remove_strip, self.target_keys, track, strip)
+                self.undo.on_commit(delete_if_unused, strip.action)
+        if keyed or any(curve.data_path in arriving for curve in curves_in(own)):
+            self._copy_keyframes(keyed, arriving)
         for track in tracks:
             self._copy_track(track)
 
     def _on_keys(self, curves: Any) -> list[tuple[Any, str]]:
-        """The curves that belong to one of the keys, each with its path on the target."""
+        """Return the curves that animate one of the keys, each with its data path on the target."""
         parts = [(curve, *curve.data_path.rpartition(".")) for curve in curves]
         return [(curve, f"{self.paths[key]}.{setting}") for curve, key, _, setting in parts if key in self.paths]
 
+    def _copy_keyframes(self, keyed: list[tuple[Any, str]], arriving: set[str]) -> None:
+        """Add curves to a copy of the active action, which takes its place unless the user has worked on that."""
+        animation, name = self.target_keys.animation_data, f"{self.target.name} DiLO Shapes"
+        earlier, is_untouched = provenance_of(animation), _is_untouched(animation)
+        if animation.action:
+            self.undo.on_commit(delete_if_unused if is_untouched else keep_in_file, animation.action)
+        fork = fork_action(self.target_keys, name, arriving, self.undo)
+        for curve, path in keyed:
+            copy_curve(curve, curves_of(self.target_keys), path)
+        # In a transferred animation's action they count as the user's curves, which Remove leaves playing.
+        if not (earlier and earlier.result):
+            earlier = Provenance(slot=slot_handle(animation), written=digests(curves_in(animation)))
+        sign(fork, earlier, self.undo)
+
     def _copy_driver(self, original: Any, path: str) -> None:
-        drivers = self.taker.animation_data.drivers
+        drivers = self.target_keys.animation_data.drivers
         curve = drivers.from_existing(src_driver=original)
         self.undo.callback(drivers.remove, curve)
         curve.data_path = path
@@ -76,15 +92,15 @@ class KeyMotion:
         """A driver that reads another of the source's keys reads the target's, if that has it."""
         source, target = self.source, self.target
         ways = (
-            (self.giver, self.taker, ""),
+            (self.source_keys, self.target_keys, ""),
             (source.data, target.data, "shape_keys."),
             (source, target, "data.shape_keys."),
         )
         key, _, setting = read.data_path.rpartition(".")
-        shared = {key.path_from_id(): key.path_from_id() for key in self.taker.key_blocks} | self.paths
-        for theirs, own, way in ways:
-            if read.id == theirs and key.startswith(way) and key.removeprefix(way) in shared:
-                read.id, read.data_path = own, f"{way}{shared[key.removeprefix(way)]}.{setting}"
+        shared = {key.path_from_id(): key.path_from_id() for key in self.target_keys.key_blocks} | self.paths
+        for source_id, target_id, way in ways:
+            if read.id == source_id and key.startswith(way) and key.removeprefix(way) in shared:
+                read.id, read.data_path = target_id, f"{way}{shared[key.removeprefix(way)]}.{setting}"
 
     def _read_own_rig(self, variable: Any) -> None:
         """A variable that reads the source's armature reads the target's, if that has all that it needs."""
@@ -104,19 +120,13 @@ class KeyMotion:
         for read in reads:
             read.id = twins[read.id]
 
-    @staticmethod
-    def _is_superseded(strip: Any, arriving: set[str]) -> bool:
-        """Whether an earlier transfer made this strip, for nothing but what now arrives."""
-        own = strip.action and strip.action.get(OWN_ACTION)
-        return bool(own) and all(curve.data_path in arriving for curve in curves_in(strip))
-
     def _copy_track(self, original: Any) -> None:
-        tracks = self.taker.animation_data.nla_tracks
+        tracks = self.target_keys.animation_data.nla_tracks
         actions = []
         for strip in original.strips:
             if curves := self._on_keys(curves_in(strip)):
-                action = own_action(None, f"{self.target.name} {strip.action.name}", self.undo)
-                own = new_curves(action, self.taker)
+                action = new_action(f"{self.target.name} {strip.action.name}", self.undo)
+                own = new_curves(action, self.target_keys)
                 for curve, path in curves:
                     copy_curve(curve, own, path)
                 actions.append((strip, action))
@@ -126,9 +136,27 @@ class KeyMotion:
         for strip, action in actions:
             # Placed clear of the last one, and only then given its length and its start.
             copy = track.strips.new(strip.name, int(max(strip.frame_start, 0)) + 2, action)
-            assign_slot(copy)
+            assign_strip_action(copy, action)
             copy_settings(strip, copy, but=DERIVED)
             for curve in strip.fcurves:
                 if own_curve := copy.fcurves.find(curve.data_path):
                     for point in curve.keyframe_points:
                         copy_settings(point, own_curve.keyframe_points.insert(*point.co))
+            written, placed = digests(curves_in(copy)), strip_digest(track, copy)
+            sign(action, Provenance(slot=first_slot_handle(action), written=written, strip=placed), self.undo)
+
+
+def _is_untouched(player: Any) -> bool:
+    """Return whether the add-on made the action that is played, and the user has not worked on it since."""
+    if not (own := provenance_of(player)):
+        return False
+    edits = edits_of(player.action, own)
+    return not (own.kept or is_claimed(player.action, own, edits) or edits.added or edits.changed)
+
+
+def _is_superseded(track: Any, strip: Any, arriving: set[str]) -> bool:
+    """Return whether a strip is an earlier copy, untouched, of nothing but the curves that now arrive."""
+    own = provenance_of(strip)
+    if not (own and own.strip in ("", strip_digest(track, strip)) and _is_untouched(strip)):
+        return False
+    return all(curve.data_path in arriving for curve in curves_in(strip))

@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ...shared.errors import TransferError
 from ..objects import mesh_object
-from ..read.shape import mirrors
+from ..read.seams import mirrors
 from ..read.target import Part
-from .changes import BASIS, assign, changing, key_basis, set_key
+from .changes import BASIS, Transaction, assign, key_basis, set_key
 from .key_motion import KeyMotion
 from .own_mesh import apply_mirrors, unshare
 
@@ -21,7 +20,7 @@ WIDEST = 10.0
 
 @dataclass(frozen=True)
 class NewKeys:
-    """For each source key in `places`, its name on the target, and the offsets (W, 3) within that object."""
+    """The target's name for each source key in `places`, and each key's local `offsets` (W, 3)."""
 
     target: Part
     places: dict[str, str]
@@ -34,7 +33,7 @@ def basis_name(obj: Any) -> str:
 
 def write_keys(source_name: str | None, targets: Sequence[NewKeys]) -> None:
     source = mesh_object(source_name) if source_name else None
-    with changing() as (undo, removals):
+    with Transaction() as undo:
         for new in targets:
             obj = new.target.found_again()
             if mirrors(obj) and not obj.data.library:
@@ -42,23 +41,18 @@ def write_keys(source_name: str | None, targets: Sequence[NewKeys]) -> None:
             apply_mirrors(obj, undo)
             unshare([obj], undo)
             basis = key_basis(obj, undo)
+            assign(obj, "show_only_shape_key", False, undo)
             keys = {
                 name: set_key(obj, place, basis + offsets, undo)
                 for (name, place), offsets in zip(new.places.items(), new.offsets, strict=True)
             }
             if source:
                 for name, key in keys.items():
-                    _set_like(_original(source, name), key, undo)
-                KeyMotion(source, obj, keys, undo, removals).copy()
+                    _copy_key_settings(source.data.shape_keys.key_blocks[name], key, undo)
+                KeyMotion(source, obj, keys, undo).copy()
 
 
-def _original(source: Any, name: str) -> Any:
-    if not source.data.shape_keys or name not in source.data.shape_keys.key_blocks:
-        raise TransferError(f"The shape key '{name}' of '{source.name}' went during the transfer; run it again")
-    return source.data.shape_keys.key_blocks[name]
-
-
-def _set_like(original: Any, key: Any, undo: ExitStack) -> None:
+def _copy_key_settings(original: Any, key: Any, undo: ExitStack) -> None:
     undo.callback(setattr, key, "value", key.value)
     assign(key, "slider_min", -WIDEST, undo)
     for attribute in ("slider_max", "slider_min", "value", "mute"):

@@ -9,7 +9,7 @@ from ...tasks.request import Character
 from ..compat import mesh_positions
 from ..landmarks import store_landmarks, stored_landmarks
 from ..objects import evaluated, scene_object, transformed
-from ..read.key_source import animated_keys
+from ..ownership.shape_keys import animated_keys
 from ..read.shape import modelled, shaping
 
 
@@ -18,7 +18,7 @@ def landmark_numbers(character: Character) -> set[int]:
 
 
 def add_landmark(character: Character, obj: Any, place: Any) -> int:
-    """On the vertex nearest to a place in the world. Returns its number: the lowest that the character lacks."""
+    """Mark the vertex nearest to a world-space `place`, and return its number: the lowest that is free."""
     shown = mesh_positions(evaluated(obj).data)
     vertex = int(np.square(transformed(shown, obj.matrix_world) - place).sum(1).argmin())
     rest, taken = modelled(obj, shaping(obj), animated_keys(obj)).vertices, landmark_numbers(character)
@@ -29,5 +29,5 @@ def add_landmark(character: Character, obj: Any, place: Any) -> int:
 
 
 def remove_landmarks(obj: Any, number: int | None = None) -> None:
-    """One, or all."""
+    """Remove an object's landmark `number`, or all of them."""
     store_landmarks(obj, [mark for mark in stored_landmarks(obj) if number not in (None, mark["number"])])

@@ -15,7 +15,7 @@ ATTENTION = {"deformation": "DiLO Pose Attention", "shape": "DiLO Shape Attentio
 
 
 def paint(name: str, parts: Sequence[str], vertices: np.ndarray, colours: np.ndarray) -> None:
-    """Colours (V, 3) are for the parts' `vertices` (V, 3) at rest, in a row, which modifiers may have added to."""
+    """Set the colour attribute `name` on the parts, from the `colours` (V, 3) of world-space rest `vertices` (V, 3)."""
     objects = list(map(mesh_object, parts))
     placer = Placer(objects)
     own = [transformed(mesh_positions(obj.data), placer.standing(obj)) for obj in objects]

@@ -1,4 +1,4 @@
-"""Express the backend's world-space motion in each object's own terms."""
+"""Convert the backend's world-space rigid motion into each object's location and rotation."""
 
 import time
 from collections.abc import Generator, Sequence
@@ -8,9 +8,10 @@ import numpy as np
 from mathutils import Matrix
 
 from ...shared.schedule import READ_SECONDS
-from ..objects import keeping_frame, mesh_object, transformed
+from ..objects import any_object, transformed
 from ..read.placement import Placer, carried_among
 from ..read.target import Part, Target
+from ..timeline import keeping_frame, set_frame
 
 # Matrices that differ by less than this are the same but for rounding.
 ROUNDING = 1e-4
@@ -20,9 +21,9 @@ BLOCK = 500
 
 @dataclass(frozen=True)
 class Path:
-    """An object's locations (T, 3) and quaternions (T, 4) within its parent, and whether those ever leave its own.
+    """An object's locations (T, 3) and quaternions (T, 4) in its parent's space.
 
-    If it `is_sheared`, its vertices have taken a part of the motion.
+    It `travels` if those ever differ from its own. If it `is_sheared`, its vertices have taken over part of the motion.
     """
 
     locations: np.ndarray
@@ -32,47 +33,52 @@ class Path:
 
 
 def parent_spaces(target: Target, frames: Sequence[int]) -> Generator[None, None, dict[Part, np.ndarray]]:
-    """The spaces (T, 4, 4) of the parts that something else carries, whose motion the keys must make up for."""
-    uppermost = {mesh_object(part.name): part for part in target.columns if not part.leader}
+    """Return the parent spaces (T, 4, 4) of the parts under a moving parent, which their keyframes must cancel."""
+    uppermost = {any_object(part.name): part for part in target.columns if not part.leader}
     spaces: dict[Part, list[Matrix]] = {uppermost[obj]: [] for obj in carried_among(uppermost)}
     done = 0 if spaces else len(frames)
     while done < len(frames):
-        objects = {part: mesh_object(part.name) for part in target.columns}
+        objects = {part: any_object(part.name) for part in target.columns}
         placer, deadline = Placer(objects.values()), time.monotonic() + READ_SECONDS
         with keeping_frame() as scene:
             while done < len(frames) and time.monotonic() < deadline:
-                scene.frame_set(frames[done])
+                set_frame(scene, frames[done])
                 for part, seen in spaces.items():
-                    seen.append(placer.space(objects[part]))
+                    obj, mount = objects[part], part.mount
+                    seen.append(mount.holder_of(obj).matrix_world @ mount.inverse if mount else placer.free_space(obj))
                 done += 1
         yield
     return {part: np.array(seen) for part, seen in spaces.items()}
 
 
 def paths(
-    target: Target, motions: dict[Part, np.ndarray], spaces: dict[Part, np.ndarray], offsets: np.ndarray
+    target: Target, motions: dict[Part, np.ndarray], spaces: dict[Part, np.ndarray], offsets: np.ndarray, whole: bool
 ) -> Generator[None, None, dict[Part, Path]]:
-    """Give each object as much of its rigid motion (T, 4, 4) as a location and a rotation can.
+    """Return the location and rotation that come nearest to each part's world-space rigid motion (T, 4, 4).
 
-    The rest is nothing, unless a parent is scaled unevenly. It is added to the vertices' `offsets` (T, W, 3).
+    They match it exactly unless a parent is scaled unevenly. The residual shear is then added to the vertices'
+    `offsets` (T, W, 3). Under a `whole` pose the parts' constraints will be off.
     """
     found: dict[Part, Path] = {}
     actual: dict[str | None, np.ndarray] = {None: np.eye(4)}
     while ready := [part for part in target.columns if part not in found and part.leader in actual]:
         for part in ready:
-            world, space = np.array(part.world), spaces.get(part, actual[part.leader] @ np.array(part.space))
+            still = part.space @ part.offset.inverted_safe() if whole else part.space
+            world, space = np.array(part.world), spaces.get(part, actual[part.leader] @ np.array(still))
             wanted = np.linalg.pinv(space) @ motions[part] @ world
             rotations = yield from _nearest_rotations(wanted[:, :3, :3] / part.scale)
             basis = wanted.copy()
             basis[:, :3, :3] = np.array([each.to_matrix() for each in rotations]) * part.scale
+            basis[:, :3, 3] += (wanted - basis)[:, :3, :3] @ part.pivot
             actual[part.name] = space @ basis @ np.linalg.inv(world)
-            rests = np.linalg.inv(actual[part.name]) @ motions[part]
+            residuals = np.linalg.inv(actual[part.name]) @ motions[part]
             standing, own = transformed(part.local.vertices, world), offsets[:, target.columns[part]]
-            for frame in (sheared := np.flatnonzero(np.abs(rests[:, :3, :3] - np.eye(3)).max((1, 2)) > ROUNDING)):
-                own[frame] = transformed(standing + own[frame], rests[frame]) - standing
+            sheared = np.flatnonzero(np.abs(residuals[:, :3, :3] - np.eye(3)).max((1, 2)) > ROUNDING)
+            for frame in sheared:
+                own[frame] = transformed(standing + own[frame], residuals[frame]) - standing
                 yield
             travels = not np.allclose(basis, np.array(part.basis), atol=ROUNDING / 10 * max(map(abs, part.scale)))
-            found[part] = Path(wanted[:, :3, 3], continuous(np.array(rotations)), travels, len(sheared) > 0)
+            found[part] = Path(basis[:, :3, 3], continuous(np.array(rotations)), travels, len(sheared) > 0)
     return found
 
 
@@ -85,7 +91,7 @@ def _nearest_rotations(matrices: np.ndarray) -> Generator[None, None, list]:
 
 
 def continuous(quaternions: np.ndarray) -> np.ndarray:
-    """Each on the side of the one before, so that blending two takes the short way."""
+    """Flip quaternions (T, 4), in place, into the hemisphere of the one before, so that blends take the short way."""
     flips = (quaternions[1:] * quaternions[:-1]).sum(1) < 0
     quaternions[1:] *= np.where(np.cumsum(flips) % 2, -1, 1)[:, None]
     return quaternions

@@ -1,93 +1,169 @@
-"""Put curves where they play: into the active action, or into an action and a strip for each take."""
+"""Put curves where they play unaltered: into the active action, or into an action and an NLA strip for each take."""
 
 from collections.abc import Callable, Collection, Iterable
-from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
 
 from ...tasks.request import Request
-from ..compat import assign_slot, curves_in, curves_of, new_curves, slots_for
-from .changes import animation_of, assign, fork_action, own_action, switch_action
-from .record import BAKED_ACTION
+from ..compat import (
+    assign_strip_action,
+    curves_in,
+    curves_of,
+    first_slot_handle,
+    group_curves,
+    new_curves,
+    slot_handle,
+    slots_for,
+)
+from ..fingerprints import strip_digest
+from ..ownership.overrides import override
+from ..ownership.provenance import GROUP, Provenance, digests, sign
+from ..ownership.record import Record
+from ..ownership.remove import TakenBack
+from ..playback import TRANSFORM_PATHS, action_strips, animated_blocks, playing_tracks
+from .changes import Transaction, animation_of, fork_action, new_action, switch_action
 
 LINEAR = 1  # The number of "LINEAR" among a keyframe's interpolations.
-# Each curve's data path, index and values, which are NaN on frames without a keyframe.
+# With these settings the active action overrides the strips below it.
+UNBLENDED = {"action_blend_type": "REPLACE", "action_influence": 1.0, "action_extrapolation": "HOLD"}
+# Each curve's data path, array index and values (T,), which are NaN on frames without a keyframe.
 Channels = list[tuple[str, int, np.ndarray]]
 
 
 class Tracks:
-    def __init__(self, request: Request, undo: ExitStack) -> None:
-        self.request, self.undo = request, undo
+    """Animates objects, and notes in their `records` what made way for that."""
+
+    def __init__(self, request: Request, records: dict[Any, Record], earlier: TakenBack, undo: Transaction) -> None:
+        self.request, self.records, self.earlier, self.undo = request, records, earlier, undo
 
     def add(
-        self,
-        owners: list[Any],
-        name: str,
-        kind: str,
-        channels: Callable[[slice], Channels],
-        rivals: Collection[str] = (),
-    ) -> None:
-        """Animate data-blocks alike, by the `channels` for some of all frames, and by no curves on `rivals` paths."""
-        request = self.request
-        if not owners:
+        self, objects: list[Any], path: str, name: str, kind: str, channels: Callable[[slice], Channels],
+        silenced: Collection[str] = (),
+    ) -> None:  # fmt: skip
+        """Animate the data-block at `path` from each object alike, by the `channels` of each take's rows.
+
+        The user's keyframes and drivers on the `silenced` data paths stop playing. Their others play on.
+        """
+        if not objects:
             return
-        keeping = [owner for owner in owners if self._keeps_action(owner, f"{name} DiLO {kind}", set(rivals))]
-        if request.takes[0].action is not None:
-            for number, (take, rows, span) in enumerate(zip(request.takes, request.rows, request.spans, strict=True)):
-                action = self._action(f"{name} {take.action} {kind}", owners[0], take.frames, channels(rows))
-                for owner in owners:
-                    self._add_strip(owner, action, str(take.action), span.start, first=number == 0)
-            return
-        frames, curves = request.spans[0], channels(request.rows[0])
-        for owner in keeping:
-            _add_curves(curves_of(owner), frames, curves)
-        if sharing := [owner for owner in owners if owner not in keeping]:
-            action = self._action(f"{name} DiLO {kind}", sharing[0], frames, curves)
-            for owner in sharing:
-                switch_action(owner, action, slots_for(action, owner)[0], self.undo)
+        request, silenced, result = self.request, set(silenced), self.records[objects[0]].result
+        blocks = {obj: animated_blocks(obj)[path] for obj in objects}
+        pinned = {each: value for block in blocks.values() for each, value in _strip_values(block, silenced).items()}
 
-    def _keeps_action(self, owner: Any, name: str, rivals: set[str]) -> bool:
-        """Whether its action has curves that are not in the way. If that action would have to change, a copy does."""
-        animation = animation_of(owner, self.undo)
-        paths = {curve.data_path for curve in curves_in(animation)}
-        if kept := bool(paths - rivals):
-            if paths & rivals or self.request.takes[0].action is None:
-                fork_action(owner, name, rivals, self.undo)
-        else:
-            switch_action(owner, None, None, self.undo)
-            assign(animation, "action_influence", 1.0, self.undo)
-            assign(animation, "action_blend_type", "REPLACE", self.undo)
-        return kept
+        def curves(rows: slice) -> Channels:
+            length = rows.stop - rows.start
+            return [*channels(rows), *((*each, np.full(length, value)) for each, value in pinned.items())]
 
-    def _action(self, name: str, owner: Any, frames: range, channels: Channels) -> Any:
-        action = own_action(None, name, self.undo)
-        action[BAKED_ACTION] = True
-        _add_curves(new_curves(action, owner), frames, channels)
-        return action
+        on_strips, sharing = [], []
+        for obj, block in blocks.items():
+            needs_copy, needs_strips = self._make_way(obj, path, silenced)
+            if needs_copy:
+                fork = fork_action(block, f"{name} DiLO {kind}", silenced, self.undo)
+                own = Provenance(result=result, take="0", slot=slot_handle(block.animation_data))
+                own.inherited = digests(curves_of(block))
+                if not needs_strips:
+                    fork.use_frame_range = False
+                    own.written = digests(_add_curves(curves_of(block), request.spans[0], curves(request.rows[0])))
+                sign(fork, own, self.undo)
+            if needs_strips:
+                on_strips.append(block)
+            elif not needs_copy:
+                sharing.append(block)
+        if sharing:
+            action, _ = self._action(f"{name} DiLO {kind}", sharing[0], result, 0, curves)
+            for block in sharing:
+                switch_action(block, action, slots_for(action, block)[0], self.undo)
+        for number, take in enumerate(request.takes if on_strips else ()):
+            label = take.action or "DiLO"
+            action, own = self._action(f"{name} {label} {kind}", on_strips[0], result, number, curves)
+            for block in on_strips:
+                own.strip = self._add_strip(block, action, label, number)
 
-    def _add_strip(self, owner: Any, action: Any, name: str, start: int, first: bool) -> None:
-        """A track each, since exporters make one animation of all tracks that have the same name."""
-        animation = owner.animation_data
-        assign(animation, "use_nla", True, self.undo)
-        track = animation.nla_tracks.new()
-        self.undo.callback(animation.nla_tracks.remove, track)
-        track.name, track.mute = name, not (first or self.request.keying.strips)
-        strip = track.strips.new(name, start, action)
-        assign_slot(strip)
-        strip.extrapolation = "HOLD" if first or not self.request.keying.strips else "HOLD_FORWARD"
+    def _make_way(self, obj: Any, path: str, silenced: set[str]) -> tuple[bool, bool]:
+        """Switch off what would hide or alter new curves, and leave all else playing as it does.
+
+        Return whether a copy must take the place of the active action, and whether the new ones must go on strips.
+        """
+        record, block = self.records[obj], animated_blocks(obj)[path]
+        had_data = bool(block.animation_data) and path not in self.earlier.records[obj].added_animation
+        animation = animation_of(block, self.undo)
+        before = {"path": path, "had_data": had_data}
+        taken_off = {"action": animation.action, "slot": slot_handle(animation)}
+
+        def change(collection: str, values: dict[str, Any], item: Any = None) -> None:
+            record.overrides += override(obj, f"{path}.animation_data.{collection}", values, self.undo, item)
+
+        playing = playing_tracks(animation)
+        solo = any(track.is_solo for track in playing)
+        keeps_action = not solo and bool(_paths(animation) - silenced)
+        # The action's blending counts only on top of strips.
+        blends = keeps_action and any(track.strips for track in playing)
+        is_altered = blends and any(getattr(animation, name) != value for name, value in UNBLENDED.items())
+        needs_strips = is_altered or self.request.takes[0].action is not None
+        for driver in [each for each in animation.drivers if each.data_path in silenced]:
+            change("drivers", {"mute": True}, driver)
+        if solo or needs_strips:
+            for track in animation.nla_tracks:
+                change("nla_tracks", {"is_solo": False, "mute": track not in playing}, track)
+            change("", {"use_nla": True})
+        if not blends:
+            change("", UNBLENDED)
+        if not keeps_action:
+            switch_action(block, None, None, self.undo)
+        stays = keeps_action and needs_strips and silenced.isdisjoint(_paths(animation))
+        record.animation.append(before if stays else before | taken_off)
+        return keeps_action and not stays, needs_strips
+
+    def _action(
+        self, name: str, block: Any, result: str, take: int, curves: Callable[[slice], Channels]
+    ) -> tuple[Any, Provenance]:
+        action = new_action(name, self.undo)
+        frames, rows = self.request.takes[take].frames, self.request.rows[take]
+        written = digests(_add_curves(new_curves(action, block), frames, curves(rows)))
+        own = Provenance(result=result, take=str(take), slot=first_slot_handle(action), written=written)
+        sign(action, own, self.undo)
+        return action, own
+
+    def _add_strip(self, block: Any, action: Any, name: str, take: int) -> str:
+        """Return the new strip's digest. Each has its own track, as exporters join the tracks of one name."""
+        tracks, in_sequence = block.animation_data.nla_tracks, self.request.keying.strips
+        # Left to itself, Blender puts a new track above the active one, which need not be the top.
+        track = tracks.new(prev=tracks[-1] if tracks else None)
+        self.undo.callback(tracks.remove, track)
+        track.name, track.mute = name, bool(take) and not in_sequence
+        strip = track.strips.new(name, self.request.spans[take].start, action)
+        assign_strip_action(strip, action)
+        strip.extrapolation = "HOLD_FORWARD" if take and in_sequence else "HOLD"
+        return strip_digest(track, strip)
 
 
-def _add_curves(curves: Any, frames: Iterable[int], channels: Channels) -> None:
-    all_times = np.array(frames, np.float32)
+def _paths(player: Any) -> set[str]:
+    return {curve.data_path for curve in curves_in(player)}
+
+
+def _strip_values(block: Any, silenced: set[str]) -> dict[tuple[str, int], float]:
+    """Return the current value of each silenced channel that a strip animates: only a curve above it can hold that."""
+    tracks = playing_tracks(block.animation_data) if block.animation_data else []
+    strips = [strip for track in tracks for strip in action_strips(track) if not strip.mute]
+    paths = {path for strip in strips for path in _paths(strip)} & (silenced - TRANSFORM_PATHS)
+    values = {path: np.ravel(block.path_resolve(path)) for path in sorted(paths)}
+    return {(path, index): float(value) for path, each in values.items() for index, value in enumerate(each)}
+
+
+def _add_curves(curves: Any, frames: Iterable[int], channels: Channels) -> list[Any]:
+    """Add a group of F-curves with linear keyframes on `frames`, and return them."""
+    all_times, added = np.array(frames, np.float32), []
     for path, index, all_values in channels:
         times, values = all_times[~np.isnan(all_values)], all_values[~np.isnan(all_values)]
         # A keyframe between two of the same value says nothing.
         needed = np.ones(len(values), bool)
         needed[1:-1] = (values[1:-1] != values[:-2]) | (values[1:-1] != values[2:])
         points = np.column_stack([times, values.astype(np.float32)])[needed]
-        curve = curves.new(path, index=index)
+        added.append(curve := curves.new(path, index=index))
         curve.keyframe_points.add(len(points))
         curve.keyframe_points.foreach_set("co", points.ravel())
         curve.keyframe_points.foreach_set("interpolation", np.full(len(points), LINEAR, np.int32))
         curve.update()
+    group_curves(added, GROUP)
+    return added

@@ -1,4 +1,4 @@
-"""A scene of the source alone, to step through frames in. A full set can take a hundred times longer for each."""
+"""A temporary scene with the source alone. A frame of a full set can take a hundred times longer to evaluate."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -14,15 +14,15 @@ SIMULATIONS = {"CLOTH", "SOFT_BODY", "DYNAMIC_PAINT", "PARTICLE_SYSTEM", "FLUID"
 RENDER_SETTINGS = ("fps", "fps_base", "frame_map_old", "frame_map_new", "use_simplify", "simplify_subdivision")
 
 
-def can_stage() -> bool:
-    """The source may depend on any object, and a few frames do not show whether one is simulated."""
+def can_isolate() -> bool:
+    """Return whether nothing is simulated. The source may depend on any object, which a few frames do not show."""
     modifiers = [modifier for obj in current_scene().objects for modifier in obj.modifiers if modifier.show_viewport]
     simulated = any(each.type in SIMULATIONS or getattr(each, "bakes", None) for each in modifiers)
     return not (simulated or current_scene().rigidbody_world)
 
 
-def stage(parts: Sequence[str]) -> Any:
-    """A scene with these objects, which brings in whatever they depend on. It stays until `strike`."""
+def isolated_scene(parts: Sequence[str]) -> Any:
+    """Return a scene of these objects and what they depend on. It stays until `remove_isolated_scene`."""
     scene: Any = bpy.data.scenes.get(NAME)
     if not scene:
         scene = bpy.data.scenes.new(NAME)
@@ -33,6 +33,6 @@ def stage(parts: Sequence[str]) -> Any:
     return scene
 
 
-def strike() -> None:
+def remove_isolated_scene() -> None:
     if scene := bpy.data.scenes.get(NAME):
         bpy.data.scenes.remove(scene)

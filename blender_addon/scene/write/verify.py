@@ -1,0 +1,110 @@
+"""Check that Blender shows what a transfer meant, whatever kind of output was written."""
+
+from collections.abc import Collection, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any
+
+import bpy
+import numpy as np
+from mathutils import Matrix
+
+from ...shared.errors import TransferError
+from ..compat import mesh_positions
+from ..objects import ancestors, any_object, evaluated, transformed
+from ..playback import all_curves, animated_blocks, struct_path
+from ..read.target import Part
+from ..timeline import keeping_frame, set_frame
+from .changes import assign
+
+# Each check evaluates the whole scene. What overrides a result does so on nearly every frame.
+CHECKED_FRAMES = 3
+# As a share of a coordinate: what single precision loses in a chain of parents.
+ROUNDING = 1e-5
+
+
+@dataclass(frozen=True)
+class Expectation:
+    """Where each part's `points` (N, V, 3) are to be in the world on `frames` (N,), within the distance `tolerance`.
+
+    A part without vertices has its pivot as its one point. A result that adds to what carries the target is checked
+    as if that stood still, and has the names of the parts whose transform it `keyed`.
+    """
+
+    frames: list[int]
+    points: dict[Part, np.ndarray]
+    tolerance: float
+    keyed: set[str] | None = None
+
+
+def verify(expectations: Sequence[Expectation], own_modifiers: Collection[Any] = ()) -> None:
+    """Raise an error that names the likely cause, unless Blender shows what is expected. All have the same frames.
+
+    The user's layers on top of a result are held still meanwhile: animated scale and shape keys, and every modifier
+    that is on, but for the writer's `own_modifiers`.
+    """
+    frames = expectations[0].frames
+    with keeping_frame() as scene, ExitStack() as undo:
+        for part in (part for expected in expectations for part in expected.points):
+            _hold_layers(any_object(part.name), part, own_modifiers, undo)
+        for row, frame in enumerate(frames):
+            if len(frames) > 1:  # A single pose holds on every frame.
+                set_frame(scene, frame)
+            for expected in expectations:
+                for part, points in expected.points.items():
+                    _compare(part, points[row], expected, frame)
+
+
+def _hold_layers(obj: Any, part: Part, own_modifiers: Collection[Any], undo: ExitStack) -> None:
+    shown = [each for each in obj.modifiers if each.show_viewport and each not in own_modifiers]
+    hidden = {each.path_from_id("show_viewport"): False for each in shown if obj.type == "MESH"}
+    for path, block in animated_blocks(obj).items():
+        values = part.layers.get(path, {}) | ({} if path else hidden)
+        for curve in all_curves(block) if values else ():
+            if curve.data_path in values:
+                assign(curve, "mute", True, undo)
+        for data_path, value in values.items():
+            owner = block.path_resolve(struct_path(data_path)) if "." in data_path else block
+            assign(owner, data_path.rpartition(".")[2], value, undo)
+        if values:
+            undo.callback(block.update_tag)
+            block.update_tag()
+
+
+def _compare(part: Part, wanted: np.ndarray, expected: Expectation, frame: int) -> None:
+    obj = any_object(part.name)
+    if not (shown := evaluated(obj)).is_evaluated:
+        return
+    local = mesh_positions(shown.data) if obj.type == "MESH" else part.pivot[None]
+    if len(local) == len(wanted):
+        points = transformed(local, shown.matrix_world if expected.keyed is None else _uncarried(part, expected))
+        miss = np.sqrt(np.square(points - wanted).sum(1).max(initial=0))
+        if miss <= expected.tolerance + ROUNDING * np.abs(wanted).max(initial=0):
+            return
+    raise TransferError(
+        f"'{obj.name}' would not show the result on frame {frame}, so nothing was changed. {_causes(obj)}"
+    )
+
+
+def _uncarried(part: Part, expected: Expectation) -> Matrix:
+    """Return a part's world matrix as it would be if nothing but the result moved it."""
+    basis = evaluated(any_object(part.name)).matrix_basis if part.name in (expected.keyed or ()) else part.basis
+    leader = next((each for each in expected.points if each.name == part.leader), None)
+    above = _uncarried(leader, expected) @ leader.world.inverted() if leader else Matrix()
+    return above @ part.space @ basis
+
+
+def _causes(obj: Any) -> str:
+    """Return a sentence that lists what can still move an object."""
+    found = [f"the modifier '{each.name}'" for each in obj.modifiers if each.show_viewport]
+    for each in (obj, *ancestors(obj)):
+        found += [f"the constraint '{own.name}' of '{each.name}'" for own in each.constraints if not own.mute]
+        for block in animated_blocks(each).values():
+            drivers = block.animation_data.drivers if block.animation_data else ()
+            found += [f"the driver on {own.data_path} of '{each.name}'" for own in drivers if not own.mute]
+        found += [f"the rigid body of '{each.name}'"] * bool(each.rigid_body and not each.rigid_body.kinematic)
+    handlers = [*bpy.app.handlers.frame_change_pre, *bpy.app.handlers.frame_change_post]
+    found += [f"the script '{getattr(each, '__name__', each)}' that runs on each frame" for each in handlers]
+    if not found:
+        return "Check its NLA tracks and the animation of its parents"
+    return f"It may be moved by {' or '.join(dict.fromkeys(found))}; switch that off"
