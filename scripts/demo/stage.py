@@ -19,7 +19,10 @@ def add_set(look_at: tuple[float, float, float], view: tuple[float, float, float
     corners = np.array([(-50, -50, 0), (50, -50, 0), (50, 50, 0), (-50, 50, 0)])
     add_mesh("Floor", corners, np.array([[0, 1, 2, 3]]), (0.75, 0.75, 0.75))
     scene.world = bpy.data.worlds.new("Sky")
-    scene.world.color = (0.55, 0.55, 0.55)
+    sky: Any = scene.world.node_tree
+    sky.nodes["Background"].inputs["Color"].default_value = (0.55, 0.55, 0.55, 1)
+    for material in list[Any](bpy.data.materials):  # Cycles does not read the viewport's colour.
+        material.node_tree.nodes["Principled BSDF"].inputs["Base Color"].default_value = material.diffuse_color
     light: Any = bpy.data.lights.new("Sun", "SUN")
     light.energy = 2.2
     sun, camera = bpy.data.objects.new("Sun", light), bpy.data.objects.new("Camera", bpy.data.cameras.new("Camera"))
