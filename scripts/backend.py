@@ -19,11 +19,10 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def in_backend(function: Function) -> Function:
-    """Run a module-level function in the backend's environment. Its arguments and its result are pickled."""
+    """Run a function of an importable module in the backend's environment. Its arguments and its result are pickled."""
     if find_spec("torch"):
         return function
-    spec = sys.modules[function.__module__].__spec__  # Under `python -m`, only this has the module's real name.
-    name = f"{spec.name if spec else function.__module__}:{function.__name__}"
+    name = f"{function.__module__}:{function.__name__}"
 
     @wraps(function)
     def call(*arguments: Any) -> Any:

@@ -1,17 +1,8 @@
 """What the backend's Python API gives, for the tests in Blender to compare with."""
 
 from pathlib import Path
-from types import SimpleNamespace
 
 from scripts.backend import in_backend
-
-
-@in_backend
-def transferred(source, target):
-    from dilo_backend.transfer.pipeline import transfer
-
-    result = transfer(source, target)
-    return SimpleNamespace(vertices=result.vertices, root=result.root)
 
 
 @in_backend

@@ -1,6 +1,8 @@
 """How much smaller compact keys are than a key per frame, and how far off.
 
-python -m scripts.benchmark.compact CLIPS TARGET ...    (files that Blender imports; the first has many actions)
+.venv-blender/bin/python -m scripts.benchmark.compact CLIPS TARGET ...
+
+All are files that Blender imports, and the first has many actions.
 """
 
 import sys

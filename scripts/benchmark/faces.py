@@ -1,4 +1,7 @@
-"""Score 52 expressions beside Surface Deform, and render docs/images/faces.png: python -m scripts.benchmark.faces"""
+"""Score 52 expressions beside Surface Deform, and render docs/images/faces.png.
+
+.venv-blender/bin/python -m scripts.benchmark.faces
+"""
 
 from pathlib import Path
 
@@ -10,8 +13,8 @@ from blender_addon.scene.compat import key_points
 from blender_addon.scene.objects import current_scene
 from blender_addon.scene.read.source import read_vertices
 from dilo_backend.data.keys import KeySet
-from dilo_backend.transfer.key_sets import add_expressions, transfer_keys
 from scripts.benchmark.heads import Person, person
+from scripts.benchmark.in_backend import keyed
 from scripts.benchmark.picture import AFTER, SOURCE
 from scripts.demo.objects import add_mesh
 from scripts.demo.stage import add_set
@@ -32,11 +35,11 @@ WHITE = (0.9, 0.9, 0.9)
 Shapes = dict[str, np.ndarray]
 
 
-def surface_deform(giver: Person, taker: Person) -> Shapes:
+def surface_deform(actor: Person, target: Person) -> Shapes:
     """Blender's modifier, with the advantage that generated heads have one size and place."""
     bpy.ops.wm.read_homefile(use_empty=True)
     # In millimetres, as binding fails on very short edges.
-    driver, driven = (add_mesh("Head", 1000 * each.vertices, each.faces) for each in (giver, taker))
+    driver, driven = (add_mesh("Head", 1000 * each.vertices, each.faces) for each in (actor, target))
     modifier = driven.modifiers.new("Follow", "SURFACE_DEFORM")
     modifier.target = driver
     bpy.context.view_layer.objects.active = driven  # type: ignore[union-attr]
@@ -46,15 +49,11 @@ def surface_deform(giver: Person, taker: Person) -> Shapes:
     read_vertices(driven)
     if not modifier.is_bound:
         raise RuntimeError("Surface Deform did not bind")
-    for name, action in giver.actions.items():
-        key_points(key).foreach_set("co", 1000 * (giver.vertices + action).ravel())
+    for name, action in actor.actions.items():
+        key_points(key).foreach_set("co", 1000 * (actor.vertices + action).ravel())
         key.value = 1
         shapes[name] = read_vertices(driven) / 1000
     return shapes
-
-
-def shapes_of(found: KeySet) -> Shapes:
-    return {name: key.vertices for name, key in found.keys.items()}
 
 
 def strip(head: Person, shapes: Shapes, colour: tuple[float, ...]) -> np.ndarray:
@@ -77,20 +76,21 @@ def strip(head: Person, shapes: Shapes, colour: tuple[float, ...]) -> np.ndarray
 def main() -> None:
     scores: dict[str, list[tuple[float, float]]] = {}
     for index in range(PAIRS):
-        giver, taker = person(2 * index), person(2 * index + 1).subdivided()
-        source, targets = KeySet.of(giver.clip(list(giver.actions))), [KeySet(taker.mesh)]
+        actor, target = person(2 * index), person(2 * index + 1).subdivided()
+        source = KeySet.of(actor.clip(list(actor.actions)))
         results = {
-            "Surface Deform": surface_deform(giver, taker),
-            "transferred": shapes_of(transfer_keys(source, targets)[0]),
-            "added": shapes_of(add_expressions(targets)[0]),
+            "Surface Deform": surface_deform(actor, target),
+            "transferred": keyed(source, target.mesh),
+            "added": keyed(None, target.mesh),
         }
         for label, shapes in results.items():
-            error = float(np.mean([taker.error(name, shapes[name]) for name in shapes]))
-            gap = taker.eye_showing("Left", shapes["eyeBlinkLeft"]) / taker.eye_showing("Left", taker.vertices)
+            error = float(np.mean([target.error(name, shapes[name]) for name in shapes]))
+            gap = target.eye_showing("Left", shapes["eyeBlinkLeft"]) / target.eye_showing("Left", target.vertices)
             scores.setdefault(label, []).append((error, gap))
         if index == PICTURED:
-            rows = [strip(taker, results[label], AFTER) for label in ("transferred", "added")]
-            Image.fromarray(np.vstack([strip(giver, shapes_of(source), SOURCE), *rows])).save(PICTURE)
+            shapes = {name: key.vertices for name, key in source.keys.items()}
+            rows = [strip(target, results[label], AFTER) for label in ("transferred", "added")]
+            Image.fromarray(np.vstack([strip(actor, shapes, SOURCE), *rows])).save(PICTURE)
     for label, values in scores.items():
         (error, gap), (worst_error, worst_gap) = np.mean(values, 0), np.max(values, 0)
         print(f"{label:15} error {error:.0%} (worst {worst_error:.0%})  eye left showing {gap:.1%} ({worst_gap:.1%})")

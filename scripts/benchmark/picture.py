@@ -1,4 +1,4 @@
-"""Render docs/images/results.png: python -m scripts.benchmark.picture. It needs Anny."""
+"""Render docs/images/results.png: .venv-blender/bin/python -m scripts.benchmark.picture"""
 
 from pathlib import Path
 
@@ -9,9 +9,8 @@ from blender_addon.scene.objects import current_scene
 from dilo_backend.data.files import read_clip
 from dilo_backend.data.mesh import Clip, Mesh
 from dilo_backend.datasets.bodies.poses import angles_to_rotations, random_angles
-from dilo_backend.datasets.bodies.shapes import load_anny, random_figure
-from dilo_backend.transfer.pipeline import transfer
 from scripts.benchmark.creatures import beast, trot
+from scripts.benchmark.in_backend import random_body, transferred
 from scripts.demo.objects import add_mesh
 from scripts.demo.stage import add_set
 from scripts.demo.walk import CLIP
@@ -31,18 +30,17 @@ def show(vertices: np.ndarray, faces: np.ndarray, x: float, z: float, colour: tu
 
 def main() -> None:
     bpy.ops.wm.read_homefile(use_empty=True)
-    anny, walk = load_anny(), read_clip(CLIP)
+    walk = read_clip(CLIP)
     show(walk.vertices[WALK_FRAME], walk.faces, 0, 0, SOURCE, -0.6)
     for column, index in enumerate(BODIES, 1):
-        rng = np.random.default_rng([SEED, index])
-        figure = random_figure(anny, rng)
+        figure, rng = random_body(np.random.default_rng([SEED, index]))
         still = figure.posed(angles_to_rotations(figure.bones, random_angles(figure.bones, 1, rng)))[0]
         # Faces in another order hide from the transfer that these have the model's own topology.
-        result = transfer(walk, Mesh(still, figure.faces[::-1]))
+        result = transferred(walk, Mesh(still, figure.faces[::-1]))
         show(still, figure.faces, 1.5 * column, 2, BEFORE, -0.6)
         show(result.vertices[WALK_FRAME], figure.faces, 1.5 * column, 0, AFTER, -0.6)
     dog, horse = beast(0.4, 0.9, 0.15), beast(0.75, 1.0, 0.4)
-    result = transfer(Clip(trot(dog), dog.faces, dog.vertices), Mesh(horse.vertices, horse.faces))
+    result = transferred(Clip(trot(dog), dog.faces, dog.vertices), Mesh(horse.vertices, horse.faces))
     show(trot(dog)[TROT_FRAME], dog.faces, 8, 0, SOURCE, -1.1)
     show(horse.vertices, horse.faces, 10, 2, BEFORE, -1.1)
     show(result.vertices[TROT_FRAME], horse.faces, 10, 0, AFTER, -1.1)

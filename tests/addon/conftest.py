@@ -1,7 +1,7 @@
 import pytest
 
 import blender_addon
-from tests.reference import transferred
+from scripts.benchmark.in_backend import transferred
 
 
 @pytest.fixture(scope="module")

@@ -1,39 +1,52 @@
 """Run functions in processes of their own: each method starts cold, and can be ended without losing its readings."""
 
 import os
+import pickle
+import select
 import signal
+import subprocess
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from multiprocessing import get_context
-from multiprocessing.connection import Connection
 from pkgutil import resolve_name
 from typing import Any
+
+from scripts.run import BACKEND, BLENDER, ROOT
+
+# The modules of this package that import bpy. The others run in the backend's environment.
+IN_BLENDER = "in_blender", "scenes"
 
 
 def yielded_by(function: str, argument: object, seconds: float) -> Iterator[Any]:
     """What "module:function" of this package yields within the time. Its failure is a `ChildProcessError`."""
-    context, deadline = get_context("spawn"), time.monotonic() + seconds
-    inlet, outlet = context.Pipe(duplex=False)
-    child = context.Process(target=_run, args=(f"{__package__}.{function}", argument, outlet))
-    child.start()
-    outlet.close()
-    try:
-        while inlet.poll(max(deadline - time.monotonic(), 0)) and (found := inlet.recv()) is not None:
-            yield found
-    except EOFError as problem:
-        raise ChildProcessError(f"{function} failed") from problem
-    finally:
-        assert child.pid
-        with suppress(ProcessLookupError):
-            os.killpg(child.pid, signal.SIGKILL)
-        child.kill()
-        child.join()
+    environment, deadline = BLENDER if function.startswith(IN_BLENDER) else BACKEND, time.monotonic() + seconds
+    command = [str(environment.python), "-m", __name__, f"{__package__}.{function}"]
+    # Unbuffered, so that `select` sees each reading. In a session of its own, whatever it starts is ended with it.
+    with subprocess.Popen(
+        command, bufsize=0, stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd=ROOT, start_new_session=True
+    ) as child:
+        assert child.stdin and child.stdout
+        try:
+            pickle.dump(argument, child.stdin)
+            while select.select([child.stdout], [], [], max(deadline - time.monotonic(), 0))[0]:
+                if (found := pickle.load(child.stdout)) is None:
+                    return
+                yield found
+        except EOFError as problem:
+            raise ChildProcessError(f"{function} failed") from problem
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(child.pid, signal.SIGKILL)
 
 
-def _run(function: str, argument: object, outlet: Connection) -> None:
-    os.setsid()  # So that whatever this starts is ended with it.
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Blender's chatter must stay out of the tables.
-    for found in resolve_name(function)(argument) or ():
-        outlet.send(found)
-    outlet.send(None)
+def _run(function: str) -> None:
+    with os.fdopen(os.dup(1), "wb", buffering=0) as outlet:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Blender's chatter must stay out of the readings.
+        for found in resolve_name(function)(pickle.load(sys.stdin.buffer)) or ():
+            pickle.dump(found, outlet)
+        pickle.dump(None, outlet)
+
+
+if __name__ == "__main__":
+    _run(sys.argv[1])

@@ -13,7 +13,7 @@ from blender_addon.scene.read.source import read_vertices
 from dilo_backend.data.formats.npz import write_npz
 from dilo_backend.datasets.bodies.figure import Figure
 from dilo_backend.datasets.bodies.poses import angles_to_rotations, random_angles
-from dilo_backend.datasets.bodies.shapes import anny_figure, load_anny
+from scripts.benchmark.in_backend import bodies
 from scripts.benchmark.speed.subject import SOURCE, TARGET, Subject, frames_of
 from scripts.demo.objects import add_mesh
 
@@ -25,12 +25,10 @@ HEIGHT = 1750
 
 
 def make(subjects: list[Subject]) -> None:
-    anny, rng, runs = load_anny(), np.random.default_rng(SEED), {run for each in subjects for run in each.runs}
-    giver, taker = (
-        anny_figure(anny, {label: rng.uniform(0.4, 0.9) for label in anny.phenotype_labels}) for _ in range(2)
-    )
+    (source_body, target_body), rng = bodies(2, np.random.default_rng(SEED))
+    runs = {run for each in subjects for run in each.runs}
     bpy.ops.wm.read_homefile(use_empty=True)
-    source = _rigged(giver, frames_of(max(runs)).stop, rng)
+    source = _rigged(source_body, frames_of(max(runs)).stop, rng)
     rest, faces = mesh_positions(source.data), triangles(source.data)
     for run in runs:
         frames = np.empty((len(frames_of(run)), *rest.shape), np.float32)
@@ -39,7 +37,8 @@ def make(subjects: list[Subject]) -> None:
             frames[row] = read_vertices(source)
         write_npz(subjects[0].clip(run), vertices=frames, faces=faces, rest=rest)
     for subject in subjects:
-        vertices, faces = _resampled(taker.vertices * _scale(taker), _disguised(taker), subject.vertices, rng)
+        scaled = target_body.vertices * _scale(target_body)
+        vertices, faces = _resampled(scaled, _disguised(target_body), subject.vertices, rng)
         write_npz(subject.target, vertices=vertices.astype(np.float32), faces=faces)
         target = add_mesh(TARGET, vertices, faces)
         bpy.ops.wm.save_as_mainfile(filepath=str(subject.scene), copy=True)
