@@ -60,7 +60,7 @@ def cache() -> str:
 
 def backend() -> str:
     """The add-on's own client is what must get through, so it runs in a process of its own."""
-    done = subprocess.run([sys.executable, "-m", "blender_addon.client"], capture_output=True, text=True)
+    done = subprocess.run([sys.executable, "-P", "-m", "blender_addon.client"], capture_output=True, text=True)
     if done.returncode:
         raise InputError(done.stderr.strip().rpartition("\n")[2])
     return done.stdout.strip()
