@@ -19,7 +19,7 @@ class FitError(DiloError):
 
 @contextmanager
 def reading(path: Path | str, kind: str) -> Iterator[None]:
-    """Parsers fail on a damaged file in every imaginable way. Each becomes one line that names the file."""
+    """Turn any failure of a parser into one InputError line that names the file."""
     try:
         yield
     except DiloError:

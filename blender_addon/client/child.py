@@ -1,4 +1,4 @@
-"""Another Python's process, with its output in a file."""
+"""A child process, with its output in a log file."""
 
 import re
 import subprocess

@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 from ..shared.access import Key, is_local, user_key_file
 from ..shared.errors import TransferError
 from ..shared.wire import Message, WireError, pack, unpack
-from .line import Line
+from .connection import Connection
 
 POLL_MILLISECONDS = 5
 # Seconds of silence after which a backend counts as gone. A network may drop out for a moment.
-PATIENCE = 20.0
+TIMEOUT_SECONDS = 20.0
 # The number of the `hello` that opens each connection.
 GREETING = 0
 
@@ -20,7 +20,7 @@ Value = TypeVar("Value")
 
 
 def finished(steps: Generator[Any, None, Value]) -> Value:
-    """Take all of a wait's steps at once, for callers that may block."""
+    """Run a generator to its end and return its value, for callers that may block."""
     try:
         while True:
             next(steps)
@@ -37,7 +37,7 @@ class Client:
     def __init__(
         self,
         address: str,
-        patience: float = PATIENCE,
+        timeout: float = TIMEOUT_SECONDS,
         key: Key | None = None,
         when_lost: Callable[[], None] = lambda: None,
     ) -> None:
@@ -49,19 +49,19 @@ class Client:
         self._when_lost = when_lost
         self._numbers = itertools.count(GREETING)
         self._replies: dict[int, Message] = {}
-        self._line = Line(self.address, password, key, patience)
+        self._connection = Connection(self.address, password, key, timeout)
         # Heartbeats start only with a connection, and any ZeroMQ program answers them.
-        self._deadline = time.monotonic() + patience
+        self._deadline = time.monotonic() + timeout
         self.send("hello")
 
     def close(self) -> None:
-        self._line.close()
+        self._connection.close()
 
     def send(self, op: str, **fields: Any) -> int:
         """Queue a request and return its number, for `wait`."""
         number = next(self._numbers)
         try:
-            self._line.send(pack({"op": op, "id": number, **fields}))
+            self._connection.send(pack({"op": op, "id": number, **fields}))
         except WireError as problem:
             raise TransferError(str(problem)) from problem
         return number
@@ -69,7 +69,7 @@ class Client:
     def wait(self, number: int) -> Generator[str | None, None, Message]:
         """Return a request's reply. Meanwhile yield every few milliseconds: what the backend reports, or None."""
         while number not in self._replies:
-            if frames := self._line.receive(POLL_MILLISECONDS):
+            if frames := self._connection.receive(POLL_MILLISECONDS):
                 yield self._take(frames)
             else:
                 self._check()
@@ -84,7 +84,7 @@ class Client:
         return finished(self.wait(self.send(op, **fields)))
 
     def _check(self) -> None:
-        if fault := self._line.fault() or ("does not answer" if time.monotonic() > self._deadline else ""):
+        if fault := self._connection.fault() or ("does not answer" if time.monotonic() > self._deadline else ""):
             self._when_lost()
             raise TransferError(f"The backend at {self.address} {fault}")
 

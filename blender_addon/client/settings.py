@@ -19,12 +19,12 @@ class Settings:
     models: str = ""
 
     def with_environment(self) -> "Settings":
-        """DILO_ADDRESS, DILO_KEY, DILO_PYTHON and DILO_MODELS."""
+        """Return the settings overridden by DILO_ADDRESS, DILO_KEY, DILO_PYTHON and DILO_MODELS."""
         given = {field.name: os.environ.get(f"DILO_{field.name.upper()}") for field in fields(self)}
         return replace(self, **{name: value for name, value in given.items() if value})
 
     def command(self) -> list[str] | None:
-        """The words that run `dilo`, if it is installed."""
+        """Return the command line that runs `dilo`, or None if it is not installed."""
         if python := self.python or _nearby_python():
             return [python, "-m", "dilo_backend"]
         return [dilo] if (dilo := shutil.which("dilo")) else None

@@ -74,7 +74,7 @@ def state() -> str:
 
 
 def draw_first_step(panel: Any, context: Any) -> None:
-    """Stands above everything else in the sidebar, for as long as there is no backend."""
+    """Draw the set-up above everything else in the sidebar, for as long as there is no backend."""
     if not _has_backend():
         box = panel.layout.box()
         box.label(text="First, set up the backend", icon="INFO")

@@ -16,14 +16,14 @@ OFFLINE = "needs Allow Online Access, in Preferences > System > Network"
 
 
 def preferences() -> Any:
-    """None where a script has registered the add-on from a checkout."""
+    """Return the add-on's preferences, or None where a script has registered it from a checkout."""
     context: Any = bpy.context
     addon = context.preferences.addons.get(ADDON)
     return addon and addon.preferences
 
 
 def environment() -> Environment | None:
-    """None unless the add-on was installed from its zip."""
+    """Return the backend's private environment, or None unless the add-on was installed from its zip."""
     bundle = Path(__file__).parents[1] / BUNDLE
     return Environment(bundle, Path(bpy.utils.extension_path_user(ADDON))) if bundle.is_dir() else None
 

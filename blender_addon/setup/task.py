@@ -22,7 +22,7 @@ class Task:
         self.steps, self.progress = steps, None
 
     def advance(self) -> bool:
-        """Whether more is to come."""
+        """Take one step, and return whether more are to come."""
         try:
             if self.steps:
                 self.progress = next(self.steps)

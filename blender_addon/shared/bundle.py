@@ -21,7 +21,7 @@ class Installed:
 
     @classmethod
     def read(cls, folder: Path) -> "Installed | None":
-        """Nothing if the note is missing or of another format, or its Python is gone. Setting up again mends each."""
+        """Return the note in a folder, or None if it is missing or of another format, or its Python is gone."""
         try:
             fields = json.loads((folder / NOTE).read_bytes())
             if fields["format_version"] == FORMAT_VERSION and python_exists(Path(fields["python"])):

@@ -12,7 +12,7 @@ class Clash(str, Enum):  # noqa: UP042  Blender 3.4 may run on Python 3.10.
 
 
 def placed(names: Sequence[str], taken: Collection[str], clash: Clash, basis: str) -> dict[str, str]:
-    """The name on the target of each key that is to be written. The rest shape, `basis`, is never replaced."""
+    """Return the name on the target of each key that is to be written. The rest shape, `basis`, is never replaced."""
     used, places = {*taken, *names, basis}, {}
     for name in names:
         if name == basis or (name in taken and clash == Clash.RENAME):

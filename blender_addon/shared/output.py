@@ -14,7 +14,7 @@ class OutputError(OSError):
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
-    """The system's errors name a draft, or no file at all."""
+    """Turn the system's errors, which name a temporary file or none, into one that names `path`."""
     try:
         yield
     except OSError as problem:
@@ -63,6 +63,6 @@ def check_file(path: Path) -> None:
 
 
 def check_not_input(output: Path, inputs: Iterable[Path]) -> None:
-    """Also by another name: through a link, or in another case where the file system ignores it."""
+    """Refuse an output that is an input, also through a link or in another case of letters."""
     if output.exists() and any(each.exists() and output.samefile(each) for each in inputs):
         raise OutputError(f"{output} is one of the inputs; choose another output")

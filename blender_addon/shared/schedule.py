@@ -15,11 +15,11 @@ READ_SECONDS = 0.04
 
 
 def survey_frames(frame_count: int) -> list[int]:
-    """Indices from across a clip, starting with its first frame."""
+    """Return the indices of a few evenly spaced frames of a clip, starting with its first."""
     return np.linspace(0, frame_count - 1, min(frame_count, SURVEY_FRAMES)).round().astype(int).tolist()
 
 
 def chunks(frame_count: int, vertex_count: int) -> list[slice]:
-    """Runs of frames, for a source and a target that have `vertex_count` vertices between them."""
+    """Return the ranges of frames to send at once, for a source and a target with `vertex_count` vertices in all."""
     length = min(max(CHUNK_VERTICES // vertex_count, MIN_CHUNK_FRAMES), CHUNK_FRAMES)
     return [slice(start, min(start + length, frame_count)) for start in range(0, frame_count, length)]

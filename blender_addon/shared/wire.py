@@ -32,7 +32,7 @@ class WireError(ValueError):
 
 
 def pack(message: Message) -> list[Any]:
-    """The frames for a message whose values are arrays or anything that msgpack takes.
+    """Return the ZeroMQ frames of a message whose values are arrays or anything that msgpack takes.
 
     An array that is contiguous and of the wire's type is not copied.
     """
@@ -46,7 +46,7 @@ def pack(message: Message) -> list[Any]:
 
 
 def unpack(frames: Sequence[Any]) -> Message:
-    """The message in some buffers. Its arrays are views of them."""
+    """Return the message in some ZeroMQ frames. Its arrays are views of them."""
     _check_size([memoryview(frame).nbytes for frame in frames])
     try:
         message = msgpack.unpackb(frames[0], max_array_len=MAX_LIST_LENGTH)

@@ -1,4 +1,4 @@
-"""Name deformations from their codes."""
+"""Classify deformations by their codes."""
 
 import re
 import warnings
@@ -16,7 +16,7 @@ MAX_EXAMPLES, MAX_CLASSES = 10_000, 1000
 
 
 def fit_classifier(codes: np.ndarray, labels: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-    """A linear support vector classifier for codes (N, C).
+    """Return the predict function of a linear support vector classifier, fitted to codes (N, C) and labels (N,).
 
     Codes are scaled as a whole to unit variance per number, so that its margin means the same for any model.
     """
@@ -35,16 +35,16 @@ def fit_classifier(codes: np.ndarray, labels: np.ndarray) -> Callable[[np.ndarra
 
 
 def classes_of(names: np.ndarray) -> np.ndarray:
-    """The frames of a clip, walk.npz or walk/frame_07.obj, are all examples of one deformation."""
+    """Return the class (N,) of each mesh name. All frames of a clip, walk.npz or walk/frame_07.obj, have one class."""
     return np.array([re.sub(r"/.*|:\d+$", "", name) for name in names])
 
 
-def label(known: Encoded, asked: Encoded, source: str) -> np.ndarray:
-    """The name (N,) of the known meshes whose deformation each asked one has. Errors call the known `source`."""
-    names = classes_of(known.names)
+def label(examples: Encoded, queries: Encoded, source: str) -> np.ndarray:
+    """Return the class (N,) that a classifier trained on `examples` gives each query. Errors call them `source`."""
+    names = classes_of(examples.names)
     named = some(np.flatnonzero(names != ""), MAX_EXAMPLES)
     if not 2 <= (classes := len(set(names[named]))) <= MAX_CLASSES:
         raise InputError(f"The meshes in {source} must have from 2 to {MAX_CLASSES} different names, not {classes}")
-    return fit_classifier(known.fits.deformation.cpu().numpy()[named], names[named])(
-        asked.fits.deformation.cpu().numpy()
+    return fit_classifier(examples.fits.deformation.cpu().numpy()[named], names[named])(
+        queries.fits.deformation.cpu().numpy()
     )

@@ -1,4 +1,4 @@
-"""From meshes in template order to codes, and back."""
+"""Encode meshes in template order to shape and deformation codes, and decode them again."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -22,9 +22,9 @@ CHUNK = 128
 
 
 class Coder:
-    """Finds the codes of meshes, and the placements that lay the generator's output on them.
+    """Encodes meshes: finds their codes, and the similarity transforms that align the generator's output to them.
 
-    To `refine` is to optimise the encoders' codes until the generator's mesh fits best, as a transfer does.
+    With `refine`, latent optimisation follows the encoders, as in a transfer.
     """
 
     def __init__(self, model: Model, refine: bool) -> None:
@@ -32,7 +32,7 @@ class Coder:
 
     @torch.no_grad()
     def __call__(self, points: Tensor) -> Fits:
-        """For a chunk of meshes (B, V, 3) in template order, anywhere and of any size."""
+        """Return the codes and transforms of meshes (B, V, 3) in template order, at any place and scale."""
         model = self.model
         centred = points - points.mean(1, keepdim=True)
         facing = best_rotation(model.tensor(model.template.vertices), centred, model.tensor(model.template.core))
@@ -43,7 +43,7 @@ class Coder:
         return Fits(deformation, shape, *similarity(model.generator(deformation, shape), points))
 
     def rows(self, groups: Groups, rows: np.ndarray) -> Fits:
-        """For some meshes of a data set that has the model's topology."""
+        """Return the codes and transforms of some rows of a data set that has the model's topology."""
         check_topology(self.model, groups)
         chunks, fits = np.split(rows, range(CHUNK, len(rows), CHUNK)), []
         with counting("Encoding", len(chunks)) as advance:
@@ -62,12 +62,12 @@ def check_topology(model: Model, groups: Groups) -> None:
 
 
 def generated_points(model: Model) -> np.ndarray | None:
-    """The vertices that a model generates, if it knows only its template."""
+    """Return the indices of the training vertices that a model generates, or None if it generates them all."""
     return model.template.indices if np.array_equal(model.detail.faces, model.template.faces) else None
 
 
 def swapped(source: Fits, target: Fits) -> Fits:
-    """The paper's transfer: the source's deformation and facing, with the target's shape, size and place."""
+    """Return the paper's transfer: the source's deformation and rotation, with the target's shape, scale and place."""
     count = len(source.scale)
     return replace(
         source,
@@ -79,7 +79,7 @@ def swapped(source: Fits, target: Fits) -> Fits:
 
 @torch.no_grad()
 def decode(model: Model, fits: Fits) -> Tensor:
-    """Whole meshes (B, V, 3), with the faces `model.detail.faces`."""
+    """Return the full-resolution meshes (B, V, 3) for codes. Their faces are `model.detail.faces`."""
     meshes = torch.empty(len(fits.scale), len(model.detail.weights), 3)
     for chunk in torch.arange(len(meshes)).split(CHUNK):
         meshes[chunk] = model.detail(fits[chunk].vertices(model)).cpu()

@@ -20,7 +20,7 @@ LEGEND_ENTRIES = 20
 
 
 def embedding(codes: np.ndarray, seed: int) -> np.ndarray:
-    """Codes (N, C) as points (N, 2)."""
+    """Return the UMAP embedding (N, 2) of codes (N, C)."""
     if len(codes) < MIN_MESHES:
         raise InputError(f"A plot needs at least {MIN_MESHES} meshes, not {len(codes)}")
     with needs_analysis_extra():
@@ -33,7 +33,7 @@ def embedding(codes: np.ndarray, seed: int) -> np.ndarray:
 
 
 def draw_embeddings(panels: Sequence[Axes], encoded: Encoded, labels: np.ndarray, seed: int) -> None:
-    """Shape codes on one panel and deformation codes on the other, coloured by `labels` (N,)."""
+    """Plot shape codes on one panel and deformation codes on the other, coloured by `labels` (N,)."""
     classes = list(dict.fromkeys(labels))
     few = len(classes) <= LEGEND_ENTRIES
     palette = colormaps["tab20"](range(len(classes))) if few else colormaps["turbo"](np.linspace(0, 1, len(classes)))

@@ -15,7 +15,7 @@ from dilo_backend.registration.fit import Fits
 
 @dataclass(frozen=True)
 class Encoded:
-    """Codes and placements, with each mesh's identity (N,) and the name of its deformation (N,)."""
+    """Codes and similarity transforms, with each mesh's identity (N,) and the name of its deformation (N,)."""
 
     fits: Fits
     identities: np.ndarray
@@ -35,7 +35,10 @@ def holds_codes(path: Path) -> bool:
 
 
 def read_codes(path: Path, model: Model) -> Encoded:
-    """A file that users make needs only `deformation` and `shape`, and one row of either serves all of the other."""
+    """Return the codes in an .npz file.
+
+    A file that users make needs only `deformation` and `shape`, and one row of either is broadcast to the other.
+    """
     arrays = read_arrays(path)
     if str(arrays.get("model", _fingerprint(model))) != _fingerprint(model):
         raise InputError(f"{path} holds the codes of another model than '{model.name}'; name that one with --model")
@@ -59,5 +62,5 @@ def read_codes(path: Path, model: Model) -> Encoded:
 
 
 def _fingerprint(model: Model) -> str:
-    """Codes mean nothing to another model, even one of the same sizes."""
+    """Return a hash that identifies a model. Codes mean nothing to another, even one of the same sizes."""
     return hashlib.sha256(model.example_deformations.cpu().numpy().tobytes()).hexdigest()[:16]

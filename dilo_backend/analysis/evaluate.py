@@ -67,6 +67,7 @@ class Evaluation:
 def evaluate(
     model: Model, groups: Groups, lists: Sequence[Path] = (), refine: bool = True, rotate: bool | None = None
 ) -> Evaluation:
+    """Return a model's transfer errors and D-scores on the identities that it was not trained on."""
     check_topology(model, groups)
     split = unseen_split(model, groups)
     benchmark = Benchmark(groups, split, lists, rotate)
@@ -88,7 +89,7 @@ def evaluate(
 class Benchmark:
     """A data set's test pairs and labels, for the identities that a model was not trained on.
 
-    Results are turned onto their truth only if asked to `rotate`, or if the meshes themselves are not aligned.
+    Results are rotated onto their ground truth only if asked to `rotate`, or if the meshes are not aligned.
     """
 
     def __init__(self, groups: Groups, split: Split, lists: Sequence[Path] = (), rotate: bool | None = None) -> None:
@@ -105,6 +106,7 @@ class Benchmark:
         self.rotate = self._is_unaligned() if rotate is None else rotate
 
     def baselines(self, points: np.ndarray | None = None) -> list[Score]:
+        """Return the scores of copying the source and of keeping the target, on all vertices or on `points`."""
         return [
             self._score(kind, method, (self.groups.take(row[None], points)[0] for row in pairs[:, column]), points)
             for kind, pairs in self.pairs.items()
@@ -113,6 +115,7 @@ class Benchmark:
         ]
 
     def transfers(self, coder: Coder) -> list[Score]:
+        """Return the scores of the paper's transfer with a coder's codes."""
         model, points, scores = coder.model, generated_points(coder.model), []
         for kind, pairs in self.pairs.items():
             targets, sources = (coder.rows(self.groups, rows) for rows in pairs.T[:2])
@@ -123,10 +126,10 @@ class Benchmark:
         return scores
 
     def disentanglement(self, coder: Coder) -> list[Disentanglement]:
-        """Classifiers learn from some identities' codes, and are tested on others'.
+        """Return the accuracy of classifiers that are trained on some identities' codes and tested on others'.
 
-        For seen deformations the training identities teach. Only held-out identities are tested in the unseen
-        ones, so there one half of them teaches and the other is tested.
+        For seen deformations they train on the training identities. Only held-out identities have the unseen
+        ones, so there they train on one half of those and are tested on the other.
         """
         if not self.shared:
             return []
@@ -134,24 +137,27 @@ class Benchmark:
         unseen = held_out[~np.isin(groups.names[held_out], groups.names[training])]
         if groups.published:
             unseen = unseen[np.array([groups.published.is_unseen(name) for name in groups.names[unseen]], bool)]
-        teaches = np.isin(groups.owners[unseen], np.unique(groups.owners[unseen])[::2])
+        trains = np.isin(groups.owners[unseen], np.unique(groups.owners[unseen])[::2])
         found = []
-        for kind, known, tested in ((SEEN, training, held_out), (UNSEEN, unseen[teaches], unseen[~teaches])):
-            names = np.unique(groups.names[known])
-            known = some(known[np.isin(groups.names[known], some(names[names != ""], MAX_CLASSES))], MAX_EXAMPLES)
-            tested = some(tested[np.isin(groups.names[tested], groups.names[known])], CLASSIFIED_MESHES)
-            if len(tested) and (classes := len(set(groups.names[known]))) > 1:
-                taught, asked = (coder.rows(groups, rows) for rows in (known, tested))
+        for kind, train, tested in ((SEEN, training, held_out), (UNSEEN, unseen[trains], unseen[~trains])):
+            names = np.unique(groups.names[train])
+            train = some(train[np.isin(groups.names[train], some(names[names != ""], MAX_CLASSES))], MAX_EXAMPLES)
+            tested = some(tested[np.isin(groups.names[tested], groups.names[train])], CLASSIFIED_MESHES)
+            if len(tested) and (classes := len(set(groups.names[train]))) > 1:
+                train_fits, test_fits = (coder.rows(groups, rows) for rows in (train, tested))
                 from_deformation, from_shape = (
-                    predictivity(first.cpu().numpy(), groups.names[known], second.cpu().numpy(), groups.names[tested])
-                    for first, second in ((taught.deformation, asked.deformation), (taught.shape, asked.shape))
+                    predictivity(first.cpu().numpy(), groups.names[train], second.cpu().numpy(), groups.names[tested])
+                    for first, second in (
+                        (train_fits.deformation, test_fits.deformation),
+                        (train_fits.shape, test_fits.shape),
+                    )
                 )
                 scores = from_deformation, from_shape, d_score(from_deformation, from_shape)
                 found.append(Disentanglement(kind, _method(coder), *scores, len(tested), classes))
         return found
 
     def _is_unaligned(self) -> bool:
-        """Whether meshes in one pose face different ways, so that nothing could foresee the truth's facing."""
+        """Return whether meshes in one pose face different ways, so that no method could predict the rotation."""
         pairs = np.concatenate(list(self.pairs.values()))[:PAIRS]
         turns = similarity(*(torch.from_numpy(self.groups.take(rows)) for rows in pairs.T[1:]))[0]
         return bool(torch.einsum("bii->b", turns).quantile(0.25) < ALIGNED_TRACE)
@@ -173,7 +179,10 @@ def _method(coder: Coder) -> str:
 
 
 def unseen_split(model: Model, groups: Groups) -> Split:
-    """Test on the identities that the model was not trained on, known by name. If that is all, half teach the SVC."""
+    """Return a split that holds out the identities that the model was not trained on, going by their names.
+
+    If that is all of them, half are kept for training the classifier.
+    """
     unseen = [name for name in groups.identities if name not in model.record.trained]
     if groups.published and model.record.data != groups.digest:
         return split_groups(groups)

@@ -45,13 +45,14 @@ class Explanation:
     importance: dict[str, np.ndarray]
 
     def colours(self, encoder: str) -> np.ndarray:
-        """(V, 3), from blue for no effect to red for the most important region."""
+        """Return vertex colours (V, 3), from blue for no effect to red for the most important region."""
         values = self.importance[encoder]
         return COLOURS((values / max(values.max(), 1e-12)).clip(0, 1))[self.regions, :3]
 
 
 @torch.no_grad()
 def explain(model: Model, mesh: Mesh, region_count: int, samples: int, seed: int) -> Explanation:
+    """Return the importance to each encoder of a mesh's k-means regions."""
     placed = Locator(model)(Clip(mesh.vertices[None], mesh.faces, name=mesh.name))
     fit = Coder(model, refine=False)(placed)
     points, upright = (fit.unplaced(each)[0].cpu().numpy() for each in (placed, model.tensor(mesh.vertices)))
@@ -70,7 +71,10 @@ def explain(model: Model, mesh: Mesh, region_count: int, samples: int, seed: int
 def region_importance(
     encoder: Callable[[Tensor], Tensor], points: Tensor, regions: np.ndarray, samples: int, seed: int
 ) -> np.ndarray:
-    """The coefficients (R,) of a weighted linear model of the code's change, over random removals of regions."""
+    """Return each region's importance (R,), by LIME.
+
+    It is the region's coefficient in a weighted linear regression of the code's change on random removals of regions.
+    """
     rng = np.random.default_rng(seed)
     kept = rng.random((samples, regions.max() + 1)) > REMOVED_SHARE
     kept = kept[kept.any(1)]
@@ -86,7 +90,7 @@ def region_importance(
 
 
 def write_explanation(folder: Path, explanation: Explanation) -> None:
-    """A coloured mesh for each encoder, a picture of both, and the numbers."""
+    """Write a coloured mesh for each encoder, a picture of both, and the numbers."""
     mesh = explanation.mesh
     figure = Figure((10, 4.5), layout="constrained")
     panels = figure.subplots(1, 3)

@@ -1,4 +1,4 @@
-"""Whatever a user names, as codes: a mesh, a clip, a folder of them, a data set, or a file of codes."""
+"""Encode whatever a user names: a mesh, a clip, a folder of them, a data set, or a file of codes."""
 
 from pathlib import Path
 
@@ -21,7 +21,7 @@ from dilo_backend.registration.fit import Fits
 
 
 def encode_path(coder: Coder, path: Path, limit: int | None = None) -> Encoded:
-    """Of a data set, at most `limit` meshes are taken."""
+    """Return the codes of the meshes at a path; of a data set, of at most `limit` meshes."""
     if holds_codes(path):
         return read_codes(path, coder.model)
     if is_data_set(path):
@@ -50,7 +50,10 @@ def encode_one(coder: Coder, path: Path) -> Fits:
 
 
 def onto(coder: Coder, sources: Fits, path: Path) -> Tensor:
-    """The sources' deformations (B, V, 3) on one target. A mesh of the model's topology keeps its own detail."""
+    """Return the target at `path` in each source's deformation (B, V, 3).
+
+    A target of the model's topology keeps its residual.
+    """
     model, target = coder.model, encode_one(coder, path)
     if holds_codes(path) or not in_training_order(model, mesh := read_mesh(path)):
         return decode(model, swapped(sources, target))

@@ -1,4 +1,4 @@
-"""Find a model's template on meshes and point clouds."""
+"""Resample meshes and point clouds at the vertices of a model's template."""
 
 from dataclasses import replace
 
@@ -27,7 +27,7 @@ CLOUD_POINTS = 20_000
 
 
 class Locator:
-    """Searches once for each topology. Scans, whose points do not match, take a search each."""
+    """Registers the template once for each topology, and once for each scan, whose points do not correspond."""
 
     def __init__(self, model: Model) -> None:
         self.model = model
@@ -35,7 +35,7 @@ class Locator:
 
     @torch.no_grad()
     def __call__(self, clip: Clip) -> Tensor:
-        """Where the template's vertices are (T, V, 3) on each frame."""
+        """Return the points (T, V, 3) of each frame that correspond to the template's vertices."""
         if in_training_order(self.model, clip.frame(0)):
             points = clip.vertices[:, self.model.template.indices]
         elif len(clip.faces):
@@ -61,7 +61,7 @@ class Locator:
 
 
 def in_training_order(model: Model, mesh: Mesh) -> bool:
-    """Whether the vertices are those of the model's training set. Without faces, only their places can tell."""
+    """Return whether a mesh has the vertex order of the model's training set, by its faces or its edge lengths."""
     template = model.template
     if mesh.topology == template.topology:
         return True
@@ -70,6 +70,7 @@ def in_training_order(model: Model, mesh: Mesh) -> bool:
 
 
 def _holds_together(template: Template, points: np.ndarray) -> bool:
+    """Return whether the template's edges, laid between the points (V, 3), are about as short as its own."""
     own, usual = (
         edge_lengths(each, template.edges).mean() / (np.linalg.norm(each.std(0)) + 1e-30)
         for each in (points, template.vertices)

@@ -1,4 +1,4 @@
-"""Transfers whose true result is in the data set."""
+"""Test pairs: transfers whose ground truth is in the data set."""
 
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
@@ -20,7 +20,7 @@ SAME_POSES, COMPARISONS = 0.5, 32
 
 
 class Names:
-    """Finds meshes by identity and deformation."""
+    """An index of meshes by identity and deformation name."""
 
     def __init__(self, groups: Groups, rows: np.ndarray) -> None:
         self.groups = groups
@@ -30,7 +30,7 @@ class Names:
             self.owners.setdefault(name, []).append(owner)
 
     def are_shared(self) -> bool:
-        """Whether meshes of one name are in one pose, judged by the distances between their points."""
+        """Return whether meshes of one name are in one pose, judged by the distances between their points."""
         rng, cosines = np.random.default_rng(0), []
         common = [name for name, owners in self.owners.items() if len(owners) > 1]
         points = rng.integers(self.groups.vertex_count, size=1024)
@@ -47,7 +47,7 @@ class Names:
 
 
 def drawn_pairs(groups: Groups, split: Split, shared: bool, count: int) -> dict[str, np.ndarray]:
-    """Rows (N, 3) of target, source and truth, for held-out targets. The same pairs are drawn every time.
+    """Return rows (N, 3) of target, source and ground truth, for held-out targets. The draw is seeded.
 
     Sources are held out too, if two such identities share a pose. Where names are not `shared`, a mesh's pose is
     given to another mesh of its own identity, which is the only transfer with a known result.
@@ -70,7 +70,7 @@ def drawn_pairs(groups: Groups, split: Split, shared: bool, count: int) -> dict[
 
 
 def listed_pairs(groups: Groups, split: Split, lists: Sequence[Path]) -> dict[str, np.ndarray]:
-    """The rows (N, 3) that test lists name, in lines of `identity pose truth`."""
+    """Return the rows (N, 3) that test lists name, in lines of `identity pose truth`."""
     names, trained = Names(groups, np.arange(len(groups.owners))), set(groups.names[split.training])
     found: dict[str, list[list[int]]] = {SEEN: [], UNSEEN: []}
     for path in lists:
@@ -88,7 +88,7 @@ def listed_pairs(groups: Groups, split: Split, lists: Sequence[Path]) -> dict[st
 
 
 def lists_in(folder: Path) -> list[Path]:
-    """The test lists that lie among a data set's files, as human_test_list does."""
+    """Return the test lists among a data set's files, such as human_test_list."""
     return sorted(
         path
         for path in folder.iterdir()

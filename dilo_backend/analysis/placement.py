@@ -1,4 +1,4 @@
-"""Lay one set of points on another."""
+"""Procrustes alignment with scale."""
 
 from torch import Tensor
 
@@ -6,7 +6,10 @@ from dilo_backend.geometry.rotations import best_rotation, rotate
 
 
 def similarity(before: Tensor, after: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The rotation (B, 3, 3), scale (B,) and shift (B, 3) that lay points (B, V, 3) on others."""
+    """Return the rotation (B, 3, 3), scale (B,) and translation (B, 3) that align points (B, V, 3) to others.
+
+    The rotation is Kabsch's, and the scale is the ratio of the two sets' root-mean-square radii.
+    """
     # Points go last, where sums over them vectorise.
     own, wanted = before.mT.contiguous(), after.mT.contiguous()
     rotation = best_rotation(own.mT, wanted.mT, before.new_full(before.shape[1:2], 1 / before.shape[1]))

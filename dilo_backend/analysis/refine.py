@@ -25,6 +25,8 @@ FIRST_STEP, LONGEST_STEP = 0.5, 8.0
 
 
 class Refiner:
+    """Latent optimisation by preconditioned gradient descent."""
+
     @torch.no_grad()
     def __init__(self, model: Model) -> None:
         self.model = model
@@ -35,7 +37,10 @@ class Refiner:
         self.curvature, self.axes = model.tensor(curvature.clip(0)), model.tensor(axes)
 
     def __call__(self, codes: Tensor, points: Tensor) -> Tensor:
-        """Joined codes (B, C) that fit meshes (B, V, 3) no worse, by Barzilai and Borwein's step lengths."""
+        """Return codes (B, C), deformation then shape, that fit meshes (B, V, 3) no worse than the given ones.
+
+        The step lengths are those of Barzilai and Borwein.
+        """
         points = points[:, :POINTS]
         cost, slope, misfit = self._cost(codes, points)
         best, lowest, length = codes, cost, torch.full_like(cost, FIRST_STEP)
@@ -64,7 +69,7 @@ class Refiner:
         return cost.detach(), gradient @ self.axes, misfit.detach()
 
     def _hessian(self, deformation: Tensor) -> Tensor:
-        """Gauss and Newton's, without what a turn, a shift or a change of size would make up for."""
+        """Return the Gauss-Newton Hessian (C, C) at a pose, with rotation, translation and scale projected out."""
         vertices, by_code = next(
             code_jacobians(self.model, torch.cat([deformation, self.model.shape_mean])[None], POINTS)
         )

@@ -12,9 +12,10 @@ from dilo_backend.registration.fit import Fits
 
 @torch.no_grad()
 def with_residual(model: Model, sources: Fits, targets: Fits, vertices: np.ndarray) -> Tensor:
-    """The paper's transfer (B, V, 3), plus the targets' true `vertices` less their decoded ones, turned into the pose.
+    """Return the paper's transfer (B, V, 3), plus each target's residual rotated into the new pose.
 
-    There is a target for each source, or one for all. `vertices` are those that `generated_points` names.
+    The residual is the true `vertices`, those that `generated_points` names, less the decoded ones. There is a target
+    for each source, or one for all.
     """
     patches = model.tensor(model.template.patches)
     blend = (patches.T / patches.sum(0)[:, None].clamp_min(1e-20)).to_sparse()

@@ -1,4 +1,4 @@
-"""New codes: drawn at random, or on the way from one mesh to another."""
+"""Sample and interpolate codes."""
 
 from dataclasses import replace
 
@@ -15,13 +15,13 @@ NEAR_POSES = 64
 
 
 def typical(model: Model) -> Fits:
-    """The mean shape in the median pose, in the model's own space: Z is up, and the area is about one."""
+    """Return the mean shape in the median pose, in the model's own space: Z is up, and the area is about one."""
     pose, placement = model.example_deformations.median(0).values, ([torch.eye(3).tolist()], [1], [[0, 0, 0]])
     return Fits(pose[None], model.shape_mean[None], *map(model.tensor, placement))
 
 
 def sampled(model: Model, base: Fits, count: int, seed: int) -> Fits:
-    """Random codes of both kinds, like those of the training set, in the place of one mesh."""
+    """Return random codes of both kinds, distributed like the training set's, with the transform of `base`."""
     generator = torch.Generator().manual_seed(seed)
     examples = model.example_deformations.cpu()
     starts = examples[torch.randint(len(examples), (count,), generator=generator)]
@@ -35,7 +35,7 @@ def sampled(model: Model, base: Fits, count: int, seed: int) -> Fits:
 
 
 def interpolated(first: Fits, second: Fits, steps: int) -> Fits:
-    """Even steps from one mesh to another, both included."""
+    """Return codes in even steps from one mesh's to another's, both included. Rotations are slerped."""
     shares = torch.linspace(0, 1, steps).to(first.scale)
 
     def between(start: Tensor, end: Tensor) -> Tensor:
@@ -47,6 +47,6 @@ def interpolated(first: Fits, second: Fits, steps: int) -> Fits:
 
 
 def varying(code: str, varied: Fits, base: Fits) -> Fits:
-    """Keep what varies of the "deformation", the "shape" or "both", and take the rest from one mesh."""
+    """Return the "deformation", the "shape" or "both" of `varied`, with the rest from `base`."""
     copies = base[torch.zeros(len(varied.scale), dtype=torch.long)]
     return swapped(copies if code == "shape" else varied, copies if code == "deformation" else varied)

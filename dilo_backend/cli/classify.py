@@ -30,15 +30,15 @@ def classify(
     check_output(output, examples, meshes, model, suffixes=(".json",))
 
     coder = Coder(load_model(model), refine)
-    asked = encode_path(coder, meshes)
-    known = encode_path(coder, examples, MAX_EXAMPLES)
-    labels = label(known, asked, str(examples))
-    rows = list(zip(asked.identities.tolist(), asked.names.tolist(), labels.tolist(), strict=True))
+    queries = encode_path(coder, meshes)
+    labelled = encode_path(coder, examples, MAX_EXAMPLES)
+    labels = label(labelled, queries, str(examples))
+    rows = list(zip(queries.identities.tolist(), queries.names.tolist(), labels.tolist(), strict=True))
     if output:
         write_json(output, {"meshes": [dict(zip(("identity", "name", "label"), row, strict=True)) for row in rows]})
         print(f"Wrote {len(rows)} labels to {output}")
     else:
         print(*(f"{identity}/{name}\t{found}" for identity, name, found in rows), sep="\n")
-    taught = set(classes_of(known.names)) - {""}
-    if right := [name == found for name, found in zip(classes_of(asked.names), labels, strict=True) if name in taught]:
+    known = set(classes_of(labelled.names)) - {""}
+    if right := [name == found for name, found in zip(classes_of(queries.names), labels, strict=True) if name in known]:
         print(f"Of the meshes named like an example, {sum(right)} of {len(right)} got that name", file=sys.stderr)

@@ -38,10 +38,11 @@ def keys(
     """Give each of TARGETS the shape keys of SOURCE."""
 
     _check(output, targets, source, model)
-    giver, takers = read_keys(source), [read_keys(each) for each in targets]
-    giver = giver.only(key) if key else giver
+    source_keys, target_keys = read_keys(source), [read_keys(each) for each in targets]
+    source_keys = source_keys.only(key) if key else source_keys
 
-    _write(output, targets, transfer_keys(giver, takers, model, clash, Options(strength=strength, softness=softness)))
+    options = Options(strength=strength, softness=softness)
+    _write(output, targets, transfer_keys(source_keys, target_keys, model, clash, options))
 
 
 def expressions(
@@ -56,9 +57,10 @@ def expressions(
     """Give each head in TARGETS the 52 ARKit shape keys."""
 
     _check(output, targets, model)
-    takers = [read_keys(each) for each in targets]
+    target_keys = [read_keys(each) for each in targets]
 
-    _write(output, targets, add_expressions(takers, model, clash, Options(strength=strength, softness=softness), key))
+    options = Options(strength=strength, softness=softness)
+    _write(output, targets, add_expressions(target_keys, model, clash, options, key))
 
 
 def _check(output: Path, targets: list[Path], *others: Path | str) -> None:

@@ -20,15 +20,15 @@ def serve(
     ] = False,
 ) -> None:
     """Run the backend that Blender talks to. Without --keys, it lets in only your own programs on this machine."""
-    from dilo_backend.service.gate import Gate
+    from dilo_backend.service.authentication import Authenticator
 
-    gate = Gate(host, sys.stdin.readline().strip() if attached else None, keys)
+    authenticator = Authenticator(host, sys.stdin.readline().strip() if attached else None, keys)
 
     from dilo_backend.service.models import offered_models
     from dilo_backend.service.operations import Operations
     from dilo_backend.service.server import Server
 
-    server = Server(Operations(offered_models(model or [], models)), gate, port)
+    server = Server(Operations(offered_models(model or [], models)), authenticator, port)
     print(f"{READY}{server.address}", flush=True)
     if attached:
         threading.Thread(target=_exit_when_input_closes, daemon=True).start()
@@ -40,7 +40,7 @@ def keygen(
     clients: Annotated[list[str], Argument(help="A name for each new client.")],
 ) -> None:
     """Make the keys for a backend that other machines use."""
-    from dilo_backend.service.gate import make_keys
+    from dilo_backend.service.authentication import make_keys
 
     for name, path in zip(clients, make_keys(folder, clients), strict=True):
         print(f"Give {path} to {name} alone")

@@ -25,7 +25,7 @@ LIBRARIES = ["pyzmq", "msgpack"]
 
 
 def build(output: Path, linked: bool = False) -> None:
-    """A `linked` zip is for this machine alone, and uses the backend that built it."""
+    """Write the extension's zip. A `linked` one is for this machine alone, and uses the backend that built it."""
     with replacing(output) as draft, TemporaryDirectory(prefix="dilo-") as scratch:
         wheels, bundle = Path(scratch, "wheels"), Path(scratch, BUNDLE)
         for python in BLENDER_PYTHONS:

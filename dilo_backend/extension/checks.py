@@ -59,7 +59,7 @@ def cache() -> str:
 
 
 def backend() -> str:
-    """The add-on's own client is what must get through, so it runs in a process of its own."""
+    """Reach a backend with the add-on's own client, in a process of its own."""
     done = subprocess.run([sys.executable, "-P", "-m", "blender_addon.client"], capture_output=True, text=True)
     if done.returncode:
         raise InputError(done.stderr.strip().rpartition("\n")[2])
@@ -67,7 +67,7 @@ def backend() -> str:
 
 
 def addon(name: str | None) -> str:
-    """Without a `name`, it is no fault to have no Blender that takes extensions."""
+    """Try the add-on in Blender. Without a `name`, it is no fault to have no Blender that takes extensions."""
     try:
         blender = Blender.find(name or "blender")
         blender.check_takes_extensions()

@@ -19,7 +19,7 @@ WHEEL = "Wheel-Version: 1.0\nGenerator: dilo\nRoot-Is-Purelib: true\nBuild: {bui
 
 
 def installed() -> Distribution:
-    """The project's entry in this environment. A checkout's egg-info lacks the licence."""
+    """Return the project's distribution in this environment, and not a checkout's egg-info, which lacks the licence."""
     for each in distributions(name=DISTRIBUTION):
         if each.read_text("METADATA"):
             return each
@@ -27,7 +27,7 @@ def installed() -> Distribution:
 
 
 def requirements() -> list[str]:
-    """Without the extras. What pip noted about a checkout dates from the day that it was installed."""
+    """Return the backend's requirements without the extras. A checkout's installed metadata may be out of date."""
     if IN_CHECKOUT:
         return tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["dependencies"]
     return [each for each in installed().requires or [] if "extra ==" not in each]
@@ -66,7 +66,7 @@ def write_own_wheel(folder: Path) -> None:
 
 
 def download(folder: Path, packages: list[str], python: str, platform: str | None = None) -> None:
-    """Wheels for a version of Python, on a platform by its wheel tag or else on this one."""
+    """Download wheels for a version of Python, on a platform given by its wheel tag or else on this one."""
     command = [sys.executable, "-m", "pip", "download", "--no-deps", "--only-binary=:all:", f"--dest={folder}"]
     command += [f"--python-version={python}", *([f"--platform={platform}"] if platform else []), *packages]
     done = subprocess.run(command, capture_output=True, text=True, errors="replace")

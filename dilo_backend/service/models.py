@@ -15,7 +15,7 @@ def model_files(folder: Path) -> list[Path]:
 
 
 def offered_models(files: list[Path], folder: Path | None) -> dict[str, Model]:
-    """By name. Of two with one name, a named file comes before the folder's, and that before a shipped one."""
+    """Return models by name. Where names clash, `files` come first, then the folder's, then the shipped ones."""
     models = [load_model(path) for path in shipped_models().values()]
     for path in model_files(folder) if folder else []:
         try:

@@ -10,8 +10,8 @@ from blender_addon.shared.limits import MAX_MESSAGE_BYTES
 from blender_addon.shared.wire import Message, pack, unpack
 from dilo_backend.cuda import cuda_fault
 from dilo_backend.errors import InputError
+from dilo_backend.service.authentication import Authenticator
 from dilo_backend.service.fields import field
-from dilo_backend.service.gate import Gate
 from dilo_backend.service.idle import release_memory
 from dilo_backend.service.jobs import Jobs
 from dilo_backend.service.operations import Operations
@@ -22,8 +22,8 @@ SWEEP_SECONDS = 0.5
 
 
 class Server:
-    def __init__(self, operations: Operations, gate: Gate, port: int) -> None:
-        self._operations, self._gate = operations, gate
+    def __init__(self, operations: Operations, authenticator: Authenticator, port: int) -> None:
+        self._operations, self._authenticator = operations, authenticator
         self._jobs = Jobs(operations)
         context = zmq.Context()
         context.setsockopt(zmq.LINGER, 0)
@@ -32,19 +32,19 @@ class Server:
         self._socket.maxmsgsize = MAX_MESSAGE_BYTES
         # Sending to a client that is gone is then an error, which is a ROUTER's only way to tell.
         self._socket.router_mandatory = True
-        self._questions = gate.guard(self._socket)
+        self._zap = authenticator.guard(self._socket)
         try:
-            self._socket.bind(f"tcp://{gate.host}:{port or '*'}")
+            self._socket.bind(f"tcp://{authenticator.host}:{port or '*'}")
         except zmq.ZMQError as problem:
             cause = zmq.strerror(problem.errno or 0)
-            raise InputError(f"Cannot listen on {gate.host}, port {port}: {cause}") from problem
+            raise InputError(f"Cannot listen on {authenticator.host}, port {port}: {cause}") from problem
         self.address = self._socket.getsockopt_string(zmq.LAST_ENDPOINT)
         self._workers = Workers(context)
 
     def run(self) -> None:
         handlers = {
             self._workers.replies: lambda: self._send(*self._workers.take()),
-            self._questions: lambda: self._gate.answer(self._questions),
+            self._zap: lambda: self._authenticator.answer(self._zap),
             self._socket: self._receive,
         }
         poller = zmq.Poller()
@@ -88,7 +88,7 @@ class Server:
         self._send(client, pack(answer | {"id": number}))
 
     def _route(self, client: bytes, number: int, request: Message) -> Message | Work:
-        """The reply itself, or the work that will give it."""
+        """Return the reply to a request, or the work that will compute it."""
         match field(request, "op", str):
             case "hello":
                 return self._operations.hello() | {"jobs": len(self._jobs), "warning": cuda_fault()}

@@ -56,7 +56,7 @@ class Workers:
             self._gone.add(client)
 
     def take(self) -> tuple[bytes, list[zmq.Frame]]:
-        """The next reply's client and frames."""
+        """Return the next reply's client and frames."""
         client, stage = self.replies.recv(), self.replies.recv()
         if stage == FINAL:
             self._waiting[client] -= 1
@@ -83,7 +83,7 @@ def _perform(outlet: zmq.Socket[bytes], client: bytes, number: int, work: Work) 
 
 
 def refusal(problem: Exception) -> Message:
-    """The reply that tells of an exception that is being handled."""
+    """Return the error reply for the exception that is being handled."""
     if isinstance(problem, DiloError | WireError):
         text = str(problem)
     elif isinstance(problem, MemoryError):

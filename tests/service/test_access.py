@@ -15,7 +15,7 @@ from blender_addon.shared.access import Key
 from blender_addon.shared.errors import TransferError
 from dilo_backend.errors import InputError
 from dilo_backend.model.storage import SHIPPED
-from dilo_backend.service.gate import Gate
+from dilo_backend.service.authentication import Authenticator
 from tests.commands import dilo, refusal
 from tests.service.serving import SHUT_OUT, greet, serving
 
@@ -83,10 +83,10 @@ def test_keys_are_private_and_never_overwritten(keys):
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "*", "eth0", "192.0.2.1"])
 def test_listening_beyond_loopback_needs_keys(host, keys):
-    """A gate opens no socket."""
+    """An authenticator opens no socket."""
     with pytest.raises(InputError, match="needs --keys"):
-        Gate(host)
-    assert Gate(host, keys=keys).host == host
+        Authenticator(host)
+    assert Authenticator(host, keys=keys).host == host
 
 
 def test_no_mesh_goes_to_another_machine_without_a_key(monkeypatch):

@@ -23,7 +23,7 @@ from blender_addon.shared.access import Key, user_key_file
 from blender_addon.shared.errors import TransferError
 from blender_addon.shared.limits import MAX_MESSAGE_BYTES
 from blender_addon.shared.wire import MAX_HEADER_BYTES, PROTOCOL, pack, unpack
-from dilo_backend.service.gate import Gate, make_keys
+from dilo_backend.service.authentication import Authenticator, make_keys
 from dilo_backend.service.server import SWEEP_SECONDS
 from tests.commands import refusal
 from tests.service.serving import SHUT_OUT, greet, serving
@@ -216,6 +216,6 @@ def test_a_backend_on_the_default_port_is_used_only_if_the_same_user_runs_it(
         return
     monkeypatch.setattr(Path, "home", lambda: tmp_path)
     if user == "one with a key":
-        Gate("localhost")
+        Authenticator("localhost")
     with pytest.raises(TransferError, match="Cannot start the backend"):
         finished(backend.Connector().connect())

@@ -83,7 +83,7 @@ def test_what_is_no_address_is_named():
 
 
 def test_a_silent_program_is_given_up_on(stranger):
-    with closing(Client(stranger[1], patience=0.1)) as client, pytest.raises(TransferError, match="does not answer"):
+    with closing(Client(stranger[1], timeout=0.1)) as client, pytest.raises(TransferError, match="does not answer"):
         client.call("models")
 
 

@@ -24,13 +24,13 @@ FAULTS: dict[int, str] = {
 }
 
 
-class Line:
+class Connection:
     """Messages go over one socket and heartbeats over a second, where no large message can hold them up.
 
     ZeroMQ's own thread answers heartbeats, so a backend whose Python is busy is not taken for frozen.
     """
 
-    def __init__(self, address: str, password: str, key: Key | None, patience: float) -> None:
+    def __init__(self, address: str, password: str, key: Key | None, timeout: float) -> None:
         options: dict[int, int | bytes] = {
             zmq.LINGER: LINGER_MILLISECONDS,
             zmq.MAXMSGSIZE: MAX_MESSAGE_BYTES,
@@ -45,7 +45,7 @@ class Line:
         elif key:
             options[zmq.CURVE_SERVERKEY] = key.server.encode()
             options |= {zmq.CURVE_PUBLICKEY: key.public.encode(), zmq.CURVE_SECRETKEY: key.secret.encode()}
-        beating = {zmq.HEARTBEAT_IVL: HEARTBEAT_MILLISECONDS, zmq.HEARTBEAT_TIMEOUT: int(1000 * patience)}
+        beating = {zmq.HEARTBEAT_IVL: HEARTBEAT_MILLISECONDS, zmq.HEARTBEAT_TIMEOUT: int(1000 * timeout)}
         self._fault = ""
         self._monitors: dict[zmq.Socket[bytes], zmq.Socket[bytes]] = {}
         try:
@@ -71,7 +71,7 @@ class Line:
         return self._socket.recv_multipart(copy=False) if self._socket.poll(milliseconds) else None
 
     def fault(self) -> str:
-        """What ended the connection, in words that follow "The backend", or nothing if it stands."""
+        """Return what ended the connection, in words that follow "The backend", or nothing if it is open."""
         for monitor in self._monitors.values():
             if not self._fault and monitor.poll(0):
                 self._fault = FAULTS[recv_monitor_message(monitor)["event"]]

@@ -17,7 +17,7 @@ SERVER_KEY, ALLOWED = "server.key", "allowed"
 
 
 def make_keys(folder: Path, names: list[str]) -> list[Path]:
-    """A key file for each client, which the server's folder then allows. The server's own key is made once."""
+    """Write and return a key file for each client, and allow it in the server's folder."""
     paths = [folder / f"{name}.key" for name in names]
     for name, path in zip(names, paths, strict=True):
         if not re.fullmatch(r"\w[\w .@-]*", name) or path.name.lower() == SERVER_KEY:
@@ -46,7 +46,9 @@ def _key_pair() -> tuple[str, str]:
     return public.decode(), secret.decode()
 
 
-class Gate:
+class Authenticator:
+    """Answers ZeroMQ's authentication protocol (ZAP), by a PLAIN password or by CURVE keys."""
+
     def __init__(self, host: str, password: str | None = None, keys: Path | None = None) -> None:
         if password is not None and (keys or not password):
             raise InputError("--attached takes a password on the first line of standard input, and no --keys")
@@ -57,18 +59,18 @@ class Gate:
         self._key = Key.read(keys / SERVER_KEY) if keys else None if password else _server_key(user_key_file())
 
     def guard(self, socket: zmq.Socket[bytes]) -> zmq.Socket[bytes]:
-        """Call before binding `socket`. Whenever the socket that this returns is readable, call `answer`."""
-        questions = socket.context.socket(zmq.REP)
-        questions.bind(ZAP)
+        """Secure `socket`, before it binds, and return the ZAP socket. Call `answer` whenever that is readable."""
+        requests = socket.context.socket(zmq.REP)
+        requests.bind(ZAP)
         if self._key:
             socket.curve_server, socket.curve_secretkey = True, self._key.secret.encode()
         else:
             socket.plain_server = True
-        return questions
+        return requests
 
-    def answer(self, questions: zmq.Socket[bytes]) -> None:
-        version, number, *_, credential = questions.recv_multipart()
-        questions.send_multipart([version, number, b"200" if self._allows(credential) else b"400", b"", b"", b""])
+    def answer(self, requests: zmq.Socket[bytes]) -> None:
+        version, number, *_, credential = requests.recv_multipart()
+        requests.send_multipart([version, number, b"200" if self._allows(credential) else b"400", b"", b"", b""])
 
     def _allows(self, credential: bytes) -> bool:
         if self._password:
