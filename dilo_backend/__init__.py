@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from dilo_backend.data.files import read_clip as read_clip
     from dilo_backend.data.files import read_mesh as read_mesh
     from dilo_backend.data.files import write_clip as write_clip
+    from dilo_backend.data.hints import Hints as Hints
     from dilo_backend.data.keys import KeySet as KeySet
     from dilo_backend.data.keys import read_keys as read_keys
     from dilo_backend.data.keys import write_keys as write_keys
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from dilo_backend.transfer.key_sets import transfer_keys as transfer_keys
     from dilo_backend.transfer.pipeline import Options as Options
     from dilo_backend.transfer.pipeline import transfer as transfer_clip  # noqa: F401
+    from dilo_backend.transfer.rig_only import rig as rig
 
 # Not `__lazy_modules__`, which Blender's Python ignores: it imports this package too, and has no PyTorch.
 _HOMES = {
@@ -34,6 +36,7 @@ _HOMES = {
     "Clip": "dilo_backend.data.mesh:Clip",
     "DiloError": "dilo_backend.errors:DiloError",
     "FitError": "dilo_backend.errors:FitError",
+    "Hints": "dilo_backend.data.hints:Hints",
     "InputError": "dilo_backend.errors:InputError",
     "KeySet": "dilo_backend.data.keys:KeySet",
     "Mesh": "dilo_backend.data.mesh:Mesh",
@@ -43,6 +46,7 @@ _HOMES = {
     "read_clip": "dilo_backend.data.files:read_clip",
     "read_keys": "dilo_backend.data.keys:read_keys",
     "read_mesh": "dilo_backend.data.files:read_mesh",
+    "rig": "dilo_backend.transfer.rig_only:rig",
     "transfer_clip": "dilo_backend.transfer.pipeline:transfer",  # `dilo_backend.transfer` is the package.
     "transfer_keys": "dilo_backend.transfer.key_sets:transfer_keys",
     "write_clip": "dilo_backend.data.files:write_clip",

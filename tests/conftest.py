@@ -17,8 +17,8 @@ from scripts.run import runs_in_blender
 
 IN_BLENDER = not find_spec("torch")
 if not IN_BLENDER:
+    from dilo_backend.cache import Cache
     from dilo_backend.model.storage import load_model
-    from dilo_backend.transfer.memory import Memory
     from dilo_backend.transfer.pipeline import Options, transfer
     from dilo_backend.transfer.route import routes_for
 
@@ -87,8 +87,8 @@ def walked(walker, still, body_model):
 @pytest.fixture(scope="session")
 def moved():
     """`transfer` by the shipped models, which registers each mesh once for all tests."""
-    routes, memory = routes_for("auto"), Memory()
-    return lambda source, target, **options: transfer(source, target, routes, Options(**options), memory)
+    routes, cache = routes_for("auto"), Cache()
+    return lambda source, target, **options: transfer(source, target, routes, Options(**options), cache)
 
 
 @pytest.fixture(scope="session")

@@ -13,6 +13,8 @@ PROTOCOL = 1
 DEFAULT_HOST = "127.0.0.1"
 DEFAULT_PORT = 47615
 FACE_MODEL = "face"
+# What a character may be said to face along, or to have as up.
+AXES = ("x", "-x", "y", "-y", "z", "-z")
 # A mask fades in over this share of the way from its edge to its middle.
 DEFAULT_SOFTNESS = 0.25
 # A backend prints this and its address once it is ready.

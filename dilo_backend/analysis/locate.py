@@ -11,14 +11,14 @@ from blender_addon.shared.schedule import survey_frames
 from dilo_backend.data.cloud import surface_through
 from dilo_backend.data.mesh import Clip, Mesh
 from dilo_backend.datasets.split import some
-from dilo_backend.errors import FitError, InputError
+from dilo_backend.errors import InputError
 from dilo_backend.geometry.fields import mixed
 from dilo_backend.geometry.graph import edge_lengths
 from dilo_backend.model.dilo import Model
 from dilo_backend.model.template import Template
 from dilo_backend.progress import track
-from dilo_backend.registration.consensus import points_under
-from dilo_backend.transfer.route import register_poses
+from dilo_backend.registration.icp import points_under
+from dilo_backend.registration.meshes import registration_of
 
 # No pose or build makes the template's edges this much longer, beside the whole. Another vertex order does.
 MAX_EDGE_GROWTH = 1.6
@@ -53,9 +53,7 @@ class Locator:
         # Triangle soups of one size have equal faces, whatever their order.
         if (known := self._readers.get(topology)) is None or not _holds_together(template, known @ clip.vertices[0]):
             survey = replace(clip, vertices=clip.vertices[survey_frames(len(clip.vertices))], names=())
-            registration = register_poses(self.model, survey.poses())
-            if registration.doubt >= 1:
-                raise FitError(f"{clip.name} does not fit the '{self.model.name}' model; name another with --model")
+            registration = registration_of(self.model, survey.poses())
             self._readers[topology] = points_under(template, registration.points, registration.surface)
         return mixed(self._readers[topology], clip.vertices)
 

@@ -12,12 +12,12 @@ from dilo_backend.analysis.placement import similarity
 from dilo_backend.model.dilo import Model
 from dilo_backend.model.jacobian import code_jacobians
 from dilo_backend.model.losses import position_loss
-from dilo_backend.model.prior import Caution, overall_prior
+from dilo_backend.model.prior import PriorWeights, overall_prior
 
 STEPS, POINTS, SURVEYED_POSES = 24, 512, 8
 # Relative to a mesh's misfit. What the model cannot shape acts as noise, and must not be taken for a deformation.
 # With a looser hold on the shape, it takes up traces of the pose.
-CAUTION = Caution(pose=1e-3, shape=5e-3)
+CAUTION = PriorWeights(pose=1e-3, shape=5e-3)
 # No fit is trusted beyond this mean squared distance, a millimetre on a person.
 LEAST_MISFIT = 5e-7
 # A step of one is Newton's, where the average Hessian holds.
@@ -57,7 +57,7 @@ class Refiner:
 
     @torch.enable_grad()
     def _cost(self, codes: Tensor, points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Each mesh's log misfit plus surprise (B,), half its gradient along the axes times the misfit, and that."""
+        """Each mesh's log misfit plus prior_cost (B,), half its gradient along the axes times the misfit, and that."""
         codes, size = codes.detach().requires_grad_(), self.model.size
         output = self.model.generator(*codes.split([size.deformation_size, size.shape_size], 1), slice(POINTS))
         # The best placement needs no gradient: at its optimum, the cost does not change with it.

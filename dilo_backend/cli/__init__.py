@@ -23,6 +23,7 @@ from dilo_backend.cli import (
     explain,
     interpolate,
     keys,
+    rig,
     sample,
     serve,
     train,
@@ -36,7 +37,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (transfer.transfer, keys.keys, keys.expressions, dataset.dataset, train.train):
+for command in (transfer.transfer, rig.rig, keys.keys, keys.expressions, dataset.dataset, train.train):
     app.command()(command)
 app.add_typer(addon.app, name="addon", rich_help_panel="Set-up")
 for set_up in (doctor.doctor, serve.serve, serve.keygen):

@@ -1,11 +1,25 @@
+__lazy_modules__ = [
+    "dilo_backend.datasets.bodies.generate",
+    "dilo_backend.datasets.heads.generate",
+    "dilo_backend.datasets.stand_ins.generate",
+    "dilo_backend.datasets.rigged.generate",
+    "dilo_backend.model.skeleton",
+]
+
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
+from blender_addon.shared.output import check_new_folder
+from dilo_backend.datasets.bodies.generate import generate_bodies
+from dilo_backend.datasets.heads.generate import generate_heads
 from dilo_backend.datasets.published import PUBLISHED
+from dilo_backend.datasets.rigged.generate import gather, write_rigged_set
+from dilo_backend.datasets.stand_ins.generate import generate_stand_in
 from dilo_backend.errors import InputError
+from dilo_backend.model.skeleton import load_skeleton
 
 IDENTITIES, POSES = 100, 64
 
@@ -29,14 +43,29 @@ def dataset(
     poses: Annotated[
         int | None, Option(min=1, help=f"Poses of each, at up to 82 KB; {POSES} if not given, or the paper's number.")
     ] = None,
+    rigged: Annotated[
+        Path | None, Option(help="A folder of rigged glTF characters, of any topology, to make the set from.")
+    ] = None,
+    skeleton: Annotated[str, Option(help="Their skeleton: humanoid, quadruped, or a TOML file.")] = "humanoid",
+    generated: Annotated[int, Option(min=0, help="How many generated characters join the rigged ones.")] = 0,
+    others: Annotated[
+        Path | None, Option(help="A folder of glTF characters of other kinds, which the model learns to refuse.")
+    ] = None,
+    leave_out: Annotated[
+        list[str] | None, Option(help="A pack to leave out: files' names up to their first hyphen. May be repeated.")
+    ] = None,
     seed: Annotated[int, Option(min=0, help="The same seed gives the same set.")] = 0,
 ) -> None:
     """Generate a training set."""
-    from dilo_backend.datasets.bodies.generate import generate_bodies
-    from dilo_backend.datasets.heads.generate import generate_heads
-    from dilo_backend.datasets.stand_ins.generate import generate_stand_in
 
-    if kind in PUBLISHED:
+    if rigged:
+        check_new_folder(output)
+        characters = gather(rigged, load_skeleton(skeleton), generated, others, leave_out or [], seed)
+        write_rigged_set(output, characters, identities or IDENTITIES, max(poses or POSES, 2), seed)
+        print(f"Wrote {len(characters.characters)} rigged characters, and posed bodies of their builds, to {output}")
+    elif generated or others or leave_out:
+        raise InputError("--generated, --others and --leave-out go with --rigged")
+    elif kind in PUBLISHED:
         if identities:
             raise InputError(f"A stand-in for {kind} has the paper's identities; leave out --identities")
         count = generate_stand_in(output, PUBLISHED[kind], seed, poses)

@@ -1,5 +1,8 @@
 """Options and checks that commands share."""
 
+__lazy_modules__ = ["dilo_backend.data.files", "dilo_backend.data.hints"]
+
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -7,11 +10,16 @@ from typing import Annotated
 from typer import Option
 
 from blender_addon.shared.output import check_file, check_not_input
+from dilo_backend.data.files import check_destination
+from dilo_backend.data.hints import Hints, read_joints
 from dilo_backend.errors import InputError
 
 ModelChoice = Annotated[
     str, Option(help="'auto', 'none' to match the meshes directly, a shipped model's name, or a model file.")
 ]
+Facing = Annotated[str, Option(help="The axis that the character faces along, such as -y. If not given, it is found.")]
+Up = Annotated[str, Option(help="The character's up axis, such as z. If not given, it is found.")]
+Joints = Annotated[Path | None, Option(help="A .json from 'dilo rig --preview', with the joints as they should be.")]
 Strength = Annotated[float, Option(help="A factor on the deformation.")]
 Softness = Annotated[float, Option(min=0, max=1, help="How far a 'mask' array fades in from its edge.")]
 MESHES = "A mesh, a clip, a folder of them, a data set, or codes from 'dilo encode'."
@@ -27,13 +35,18 @@ class Vary(StrEnum):
     BOTH = "both"
 
 
+def hinted(hints: "Hints", facing: str, up: str, joints: Path | None = None) -> "Hints":
+    """Return a file's own hints with the options' in their place."""
+    return replace(
+        hints, facing=facing or hints.facing, up=up or hints.up, joints=read_joints(joints) if joints else {}
+    )
+
+
 def check_output(output: Path | None, *inputs: str | Path | None, suffixes: tuple[str, ...] = ()) -> None:
     """Refuse, before any work, an output that cannot be written or would change an input.
 
     Without `suffixes` it is meshes: an .npz or a new folder.
     """
-    from dilo_backend.data.files import check_destination
-
     if output is None:
         return
     place, sources = output.resolve(), [Path(each).resolve() for each in inputs if each]

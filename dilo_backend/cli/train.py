@@ -19,6 +19,9 @@ def train(
     epochs: Annotated[int | None, Option(help="Epochs of each stage.")] = None,
     encoder_epochs: Annotated[int | None, Option(help="Epochs of stage 2, if they are to differ.")] = None,
     minutes: Annotated[float | None, Option(help="Train for this long, instead of a number of epochs.")] = None,
+    binding_minutes: Annotated[
+        float | None, Option(help="For a set of rigged characters: how long its binding network trains.")
+    ] = None,
     vertices: Annotated[int | None, Option(help="The most vertices in the model's template.")] = None,
     seed: Annotated[int | None, Option(help="The same seed gives the same model.")] = None,
     up: Annotated[str | None, Option(help="The meshes' up axis, such as y or z. If not given, it is found.")] = None,
@@ -46,6 +49,8 @@ def train(
         hold_out=hold_out or None,
         latent_optimisation=False if no_latent_optimisation else None,
     )
+    if binding := _given(minutes=binding_minutes):
+        settings["binding"] = settings.get("binding", {}) | binding
     if size := _given(vertices=vertices, adain=False if no_adain else None):
         settings["size"] = settings.get("size", {}) | size
 

@@ -1,13 +1,25 @@
+__lazy_modules__ = [
+    "numpy",
+    "dilo_backend.data.files",
+    "dilo_backend.data.formats.npz",
+    "dilo_backend.transfer.pipeline",
+]
+
 import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
+import numpy as np
 from typer import Argument, Option
 
 from blender_addon.shared.wire import DEFAULT_SOFTNESS
-from dilo_backend.cli.options import ModelChoice, Softness, Strength, check_output
+from dilo_backend.cli.options import Facing, Joints, ModelChoice, Softness, Strength, Up, check_output, hinted
+from dilo_backend.data.files import read_clip, read_mesh, write_clip
+from dilo_backend.data.formats.npz import write_npz
 from dilo_backend.errors import InputError
+from dilo_backend.transfer.pipeline import Options
+from dilo_backend.transfer.pipeline import transfer as transfer_clip
 
 
 def transfer(
@@ -15,6 +27,15 @@ def transfer(
     target: Annotated[Path, Argument(help="The mesh to animate: an .npz or a mesh file.")],
     output: Annotated[Path, Option("--output", "-o", help="An .npz, or a new folder for one OBJ per frame.")],
     model: ModelChoice = "auto",
+    armature: Annotated[
+        bool, Option("--armature", help="Add a skeleton, its weights and its poses to the .npz.")
+    ] = False,
+    contacts: Annotated[bool, Option(help="Correct contacts, such as planted feet.")] = True,
+    facing: Facing = "",
+    up: Up = "",
+    joints: Joints = None,
+    source_facing: Annotated[str, Option(help="As --facing, for the source.")] = "",
+    source_up: Annotated[str, Option(help="As --up, for the source.")] = "",
     landmark: Annotated[
         list[str] | None,
         Option(metavar="S:T", help="A source and a target vertex that match, numbered from 0. May be repeated."),
@@ -23,20 +44,21 @@ def transfer(
     softness: Softness = DEFAULT_SOFTNESS,
 ) -> None:
     """Make TARGET move as SOURCE does."""
-    import numpy as np
-
-    from dilo_backend.data.files import read_clip, read_mesh, write_clip
-
-    check_output(output, source, target, model)
+    check_output(output, source, target, model, joints, suffixes=(".npz",) if armature else ())
     clip, mesh = read_clip(source), read_mesh(target)
+    clip = replace(clip, hints=hinted(clip.hints, source_facing, source_up))
+    mesh = replace(mesh, hints=hinted(mesh.hints, facing, up, joints))
     if landmark:
         on_source, on_target = zip(*map(_vertex_pair, landmark), strict=True)
         clip, mesh = replace(clip, landmarks=np.array(on_source)), replace(mesh, landmarks=np.array(on_target))
 
-    from dilo_backend.transfer import pipeline
-
-    result = pipeline.transfer(clip, mesh, model, pipeline.Options(strength=strength, softness=softness))
-    write_clip(output, result.vertices, result.faces)
+    result = transfer_clip(clip, mesh, model, Options(strength=strength, softness=softness, contacts=contacts))
+    if armature:
+        rotations, root = result.armature.poses(result)
+        arrays = result.armature.arrays | {"rotations": rotations, "root": root, "times": result.times}
+        write_npz(output, vertices=result.vertices, faces=result.faces, **arrays)
+    else:
+        write_clip(output, result.vertices, result.faces)
     print(f"Wrote {len(result.root)} frames to {output} ({result.report})")
 
 

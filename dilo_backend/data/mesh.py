@@ -7,10 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from blender_addon.shared.limits import check_size
+from dilo_backend.data.hints import NO_HINTS, Hints
 from dilo_backend.errors import InputError
 
 # The name of the pose that a set of expressions is measured from.
 NEUTRAL = "neutral"
+DEFAULT_RATE = 24.0
 # Far beyond any scene either way, and the square of an area is still a float32.
 MIN_REACH, MAX_REACH = 1e-8, 1e9
 
@@ -32,6 +34,7 @@ class Mesh:
     name: str = "mesh"
     landmarks: np.ndarray = field(default_factory=no_landmarks)
     mask: np.ndarray | None = None
+    hints: Hints = NO_HINTS
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "vertices", checked_vertices(self.vertices, 2, self.name))
@@ -62,7 +65,8 @@ class Mesh:
 class Clip:
     """Frames (T, V, 3) of one topology, and its rest vertices (V, 3) where they are known.
 
-    `names` has one text for each frame, or none. Named frames are a set of shape keys.
+    `names` has one text for each frame, or none. Named frames are a set of shape keys. `rate` is the frames to a
+    second. `hints` are about the rest mesh, or else the first frame.
     """
 
     vertices: np.ndarray
@@ -72,6 +76,8 @@ class Clip:
     landmarks: np.ndarray = field(default_factory=no_landmarks)
     mask: np.ndarray | None = None
     names: tuple[str, ...] = ()
+    hints: Hints = NO_HINTS
+    rate: float = DEFAULT_RATE
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "vertices", checked_vertices(self.vertices, 3, self.name))
@@ -79,6 +85,8 @@ class Clip:
         object.__setattr__(self, "faces", _checked_faces(self.faces, count, self.name))
         object.__setattr__(self, "landmarks", _checked_landmarks(self.landmarks, count, self.name))
         object.__setattr__(self, "mask", _checked_mask(self.mask, count, self.name))
+        if not 0 < self.rate < np.inf:
+            raise InputError(f"{self.name} needs a rate above 0 frames a second, not {self.rate}")
         if len(self.names) not in (0, len(self.vertices)):
             raise InputError(f"{self.name} has {len(self.vertices)} frames but {len(self.names)} names")
         if self.rest is not None:
@@ -88,12 +96,12 @@ class Clip:
             object.__setattr__(self, "rest", rest)
 
     def frame(self, index: int) -> Mesh:
-        return Mesh(self.vertices[index], self.faces, self.name, self.landmarks, self.mask)
+        return Mesh(self.vertices[index], self.faces, self.name, self.landmarks, self.mask, self.hints)
 
     def poses(self) -> list[Mesh]:
         """What may be registered: the rest mesh, or else any frame."""
         poses = self.vertices if self.rest is None else [self.rest]
-        return [Mesh(vertices, self.faces, self.name, self.landmarks, self.mask) for vertices in poses]
+        return [Mesh(vertices, self.faces, self.name, self.landmarks, self.mask, self.hints) for vertices in poses]
 
     def check_topology(self, other: Mesh) -> None:
         if self.vertices.shape[1] != len(other.vertices) or not np.array_equal(self.faces, other.faces):

@@ -12,6 +12,8 @@ from dilo_backend.errors import InputError, reading
 
 # Marks a generated set as standing in for a published one, whose splits it then has.
 MANIFEST = "dilo-dataset.json"
+# Holds the rigged characters that a set was generated from. It is not named like a mesh, and so is no identity.
+RIGS = "characters.rigs"
 FORMAT_VERSION = 1
 
 
@@ -40,7 +42,7 @@ def find_layout(folder: Path) -> Layout:
         raise InputError(f"{folder} needs a sub-folder of meshes for each of at least two identities")
     if (folder / MANIFEST).exists():
         return Layout(dict(files), _read_manifest(folder / MANIFEST), "z")
-    return Layout(dict(files))
+    return Layout(dict(files), up="z" if (folder / RIGS).exists() else "auto")
 
 
 def is_data_set(path: Path) -> bool:

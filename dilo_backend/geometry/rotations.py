@@ -1,6 +1,7 @@
 """Batched rotations. Matrices act on column vectors, so points (..., V, 3) turn as `points @ R.mT`."""
 
 import torch
+from scipy.spatial.transform import Rotation
 from torch import Tensor
 
 # This reaches float32 precision even for a patch as thin as a hair.
@@ -47,9 +48,31 @@ def axes_to_rotation(axes: Tensor) -> Tensor:
 
 
 def vector_to_rotation(vector: Tensor) -> Tensor:
-    """Axis times angle in radians (..., 3) to a rotation (..., 3, 3)."""
-    basis = torch.eye(3).to(vector).expand(*vector.shape[:-1], 3, 3)
-    return torch.linalg.matrix_exp(torch.linalg.cross(basis, vector[..., None, :].expand_as(basis)))
+    """Return the rotations (..., 3, 3) for axes times angles in radians (..., 3), by Rodrigues' formula."""
+    basis = torch.eye(3, dtype=vector.dtype, device=vector.device).expand(*vector.shape[:-1], 3, 3)
+    cross = torch.linalg.cross(basis, vector[..., None, :].expand_as(basis))
+    half_turns = (vector.square().sum(-1) + 1e-30).sqrt()[..., None, None] / torch.pi
+    return basis + half_turns.sinc() * cross + (half_turns / 2).sinc().square() / 2 * compose(cross, cross)
+
+
+def rotation_to_vector(rotation: Tensor) -> Tensor:
+    """Return the axes times angles in radians (..., 3) of rotations (..., 3, 3)."""
+    vectors = Rotation.from_matrix(rotation.reshape(-1, 3, 3).cpu().numpy(), assume_valid=True).as_rotvec()
+    return torch.from_numpy(vectors).to(rotation).view(rotation.shape[:-1])
+
+
+def rotation_between(start: Tensor, end: Tensor) -> Tensor:
+    """Return the least rotations (..., 3, 3) that turn directions (..., 3) of any length onto others."""
+    start, end = torch.broadcast_tensors(start, end)
+    axis = torch.linalg.cross(start, end)
+    sine = axis.norm(dim=-1, keepdim=True)
+    return vector_to_rotation(axis * torch.atan2(sine, (start * end).sum(-1, keepdim=True)) / sine.clamp_min(1e-20))
+
+
+def rotation_angle(rotation: Tensor) -> Tensor:
+    """Return the angles (...) of rotations (..., 3, 3), in radians."""
+    chord = (rotation - torch.eye(3).to(rotation)).norm(dim=(-2, -1))
+    return 2 * (chord / 8**0.5).clamp_max(1).asin()
 
 
 def best_rotation(before: Tensor, after: Tensor, weights: Tensor) -> Tensor:

@@ -22,7 +22,7 @@ def exposure(points: np.ndarray, normals: np.ndarray, area: float) -> np.ndarray
         torch.from_numpy(each).float().T.contiguous() for each in ((points - points.mean(0)) / pixel, normals)
     )
     score = torch.zeros(2, len(points))
-    for towards in _even_directions(VIEWS):
+    for towards in even_directions(VIEWS):
         across = unit(np.cross(towards, (1.0, 0, 0)))
         axes = torch.from_numpy(np.stack([across, np.cross(towards, across), towards])).float()
         image = axes @ cloud
@@ -36,7 +36,7 @@ def exposure(points: np.ndarray, normals: np.ndarray, area: float) -> np.ndarray
     return (score * 4 / VIEWS).numpy()
 
 
-def _even_directions(count: int) -> np.ndarray:
+def even_directions(count: int) -> np.ndarray:
     """A Fibonacci spiral (count, 3) on the unit sphere."""
     height = 1 - (2 * np.arange(count) + 1) / count
     angle = np.pi * (3 - np.sqrt(5)) * np.arange(count)

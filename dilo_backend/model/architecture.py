@@ -34,3 +34,13 @@ class Architecture:
     def joints(self) -> int:
         """Regions of a surface share at most three borders each, on average."""
         return 3 * self.parts
+
+
+@dataclass(frozen=True)
+class BindingSize:
+    width: int = 192
+    # The bones join the tokens for the later half of these.
+    layers: int = 8
+    point_width: int = 64
+    # The patches that a whole character is seen as.
+    tokens: int = 256

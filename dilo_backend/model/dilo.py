@@ -1,22 +1,38 @@
 """A whole DiLO model."""
 
 from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from dilo_backend.cuda import cuda_usable
+from dilo_backend.data.mesh import NEUTRAL
+from dilo_backend.geometry.graph import joined_pieces
 from dilo_backend.model.architecture import Architecture
 from dilo_backend.model.detail import Detail
 from dilo_backend.model.encoder import Encoder
 from dilo_backend.model.generator import BlendGenerator, SkinnedGenerator
 from dilo_backend.model.paper import PaperEncoder, PaperGenerator
+from dilo_backend.model.rigging import Rigging
 from dilo_backend.model.template import Template
+
+BLINKS, GLANCES, JAW_OPEN = ("eyeBlinkLeft", "eyeBlinkRight"), ("eyeLookInLeft", "eyeLookInRight"), "jawOpen"
 
 
 def best_device() -> torch.device:
     return torch.device("cuda" if cuda_usable() else "cpu")
+
+
+class Kind(StrEnum):
+    """What a model is of, which decides how a transfer uses it."""
+
+    # Learned parts that turn; the same with a named skeleton; a head with ARKit's expressions; any other sliding skin.
+    BODY = "body"
+    RIGGED = "rigged"
+    FACE = "face"
+    SURFACE = "surface"
 
 
 @dataclass(frozen=True)
@@ -45,6 +61,8 @@ class Model(nn.Module):
         self.named_poses: dict[str, list[float]] = {}
         self.detail = Detail.none(template)
         self.record = Record()
+        self.kind = Kind.SURFACE if size.blends else Kind.BODY
+        self.rigging: Rigging | None = None
         self.generator, self.deformation_encoder, self.shape_encoder = _networks(size)
         self.register_buffer("example_deformations", torch.zeros(size.examples, size.deformation_size))
         self.register_buffer("shape_mean", torch.zeros(size.shape_size))
@@ -53,6 +71,11 @@ class Model(nn.Module):
     @property
     def device(self) -> torch.device:
         return self.shape_mean.device
+
+    def has_face(self) -> bool:
+        """Return whether it has the expressions that a face is read from, and loose eyes, teeth and tongue."""
+        pieces = joined_pieces(self.template.edges, len(self.template.vertices))
+        return {NEUTRAL, *BLINKS, *GLANCES, JAW_OPEN} <= set(self.named_poses) and pieces.max() >= 5
 
     def tensor(self, values: object) -> Tensor:
         """An array as float32 on the model's device."""

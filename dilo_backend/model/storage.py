@@ -14,12 +14,15 @@ from blender_addon.shared.output import replacing
 from dilo_backend.errors import InputError, check_version, reading
 from dilo_backend.model.architecture import Architecture
 from dilo_backend.model.detail import Detail
-from dilo_backend.model.dilo import Model, Record, best_device
+from dilo_backend.model.dilo import Kind, Model, Record, best_device
+from dilo_backend.model.rigging import Rigging
 from dilo_backend.model.template import Template
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SHIPPED = Path(__file__).parent.parent / "models"
 DEFAULT_MODEL = "body"
+# A rigged model holds two networks, so its tensors of this many numbers are stored in half precision.
+LARGE_TENSOR = 10_000
 TEMPLATE_ARRAYS = ("vertices", "faces", "indices")
 
 
@@ -29,10 +32,13 @@ def shipped_models() -> dict[str, Path]:
 
 def save_model(model: Model, path: Path) -> None:
     tensors = model.state_dict()
+    if model.rigging:
+        tensors |= {key: tensor.half() for key, tensor in tensors.items() if tensor.numel() >= LARGE_TENSOR}
     tensors |= {f"template.{key}": torch.from_numpy(getattr(model.template, key)) for key in TEMPLATE_ARRAYS}
     header = {"format_version": FORMAT_VERSION, "size": asdict(model.size), "topology": model.template.topology}
     tensors |= {f"detail.{key}": torch.from_numpy(array) for key, array in vars(model.detail).items()}
-    header |= {"named_poses": model.named_poses, "record": asdict(model.record)}
+    header |= {"named_poses": model.named_poses, "record": asdict(model.record), "kind": model.kind}
+    header |= {"rigging": model.rigging.header} if model.rigging else {}
     with replacing(path) as draft:
         packed = {key: tensor.cpu().contiguous() for key, tensor in tensors.items()}
         draft.write_bytes(save(packed, {"dilo": json.dumps(header)}))
@@ -58,7 +64,11 @@ def _assembled(header: dict[str, Any], tensors: dict[str, torch.Tensor], name: s
     loaded = Model(Architecture(**header["size"]), Template(**arrays, topology=header["topology"]), name)
     if detail := {key.removeprefix("detail."): tensors.pop(key).numpy() for key in list(tensors) if "detail." in key}:
         loaded.detail = Detail(**detail)
+    if "rigging" in header:
+        loaded.rigging = Rigging.blank(header["rigging"], loaded.size.vertices, loaded.size.deformation_size)
     loaded.load_state_dict(tensors)
     loaded.record = Record(**header.get("record", {}))
     loaded.named_poses = header.get("named_poses", {})
+    # Version 1 did not state the kind.
+    loaded.kind = Kind(header["kind"]) if "kind" in header else Kind.FACE if loaded.has_face() else loaded.kind
     return loaded

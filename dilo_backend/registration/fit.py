@@ -9,16 +9,14 @@ from dilo_backend.geometry.rotations import best_rotation, rotate, vector_to_rot
 from dilo_backend.model.dilo import Model
 from dilo_backend.model.jacobian import code_jacobians
 from dilo_backend.model.linear import linear
-from dilo_backend.model.prior import Caution, code_prior
+from dilo_backend.model.prior import PriorWeights, code_prior
 
 # Holds back directions that the points barely constrain.
 DAMPING = 2e-6
-# Outweighs any pull.
-HOLD = 1e3
 # The paper's generator is far from linear, and full steps would overshoot.
 PAPER_DAMPING = 1e-4
-# Known correspondences leave one doubt: whether a bent back is pose or build. It is far more often pose.
-ORDERED_CAUTION = Caution(pose=1.5e-8, shape=1.5e-6)
+# Known correspondences leave one question: whether a bent back is pose or build. It is far more often pose.
+ORDERED_PRIOR = PriorWeights(pose=1.5e-8, shape=1.5e-6)
 
 
 @dataclass(frozen=True)
@@ -54,17 +52,17 @@ class Fits:
 
 
 @dataclass(frozen=True)
-class Pull:
+class DataTerm:
     """A cost on the first P template vertices: half of x' stiffness x, less force' x. (B, P, 3, 3), (B, P, 3)."""
 
     stiffness: Tensor
     force: Tensor
 
 
-def pull_to(points: Tensor) -> Pull:
-    """Draw each template vertex to its own point (B, P, 3)."""
+def point_term(points: Tensor) -> DataTerm:
+    """Return the mean squared distance of each template vertex from its own point (B, P, 3), as a data term."""
     count = points.shape[1]
-    return Pull(torch.eye(3).to(points).expand(*points.shape, 3) / count, points / count)
+    return DataTerm(torch.eye(3).to(points).expand(*points.shape, 3) / count, points / count)
 
 
 def propose(model: Model, points: Tensor, rotation: Tensor) -> Fits:
@@ -87,26 +85,25 @@ def fit_ordered(model: Model, points: Tensor, steps: int = 6) -> Fits:
     rotation = best_rotation(model.tensor(model.template.vertices), points, model.tensor(model.template.core))
     fits = propose(model, points, rotation)
     for _ in range(steps):
-        fits = improve(model, fits, pull_to(points), caution=ORDERED_CAUTION)
+        fits = improve(model, fits, point_term(points), prior=ORDERED_PRIOR)
     return fits
 
 
-def surprise(model: Model, fits: Fits, caution: Caution) -> Tensor:
-    """Each fit's squared Mahalanobis distance (B,) from the usual codes, weighted by `caution`."""
-    mean, precision = code_prior(model, fits.deformation, caution)
+def prior_cost(model: Model, fits: Fits, prior: PriorWeights) -> Tensor:
+    """Each fit's squared Mahalanobis distance (B,) from the usual codes, weighted by `prior`."""
+    mean, precision = code_prior(model, fits.deformation, prior)
     offset = fits.codes - mean
     return torch.einsum("bi,bij,bj->b", offset, precision, offset)
 
 
-def improve(model: Model, fits: Fits, pull: Pull, caution: Caution, hold_shape: bool = False) -> Fits:
-    """One step down `pull` plus `surprise`."""
-    mean, precision = code_prior(model, fits.deformation, caution)
-    count, code_size = pull.force.shape[1], mean.shape[1]
+def improve(model: Model, fits: Fits, term: DataTerm, prior: PriorWeights) -> Fits:
+    """Return the fits after one Gauss-Newton step on a data term plus `prior_cost`."""
+    mean, precision = code_prior(model, fits.deformation, prior)
+    count, code_size = term.force.shape[1], mean.shape[1]
     codes, steps = fits.codes, []
     for index, (vertices, by_code) in enumerate(code_jacobians(model, codes, count)):
-        hessian, descent = _normal_equations(vertices, by_code, fits[index], pull.stiffness[index], pull.force[index])
+        hessian, descent = _normal_equations(vertices, by_code, fits[index], term.stiffness[index], term.force[index])
         hessian[:code_size, :code_size] += precision[index]
-        hessian.diagonal()[model.size.deformation_size : code_size] += HOLD * hold_shape
         hessian.diagonal().add_(PAPER_DAMPING if model.size.paper_networks else DAMPING)
         descent[:code_size] -= precision[index] @ (codes[index] - mean[index])
         steps.append(torch.linalg.solve(hessian, descent))
@@ -125,9 +122,9 @@ def improve(model: Model, fits: Fits, pull: Pull, caution: Caution, hold_shape: 
 def _normal_equations(
     vertices: Tensor, by_code: Tensor, fit: Fits, stiffness: Tensor, force: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """One pull's Hessian and direction of descent, by the codes and then a turn, a growth and a shift.
+    """One term's Hessian and direction of descent, by the codes and then a turn, a growth and a shift.
 
-    The pull is taken into the model's space, which is less work than taking the derivatives out of it.
+    The term is taken into the model's space, which is less work than taking the derivatives out of it.
     """
     outwards = (fit.scale * fit.rotation).contiguous()
     force = (force - rotate(stiffness, vertices @ outwards.T + fit.shift)) @ outwards

@@ -1,4 +1,4 @@
-"""Pairs of vertices that the user says correspond, as a pull on the template."""
+"""Pairs of vertices that the user says correspond, as a data term on the template."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dilo_backend.registration.fit import Pull
+from dilo_backend.registration.fit import DataTerm
 from dilo_backend.registration.prepare import Surface
 from dilo_backend.registration.registration import Registration
 
@@ -28,12 +28,12 @@ class Guide:
         """The cost (B,) of the template's first vertices (B, P, 3)."""
         return LANDMARK_WEIGHT * (vertices[:, self._nearest(vertices.shape[1])] - self.goals).square().sum((1, 2))
 
-    def added_to(self, pull: Pull) -> Pull:
-        chosen = self._nearest(pull.force.shape[1])
-        springs = torch.eye(3).to(self.goals).expand(len(pull.force), len(chosen), 3, 3)
-        return Pull(
-            pull.stiffness.index_add(1, chosen, springs, alpha=LANDMARK_WEIGHT),
-            pull.force.index_add(1, chosen, self.goals.expand(len(pull.force), -1, -1), alpha=LANDMARK_WEIGHT),
+    def added_to(self, term: DataTerm) -> DataTerm:
+        chosen = self._nearest(term.force.shape[1])
+        springs = torch.eye(3).to(self.goals).expand(len(term.force), len(chosen), 3, 3)
+        return DataTerm(
+            term.stiffness.index_add(1, chosen, springs, alpha=LANDMARK_WEIGHT),
+            term.force.index_add(1, chosen, self.goals.expand(len(term.force), -1, -1), alpha=LANDMARK_WEIGHT),
         )
 
     def _nearest(self, count: int) -> Tensor:
@@ -41,7 +41,7 @@ class Guide:
 
 
 def guide_from(reference: Registration | None, surfaces: list[Surface], template: Tensor) -> Guide:
-    """Lead a `template` (V, 3) onto a mesh's poses as it lies on `reference`; with no landmarks, pull nothing."""
+    """Lead a `template` (V, 3) onto a mesh's poses as it lies on `reference`; with no landmarks, add nothing."""
     if reference is None or not len(reference.surface.mesh.landmarks):
         return Guide(template.new_zeros(0, len(template)), template.new_zeros(len(surfaces), 0, 3))
 

@@ -1,6 +1,6 @@
-"""Step 1: a mesh as registration sees it, whatever its tessellation, units, winding and inner shells."""
+"""A mesh as registration sees it, whatever its tessellation, units, winding and inner shells."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -8,31 +8,27 @@ from scipy import sparse
 
 from dilo_backend.data.mesh import Mesh
 from dilo_backend.geometry.clusters import Clusters
-from dilo_backend.geometry.fields import lengths
-from dilo_backend.geometry.surface import area_vectors, corner_matrix, sample_surface, unit
-from dilo_backend.geometry.visibility import exposure
+from dilo_backend.geometry.sampling import Samples, oriented_samples
+from dilo_backend.geometry.skinning import strongest, strongest_entries, weight_matrix
+from dilo_backend.geometry.surface import corner_matrix, face_areas
 
-# About 6 mm apart on a person: fine enough to tell a palm from the back of the hand.
-SAMPLES = 40_000
-# Seen from one or two directions out of all, as through a gap, is not yet outside.
-MIN_EXPOSURE = 0.12
-# A finger is seen about equally from both sides. Only a clear majority overrules the file's winding.
-FLIP_MAJORITY = 2.0
 # 10 mm of a person. With clusters of this size, a million vertices cost little more than 20,000.
 CELL = 0.008
+# Vertices whose strongest weights are chosen at one time.
+BLOCK = 20_000
 
 
 @dataclass(frozen=True, eq=False)
 class Surface:
-    """Even samples of a mesh's outside, with outward normals, centred and scaled to an area of one.
+    """Even `samples` of a mesh, centred and scaled so that its outside has an area of one.
 
-    The samples are shuffled, so any prefix is even too. Each lies in one of the mesh's `triangles`, at the
-    `barycentric` weights.
+    `points`, `normals`, `triangles` and `barycentric` are those of the samples that can be seen from outside.
     """
 
     mesh: Mesh
     centre: np.ndarray
     size: float
+    samples: Samples
     points: np.ndarray
     normals: np.ndarray
     triangles: np.ndarray
@@ -44,8 +40,7 @@ class Surface:
     @cached_property
     def outward_votes(self) -> np.ndarray:
         """How many more of each triangle's samples (F,) found it wound outwards than inwards."""
-        wound = area_vectors(self.normalised(self.mesh.vertices), self.mesh.faces[self.triangles])
-        return np.bincount(self.triangles, np.sign((wound * self.normals).sum(1)), len(self.mesh.faces))
+        return np.bincount(self.triangles, 1 - 2 * self.samples.is_flipped[self.samples.is_outer], len(self.mesh.faces))
 
     @cached_property
     def clusters(self) -> Clusters:
@@ -53,32 +48,34 @@ class Surface:
 
     @cached_property
     def at_samples(self) -> sparse.csr_array:
-        """Reads the clusters' values at the samples."""
+        """The matrix that reads the clusters' values at the outer samples."""
+        return self.cluster_reader(self.samples[self.samples.is_outer])
+
+    def cluster_reader(self, samples: Samples) -> sparse.csr_array:
+        """Return the matrix (S, C) that reads the clusters' values at any samples of the mesh."""
         clusters = self.clusters
-        return corner_matrix(clusters.labels[clusters.faces[self.triangles]], self.barycentric, clusters.count)
+        return corner_matrix(clusters.labels[clusters.faces[samples.triangles]], samples.barycentric, clusters.count)
+
+    def vertex_weights(self, weights: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return each vertex's `count` strongest parts and their weights (W, count), from the clusters' (C, K).
+
+        Coincident vertices get the same, so seams hold.
+        """
+        kept, blend = weight_matrix(*strongest(weights, count), weights.shape[1]), self.clusters.interpolation
+        blocks = [strongest_entries(blend[at : at + BLOCK] @ kept, count) for at in range(0, blend.shape[0], BLOCK)]
+        parts, shares = (np.concatenate(each)[self.clusters.twin] for each in zip(*blocks, strict=True))
+        return parts, shares
 
 
 def prepare(mesh: Mesh) -> Surface:
     mesh.check_surface()
     vertices = mesh.vertices.astype(np.float64)
-    vectors = area_vectors(vertices, mesh.faces)
-    areas = lengths(vectors)
-    area = float(areas.sum())
-    triangles, barycentric = sample_surface(areas, SAMPLES)
-    points = corner_matrix(mesh.faces[triangles], barycentric, len(vertices)) @ vertices
-    normals = unit(vectors[triangles])
-    front, back = exposure(points, normals, area)
-    if back.sum() > front.sum():
-        normals, front, back = -normals, back, front
-    normals[back > FLIP_MAJORITY * front] *= -1
-    outer = np.maximum(front, back) > MIN_EXPOSURE
-    centre, size = points[outer].mean(0), float(np.sqrt(area * outer.mean()))
+    samples = oriented_samples(vertices, mesh.faces)
+    centre = samples.points[samples.is_outer].mean(0)
+    size = float(np.sqrt(face_areas(vertices, mesh.faces).sum() * samples.is_outer.mean()))
+    points, normals = (each.astype(np.float32) for each in ((samples.points - centre) / size, samples.normals))
+    samples = replace(samples, points=points, normals=normals)
+    outer = samples[samples.is_outer]
     return Surface(
-        mesh,
-        centre.astype(np.float32),
-        size,
-        ((points[outer] - centre) / size).astype(np.float32),
-        normals[outer].astype(np.float32),
-        triangles[outer],
-        barycentric[outer],
+        mesh, centre.astype(np.float32), size, samples, outer.points, outer.normals, outer.triangles, outer.barycentric
     )

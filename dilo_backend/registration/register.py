@@ -1,126 +1,140 @@
-"""Step 2: find the codes and the placement that lay a model's template on a mesh."""
+"""Find the codes and the placement that lay a model's template on a mesh."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
+from dilo_backend.geometry.rotations import rotation_between
+from dilo_backend.model.canonical import aimed
 from dilo_backend.model.dilo import Model
-from dilo_backend.model.prior import Caution, is_usual
-from dilo_backend.registration.consensus import shaped_by_all
-from dilo_backend.registration.fit import Fits, fit_ordered, improve, propose, surprise
+from dilo_backend.model.prior import PriorWeights
+from dilo_backend.registration.fit import Fits, fit_ordered, improve, prior_cost, propose
+from dilo_backend.registration.icp import Schedule, correspondences, oriented_samples, oriented_vertices
 from dilo_backend.registration.landmarks import Guide, guide_from
-from dilo_backend.registration.match import SAMPLES_PER_VERTEX, match, oriented_samples, oriented_vertices
+from dilo_backend.registration.nonrigid import nonrigid_icp
 from dilo_backend.registration.prepare import Surface
 from dilo_backend.registration.registration import Registration
-from dilo_backend.registration.snap import snap
-from dilo_backend.registration.starts import about_face, encoded_starts, favour, standing_starts, varied_best
-from dilo_backend.registration.stored import stored
+from dilo_backend.registration.rig.rig import Rig
+from dilo_backend.registration.starts import agrees_with, favour, varied_best, ways_to_stand
 from dilo_backend.threads import using_threads
 
-
-@dataclass(frozen=True)
-class Round:
-    """One round of the search: how closely its starts are fitted and judged."""
-
-    steps: int
-    points: int
-    reach: float
-    grip: float
-    caution: Caution
-
-
-# Hundreds of starts get a glance, a dozen are fitted coarsely and stiffly, and one finely.
-GLANCE = Round(steps=0, points=128, reach=0.08, grip=0.3, caution=Caution(2e-6, 2e-6))
-COARSE = Round(steps=4, points=256, reach=0.08, grip=0.3, caution=Caution(4e-6, 4e-6))
-CLOSER = Round(steps=6, points=512, reach=0.05, grip=0.1, caution=Caution(1e-6, 1e-6))
-FINE = Round(steps=10, points=1536, reach=0.03, grip=0.05, caution=Caution(1e-7, 7e-7))
-ENCODED_STARTS, STANDING_STARTS, FINALISTS, SECOND_LOOKS = 9, 4, 3, 8
-# A perfect fit still leaves the first gap, and FINE's caution suits the second, an artist's bare figure.
-# What a model cannot shape acts as noise, so beyond that the caution grows with its variance.
-SAMPLING_GAP, CLEAN_GAP = 0.012, 0.016
-# A person is off by half of this misfit. A model can wrap a rod as closely as a toy in a robe, but only with
-# freakish codes, so their surprise counts towards the doubt too.
+# The best of the encoders' proposals are fitted coarsely and stiffly, and the best of those finely.
+GLANCE = Schedule(steps=0, points=128, scale=0.08, sliding=0.3, prior=PriorWeights(2e-6, 2e-6))
+COARSE = Schedule(steps=7, points=384, scale=0.06, sliding=0.2, prior=PriorWeights(2e-6, 2e-6))
+FINE = Schedule(steps=8, points=1536, scale=0.03, sliding=0.05, prior=PriorWeights(2e-7, 1e-6))
+FROM_RIG = replace(COARSE, steps=5, points=512), replace(FINE, steps=5, points=1024)
+STARTS = 8
+# What a skeleton's height between two bones counts for, when so many samples are matched by their bones too.
+LABEL_LENGTH, LABELLED = 0.12, 6000
+# The sine of the bend at which a limb's joints tell as much of its twist as the network does.
+STRAIGHT = 0.3
+# A mesh like the model's is off by half of this. A model can wrap a rod too, but only with codes that are this unusual.
 MAX_MISFIT = 0.028
-DOUBTFUL_CODES = Caution(pose=1 / 2000, shape=1 / 280)
-# A wrong fit hardly ever ends in a plain standing pose, so one that does may be this much looser.
-STANDING_LENIENCE = 1.32
+UNUSUAL_CODES = PriorWeights(pose=1 / 2000, shape=1 / 280)
 
 
 @torch.no_grad()
 @using_threads(1)
-def register(
-    model: Model, surfaces: list[Surface], reference: Registration | None = None, effort: int = 1
-) -> Registration:
-    """Register one mesh in whichever of its poses fits best.
+def register(model: Model, surfaces: list[Surface], reference: Registration | None = None) -> Registration:
+    """Register a mesh in whichever of its poses fits best, led by any landmarks that it shares with `reference`.
 
-    It is led by any landmarks that it shares with `reference`, and `effort` multiplies the starts.
-    Its steps magnify rounding, so it takes one thread whoever calls: a remembered fit is then what a new one would be.
+    Its steps magnify rounding, so it takes one thread whoever calls: a cached fit is then what a new one would be.
     """
-    template = model.template
-    if ordered := surfaces[0].mesh.topology == template.topology:
-        poses = model.tensor(np.stack([s.normalised(s.mesh.vertices[template.indices]) for s in surfaces]))
-        best = int(surprise(model, fit_ordered(model, poses, steps=2), COARSE.caution).argmin())
-        fit, points = fit_ordered(model, poses[best : best + 1]), poses[best]
-        misfit = float((fit.vertices(model)[0] - points).norm(dim=1).mean())
-    else:
-        guide = guide_from(reference, surfaces, model.tensor(template.vertices))
-        fewest = min(len(surface.points) for surface in surfaces)
-        samples = torch.stack([oriented_samples(surface)[:fewest] for surface in surfaces]).to(model.device)
-        inputs = samples, guide.distances, guide.goals, torch.tensor([effort])
-        fit, best = stored(lambda: _search(model, samples, guide, effort), model, *inputs)
-        points, misfit = snap(fit.vertices(model)[0], samples[best], template, guide[best : best + 1])
-        if len(surfaces) > 1:
-            fit = shaped_by_all(model, fit, points, surfaces[best], surfaces, FINE.caution)
+    if surfaces[0].mesh.topology == model.template.topology:
+        return _register_ordered(model, surfaces)
+    guide = guide_from(reference, surfaces, model.tensor(model.template.vertices))
+    clouds = [oriented_samples(surface).to(model.device) for surface in surfaces]
+    proposals = [
+        _proposals(model, cloud, surface, guide[pose : pose + 1])
+        for pose, (cloud, surface) in enumerate(zip(clouds, surfaces, strict=True))
+    ]
+    pose = int(np.argmin([float(cost) for _, cost in proposals]))
+    fits, cloud, guide = proposals[pose][0], clouds[pose], guide[pose : pose + 1]
+    fits = _icp(model, fits, cloud, guide, COARSE)
+    fit = _icp(model, fits[_costs(model, fits, cloud, guide, COARSE).argmin()[None]], cloud, guide, FINE)
+    points, misfit = nonrigid_icp(fit.vertices(model)[0], cloud, model.template, guide)
+    cost = misfit / MAX_MISFIT + float(prior_cost(model, fit, UNUSUAL_CODES))
+    return _registration(model, fit, surfaces[pose], points, misfit, cost)
+
+
+@torch.no_grad()
+@using_threads(1)
+def register_rigged(model: Model, rig: Rig) -> Registration:
+    """Register a mesh that has a rig, starting from the model's mannequin in the rig's build and pose."""
+    assert model.rigging
+    surface = rig.surface
+    if surface.mesh.topology == model.template.topology:
+        return _register_ordered(model, [surface])
+    skeleton, mannequin = rig.skeleton, model.rigging.mannequin
+    start = mannequin.rebuilt(skeleton, rig.build).posed(skeleton, _hinged(rig)[None])
+    fit, guide = fit_ordered(model, model.tensor(start), steps=2), guide_from(None, [surface], model.tensor(start[0]))
+    # Each sample is matched only to the part of the template that the network took it for.
+    places = LABEL_LENGTH * torch.from_numpy(skeleton.middles)
+    weights = torch.from_numpy(surface.at_samples[:LABELLED] @ rig.weights).float()
+    cloud = torch.cat([oriented_samples(surface)[:LABELLED], weights[:, :-1] @ places], 1)[weights[:, -1] < 0.5]
+    cloud, labels = cloud.to(model.device), model.tensor(mannequin.weights @ places)
+    for schedule in FROM_RIG:
+        fit = _icp(model, fit, cloud, guide, schedule, labels)
+    points, misfit = nonrigid_icp(fit.vertices(model)[0], cloud[:, :6], model.template, guide)
+    return _registration(model, fit, surface, points, misfit, cost=0)
+
+
+def _hinged(rig: Rig) -> Tensor:
+    """A rig's rotations, with each limb twisted so that its middle joint bends the way that it can."""
+    skeleton, rotations = rig.skeleton, rig.rotations.clone()
+    for upper in skeleton.limbs():
+        lower = skeleton.ends[upper]
+        if lower < 0 or not skeleton.bones[skeleton.names[lower]].aim:
+            continue
+        along = normalize(rig.joints[[lower, skeleton.ends[lower]]] - rig.joints[[upper, lower]], dim=1)
+        bends = np.sum(skeleton.column("limits")[lower], 0) * (1 - np.abs(skeleton.directions[lower]))
+        hinge = rotations[upper] @ normalize(torch.tensor(bends * skeleton.mirrors[lower]).float(), dim=0)
+        twist = rotation_between(hinge, torch.linalg.cross(*along) + STRAIGHT * hinge)
+        rotations[upper] = twist @ rotations[upper]
+    return aimed(skeleton, rig.joints, rotations, net_share=0)
+
+
+def _register_ordered(model: Model, surfaces: list[Surface]) -> Registration:
+    """Known vertices cannot be mismatched, however new the mesh is to a model of a few characters."""
+    poses = model.tensor(np.stack([each.normalised(each.mesh.vertices[model.template.indices]) for each in surfaces]))
+    best = int(prior_cost(model, fit_ordered(model, poses, steps=2), COARSE.prior).argmin())
+    fit = fit_ordered(model, poses[best : best + 1])
+    misfit = float((fit.vertices(model)[0] - poses[best]).norm(dim=1).mean())
+    return _registration(model, fit, surfaces[best], poses[best], misfit, misfit / MAX_MISFIT)
+
+
+def _proposals(model: Model, cloud: Tensor, surface: Surface, guide: Guide) -> tuple[Fits, Tensor]:
+    """The encoders' best proposals for oriented samples (S, 6) that are stood upright in many ways, and their cost."""
+    rotations = ways_to_stand(cloud[:, :3])
+    rotations = rotations[agrees_with(surface.mesh.hints, rotations)]
+    fits = propose(model, cloud[: model.size.encoder_points, :3].expand(len(rotations), -1, -1), rotations)
+    costs = torch.cat(
+        [_costs(model, fits[batch], cloud, guide, GLANCE) for batch in torch.arange(len(rotations)).split(32)]
+    )
+    return fits[varied_best(costs, fits.rotation, STARTS)], costs.min()
+
+
+def _costs(model: Model, fits: Fits, cloud: Tensor, guide: Guide, schedule: Schedule) -> Tensor:
+    vertices = oriented_vertices(fits.vertices(model), model.template, schedule.points)
+    misfit = correspondences(vertices, cloud).misfit(schedule.scale) + guide.miss(vertices[..., :3])
+    return (misfit + prior_cost(model, fits, schedule.prior)) / favour(fits.rotation)
+
+
+def _icp(model: Model, fits: Fits, cloud: Tensor, guide: Guide, schedule: Schedule, labels: Tensor | None = None) -> Fits:
+    for _ in range(schedule.steps):
+        vertices = oriented_vertices(fits.vertices(model), model.template, schedule.points)
+        vertices = vertices if labels is None else torch.cat([vertices, labels[None, : schedule.points]], 2)
+        pairs = correspondences(vertices, cloud)
+        fits = improve(model, fits, guide.added_to(pairs.data_term(schedule.scale, schedule.sliding)), schedule.prior)
+    return fits
+
+
+def _registration(
+    model: Model, fit: Fits, surface: Surface, points: Tensor, misfit: float, cost: float
+) -> Registration:
     usual = model.example_deformations.median(0, keepdim=True).values
     vertices, standing = model.generator(torch.cat([fit.deformation, usual]), fit.shape)
-    # Known vertices cannot be mismatched, however new the mesh is to a model of a few characters.
-    doubt = misfit / MAX_MISFIT + (0 if ordered else float(surprise(model, fit, DOUBTFUL_CODES)))
-    if is_usual(model, fit.deformation):
-        doubt /= STANDING_LENIENCE
-    return Registration(surfaces[best], template, fit, vertices, standing, points, misfit, doubt)
-
-
-def _search(model: Model, samples: Tensor, guide: Guide, effort: int) -> tuple[Fits, int]:
-    """The best fit to any of a mesh's poses (K, S, 6), and which pose that is."""
-
-    def paired(fits: Fits, poses: Tensor, count: int) -> tuple[Tensor, Tensor]:
-        vertices = oriented_vertices(fits.vertices(model), model.template, count)
-        return vertices, samples[:, : SAMPLES_PER_VERTEX * count][poses]
-
-    def cost(fits: Fits, poses: Tensor, judge: Round) -> Tensor:
-        vertices, near = paired(fits, poses, judge.points)
-        misfit = match(vertices, near).misfit(judge.reach) + guide[poses].miss(vertices[..., :3])
-        return (misfit + surprise(model, fits, judge.caution)) / favour(fits.rotation)
-
-    def best(fits: Fits, poses: Tensor, judge: Round, count: int) -> tuple[Fits, Tensor]:
-        costs = torch.cat([cost(fits[batch], poses[batch], judge) for batch in torch.arange(len(poses)).split(32)])
-        kept = varied_best(costs, fits.rotation, poses, count)
-        return fits[kept], poses[kept]
-
-    def refined(groups: list[tuple[Fits, Tensor]], stage: Round) -> tuple[Fits, Tensor]:
-        fits, poses = Fits.joined([fits for fits, _ in groups]), torch.cat([poses for _, poses in groups])
-        for _ in range(stage.steps):
-            pull = match(*paired(fits, poses, stage.points)).pull(stage.reach, stage.grip)
-            fits = improve(model, fits, guide[poses].added_to(pull), stage.caution)
-        return fits, poses
-
-    proposals = [encoded_starts(model, cloud) for cloud in samples[..., :3]]
-    each_pose = torch.arange(len(samples)).repeat_interleave(len(proposals[0].scale))
-    encoded = best(Fits.joined(proposals), each_pose, GLANCE, effort * ENCODED_STARTS)
-    # These fit worse at first, so they compete among themselves, on the pose that the encoders liked most.
-    plainest = encoded[1][0]
-    plain = standing_starts(model, samples[plainest, :, :3])
-    standing = best(plain, plainest.expand(len(plain.scale)), GLANCE, effort * STANDING_STARTS)
-
-    fits, poses = best(*refined([encoded, standing], COARSE), COARSE, effort * FINALISTS)
-    # Once the leader has shown which way is up, the encoders read a hidden arm far better.
-    clouds = samples[poses[0], : SECOND_LOOKS * model.size.encoder_points, :3].unflatten(0, (SECOND_LOOKS, -1))
-    again = propose(model, clouds, fits.rotation[:1].expand(SECOND_LOOKS, 3, 3))
-    second_look = best(again, poses[0].expand(SECOND_LOOKS), COARSE, 1)
-    winner = best(*refined([(fits, poses), (about_face(fits[:1]), poses[:1]), second_look], CLOSER), CLOSER, 1)
-    gap = float(match(*paired(*winner, FINE.points)).mean_gap[0])
-    noise = max((gap**2 - SAMPLING_GAP**2) / (CLEAN_GAP**2 - SAMPLING_GAP**2), 1)
-    fits, poses = refined([winner], replace(FINE, caution=FINE.caution.times(noise)))
-    return fits, int(poses[0])
+    return Registration(surface, model.template, fit, vertices, standing, points, misfit, cost)

@@ -1,4 +1,4 @@
-"""What step 2 gives the later steps, with or without a model."""
+"""A template laid on a mesh, with or without a model."""
 
 from dataclasses import dataclass
 
@@ -17,7 +17,7 @@ class Registration:
 
     In the template's space, `vertices` (V, 3) have the mesh's shape and pose, and `standing` its shape in a
     pose that is the same for all meshes. `fit` takes that space to the surface's, where `points` are the
-    vertices moved right onto it. `misfit` is their mean gap before that move, and `doubt` adds how far the
+    vertices moved right onto it. `misfit` is their mean gap before that move, and `cost` adds how far the
     template was strained: above one, the fit is not to be used.
     """
 
@@ -28,7 +28,7 @@ class Registration:
     standing: Tensor
     points: Tensor
     misfit: float
-    doubt: float
+    cost: float
 
     @property
     def unit(self) -> Tensor:

@@ -6,12 +6,13 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import ConvexHull, KDTree, distance_matrix
 from torch import Tensor
 
-from dilo_backend.geometry.axes import UP_AXES
+from dilo_backend.geometry.axes import UP_AXES, yaw
 from dilo_backend.geometry.graph import adjacency, unique_edges
 from dilo_backend.model.template import Template
 from dilo_backend.registration.fit import Fits
 from dilo_backend.registration.prepare import Surface
 from dilo_backend.registration.registration import Registration
+from dilo_backend.registration.starts import agrees_with
 
 VERTICES = 1536
 # Normals count this much when points are joined: the faces of a fin stay apart, but meet around its rim.
@@ -47,7 +48,7 @@ def placement(rotation: Tensor) -> Fits:
 
 
 def upright(surface: Surface) -> Tensor:
-    """The rotation that takes Z to the axis along which the surface has the widest footing."""
+    """The rotation that takes Z to the axis along which the surface has the widest footing, or that its hints name."""
 
     def footing(rotation: Tensor) -> float:
         points = surface.points @ rotation.numpy()
@@ -58,7 +59,10 @@ def upright(surface: Surface) -> Tensor:
         on_floor = abs(low + surface.centre @ rotation[:, 2].numpy() / surface.size) < sole
         return hull.volume**0.5 * (FLOOR_ODDS if on_floor else 1)
 
-    return UP_AXES[np.argmax([odds * footing(rotation) for odds, rotation in zip(UP_ODDS, UP_AXES, strict=True)])]
+    hints = surface.mesh.hints
+    ups = UP_AXES[np.argsort([-odds * footing(rotation) for odds, rotation in zip(UP_ODDS, UP_AXES, strict=True)])]
+    ways = (ups[:, None] @ yaw(torch.arange(4) * torch.pi / 2).round()).flatten(0, 1)
+    return ways[agrees_with(hints, ways)][0]
 
 
 def _spread(points: Tensor, count: int) -> np.ndarray:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dilo_backend.once import once
-from dilo_backend.registration.match import nearest, oriented_samples, oriented_vertices
+from dilo_backend.registration.icp import nearest, oriented_samples, oriented_vertices
 from dilo_backend.registration.registration import Registration
 
 # A brim or a cape that stands further than this off the template follows what it is joined to.

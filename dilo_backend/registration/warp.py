@@ -1,4 +1,4 @@
-"""Step 2 without a model: bend and stretch a stand-in template smoothly onto the target."""
+"""Registration without a model: bend and stretch a stand-in template smoothly onto the target."""
 
 from dataclasses import dataclass
 
@@ -11,14 +11,14 @@ from dilo_backend.geometry.axes import QUARTER_TURNS, principal_axes, stance, ya
 from dilo_backend.geometry.graph import edge_lengths, laplacian
 from dilo_backend.geometry.rotations import best_rotation
 from dilo_backend.model.template import Template
-from dilo_backend.registration.fit import Pull
+from dilo_backend.registration.fit import DataTerm
+from dilo_backend.registration.icp import Correspondences, correspondences, oriented_samples, oriented_vertices
 from dilo_backend.registration.landmarks import Guide, guide_from
-from dilo_backend.registration.match import SAMPLES_PER_VERTEX, match, oriented_samples, oriented_vertices
+from dilo_backend.registration.nonrigid import nonrigid_icp
 from dilo_backend.registration.prepare import Surface
 from dilo_backend.registration.registration import Registration
-from dilo_backend.registration.snap import snap
 from dilo_backend.registration.stand_in import placement, upright
-from dilo_backend.registration.starts import varied_best
+from dilo_backend.registration.starts import agrees_with, varied_best
 
 
 @dataclass(frozen=True)
@@ -28,13 +28,13 @@ class Round:
     starts: int
     stiffness: tuple[float, ...]
     points: int
-    reach: float
-    grip: float
+    scale: float
+    sliding: float
 
 
 ROUNDS = (
-    Round(starts=8, stiffness=tuple(np.geomspace(300, 30, 6)), points=384, reach=0.2, grip=0.5),
-    Round(starts=1, stiffness=tuple(np.geomspace(30, 1, 16)), points=1024, reach=0.1, grip=0.2),
+    Round(starts=8, stiffness=tuple(np.geomspace(300, 30, 6)), points=384, scale=0.2, sliding=0.5),
+    Round(starts=1, stiffness=tuple(np.geomspace(30, 1, 16)), points=1024, scale=0.1, sliding=0.2),
 )
 # The template's smoothest ways to bend. This many can move a jaw apart from its head.
 MODES = 64
@@ -53,14 +53,14 @@ def warp(source: Registration, surface: Surface) -> Registration:
     template, samples = source.template, oriented_samples(surface)
     guide = guide_from(source, [surface], source.points)
     warped, _ = _search(source, surface, guide, ROUNDS)
-    points, misfit = snap(warped, samples, template, guide)
+    points, misfit = nonrigid_icp(warped, samples, template, guide)
     # The target keeps its own build: a neck that it carries higher is not a lean of the whole.
     even = torch.full((len(points),), 1 / len(points))
     fit = placement(stance(best_rotation(source.vertices, points, even)))
     growth = edge_lengths(warped.numpy(), template.edges) / edge_lengths(template.vertices, template.edges)
-    doubt = misfit / MAX_MISFIT + float(np.log(growth + 1e-6).std()) / MAX_STRAIN
+    cost = misfit / MAX_MISFIT + float(np.log(growth + 1e-6).std()) / MAX_STRAIN
     vertices = fit.unplaced(points)[0]
-    return Registration(surface, template, fit, vertices, vertices, points, misfit, doubt)
+    return Registration(surface, template, fit, vertices, vertices, points, misfit, cost)
 
 
 def likeness(source: Registration, surface: Surface) -> float:
@@ -80,26 +80,28 @@ def _search(source: Registration, surface: Surface, guide: Guide, rounds: tuple[
             principal_axes(samples[:, :3]) @ QUARTER_TURNS @ principal_axes(source.vertices).T,
         ]
     )
+    if surface.mesh.hints.facing or surface.mesh.hints.up:
+        rotations = torch.cat([rotations, QUARTER_TURNS])
+        rotations = rotations[agrees_with(surface.mesh.hints, rotations)]
     agreement = (rotations * source.fit.rotation).sum(1) > 0.8
     favour = SAME_WAY_FAVOUR ** (agreement[:, 2].float() + agreement.all(1))
     boxed, stretch = _boxed(source.vertices, samples[:, :3], rotations)
     vertices, bending = boxed, torch.zeros(len(boxed))
 
-    def paired(count: int) -> tuple[Tensor, Tensor]:
-        near = samples[: SAMPLES_PER_VERTEX * count].expand(len(vertices), -1, -1)
-        return oriented_vertices(vertices, template, count), near
+    def paired(count: int) -> Correspondences:
+        return correspondences(oriented_vertices(vertices, template, count), samples)
 
     def costs(judge: Round) -> Tensor:
-        misfit = match(*paired(judge.points)).misfit(judge.reach) + guide.miss(vertices)
+        misfit = paired(judge.points).misfit(judge.scale) + guide.miss(vertices)
         return (misfit + bending + STRETCH_COST * stretch) / favour
 
     judge = rounds[0]
     for stage in rounds:
-        kept = varied_best(costs(judge), rotations, torch.zeros(len(rotations)), stage.starts)
+        kept = varied_best(costs(judge), rotations, stage.starts)
         vertices, boxed, rotations, stretch, favour = (x[kept] for x in (vertices, boxed, rotations, stretch, favour))
         for stiffness in stage.stiffness:
-            pull = guide.added_to(match(*paired(stage.points)).pull(stage.reach, stage.grip))
-            amounts = _bend(boxed, pull, modes, stiffness * energies)
+            term = guide.added_to(paired(stage.points).data_term(stage.scale, stage.sliding))
+            amounts = _bend(boxed, term, modes, stiffness * energies)
             vertices, bending, judge = boxed + modes @ amounts, stiffness * amounts.square().sum(2) @ energies, stage
     cost, best = costs(judge).min(0)
     return vertices[best], float(cost)
@@ -113,12 +115,12 @@ def _modes(template: Template) -> tuple[Tensor, Tensor]:
     return torch.from_numpy(modes * count**0.5).float(), torch.from_numpy(energies).float().clamp_min(1e-9) / 10
 
 
-def _bend(start: Tensor, pull: Pull, modes: Tensor, resistance: Tensor) -> Tensor:
-    """How much (B, M, 3) of each mode, added to `start` (B, V, 3), best balances the pull."""
-    count = pull.force.shape[1]
+def _bend(start: Tensor, term: DataTerm, modes: Tensor, resistance: Tensor) -> Tensor:
+    """How much (B, M, 3) of each mode, added to `start` (B, V, 3), best balances the term."""
+    count = term.force.shape[1]
     modes = modes[:count]
-    force = modes.T @ (pull.force - (pull.stiffness @ start[:, :count, :, None])[..., 0])
-    hessian = torch.einsum("vm,bvijn->bminj", modes, pull.stiffness[..., None] * modes[:, None, None])
+    force = modes.T @ (term.force - (term.stiffness @ start[:, :count, :, None])[..., 0])
+    hessian = torch.einsum("vm,bvijn->bminj", modes, term.stiffness[..., None] * modes[:, None, None])
     hessian = hessian.flatten(3).flatten(1, 2) + resistance.repeat_interleave(3).diag()
     # One by one: once the number of threads has been set, PyTorch's batched LU fails on the CPU beyond 150 rows.
     return torch.stack(list(map(torch.linalg.solve, hessian, force.flatten(1)))).view_as(force)

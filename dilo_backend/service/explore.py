@@ -3,11 +3,12 @@
 from blender_addon.shared.wire import Message
 from dilo_backend.analysis import vary
 from dilo_backend.analysis.codes import decode
+from dilo_backend.cache import Cache
 from dilo_backend.errors import InputError
 from dilo_backend.model.dilo import Model
+from dilo_backend.registration.meshes import registration_of
 from dilo_backend.service.fields import field, mesh_in
-from dilo_backend.transfer.memory import Memory
-from dilo_backend.transfer.morph import blended, fitted, morphed
+from dilo_backend.transfer.morph import blended, morphed
 
 # Limbs swing through arcs, which need several steps. A build changes almost in a straight line.
 POSE_STEPS, SHAPE_STEPS = 9, 2
@@ -16,16 +17,16 @@ MAX_SAMPLES = 64
 REGIONS, REMOVALS = 24, 1000
 
 
-def blend(model: Model, request: Message, memory: Memory) -> Message:
-    first, second = (fitted(model, mesh_in(request, side), memory) for side in ("target", "source"))
+def blend(model: Model, request: Message, cache: Cache) -> Message:
+    first, second = (registration_of(model, [mesh_in(request, side)], cache) for side in ("target", "source"))
     return {"vertices": blended(model, first, second, POSE_STEPS, SHAPE_STEPS)}
 
 
-def sample(model: Model, request: Message, memory: Memory) -> Message:
+def sample(model: Model, request: Message, cache: Cache) -> Message:
     code, count, seed = field(request, "vary", str), field(request, "count", int), field(request, "seed", int)
     if code not in ("deformation", "shape", "both") or not 0 < count <= MAX_SAMPLES or not 0 <= seed < 2**32:
         raise InputError(f"Sampling varies the deformation, the shape or both, 1 to {MAX_SAMPLES} times, by a seed")
-    like = fitted(model, mesh_in(request, "target"), memory) if "target" in request else None
+    like = registration_of(model, [mesh_in(request, "target")], cache) if "target" in request else None
     base = like.fit if like else vary.typical(model)
     drawn = vary.varying(code, vary.sampled(model, base, count, seed), base)
     if like:
@@ -33,8 +34,8 @@ def sample(model: Model, request: Message, memory: Memory) -> Message:
     return {"vertices": decode(model, drawn).numpy(), "faces": model.detail.faces}
 
 
-def attention(model: Model, request: Message, memory: Memory) -> Message:
+def attention(model: Model, request: Message, cache: Cache) -> Message:
     from dilo_backend.analysis.explain import explain  # Matplotlib would slow every start.
 
-    explanation = memory(explain, model, mesh_in(request, "target"), REGIONS, REMOVALS, 0)
+    explanation = cache(explain, model, mesh_in(request, "target"), REGIONS, REMOVALS, 0)
     return {encoder: explanation.colours(encoder) for encoder in explanation.importance}

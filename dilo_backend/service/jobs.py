@@ -31,13 +31,22 @@ class Job:
         self._check()
         return asdict(self.transfer.report) | {"summary": str(self.transfer.report), "whole": self.transfer.whole}
 
+    def binding(self, request: Message) -> Message:
+        return self.operations.binding(self._bound())
+
+    def armature(self, request: Message) -> Message:
+        return self.operations.armature(self._bound())
+
     def frames(self, request: Message) -> Message:
+        reply = self.operations.frames(request, self._bound())
+        self.frames_done += len(reply["root"])
+        return reply | {"done": self.frames_done}
+
+    def _bound(self) -> Transfer:
         self._check()
         if self.transfer is None:
             raise InputError("The job's meshes could not be bound")
-        reply = self.operations.frames(request, self.transfer)
-        self.frames_done += len(reply["root"])
-        return reply | {"done": self.frames_done}
+        return self.transfer
 
     def _check(self) -> None:
         if self.cancelled:

@@ -10,26 +10,29 @@ import numpy as np
 import torch
 
 from blender_addon.shared.wire import FACE_MODEL, Message
+from dilo_backend.cache import Cache
 from dilo_backend.data.mesh import Mesh, checked_vertices
 from dilo_backend.errors import InputError
 from dilo_backend.model.dilo import Model, best_device
 from dilo_backend.model.storage import DEFAULT_MODEL
+from dilo_backend.registration.meshes import registration_of
 from dilo_backend.service.explore import attention, blend, sample
 from dilo_backend.service.fields import field, mesh_in, survey_in
 from dilo_backend.threads import sparing_a_core
-from dilo_backend.transfer.memory import Memory
+from dilo_backend.transfer.armature import Armature
 from dilo_backend.transfer.pipeline import Options, Transfer, expressions
 from dilo_backend.transfer.preview import match_colours
-from dilo_backend.transfer.route import AUTO, loaded_model, register_poses, routes_for
+from dilo_backend.transfer.rig_only import rig
+from dilo_backend.transfer.route import AUTO, loaded_model, routes_for
 
 
 class Operations:
     def __init__(self, models: dict[str, Model]) -> None:
         self._models = models
-        self._memory = Memory()
+        self._cache = Cache()
         # The requests that need no job, by their `op`.
         self.single: dict[str, Callable[[Message], Message]] = {
-            each.__name__: each for each in (self.encode, self.decode, self.expressions, self.preview)
+            each.__name__: each for each in (self.encode, self.decode, self.expressions, self.preview, self.rig)
         } | {each.__name__: partial(self._with_model, each) for each in (blend, sample, attention)}
 
     def hello(self) -> Message:
@@ -40,7 +43,7 @@ class Operations:
 
     def encode(self, request: Message) -> Message:
         mesh = Mesh(field(request, "vertices", np.ndarray), field(request, "faces", np.ndarray), "The mesh")
-        registration = self._memory(register_poses, self._model(request), [mesh])
+        registration = registration_of(self._model(request), [mesh], self._cache)
         deformation, shape = (
             codes[0].cpu().numpy() for codes in (registration.fit.deformation, registration.fit.shape)
         )
@@ -62,10 +65,10 @@ class Operations:
         return {"rest": head.rest, "vertices": head.vertices, "faces": head.faces, "names": list(head.names)}
 
     def bind(self, request: Message, report: Callable[[str], None]) -> Transfer:
-        kinds = {"keys": bool, "strength": Real, "softness": Real}
+        kinds = {"keys": bool, "strength": Real, "softness": Real, "contacts": bool}
         options = Options(**{name: field(request, name, kind) for name, kind in kinds.items() if name in request})
         routes = routes_for(str(request.get("model", AUTO)), self._models)
-        return Transfer(routes, survey_in(request), mesh_in(request, "target"), options, self._memory.reporting(report))
+        return Transfer(routes, survey_in(request), mesh_in(request, "target"), options, self._cache.reporting(report))
 
     def preview(self, request: Message) -> Message:
         transfer = self.bind(request | {"keys": False}, lambda _: None)
@@ -75,10 +78,38 @@ class Operations:
     def frames(self, request: Message, transfer: Transfer) -> Message:
         with sparing_a_core():
             motion = transfer(checked_vertices(field(request, "vertices", np.ndarray), 3, transfer.source_name))
-        return {"deformed": motion.deformed, "root": motion.root}
+            match request.get("view", "vertices"):
+                case "vertices":
+                    return {"deformed": motion.deformed, "root": motion.root}
+                case "parts":
+                    return {key: getattr(motion, key) for key in ("rotations", "positions", "root", "residual")}
+                case "armature":
+                    rotations, root = transfer.armature.poses(motion)
+                    correctives = transfer.armature.correctives(motion) if request.get("correctives") else None
+                    return {"rotations": rotations, "root": root, "correctives": correctives}
+                case unknown:
+                    raise InputError(f"'view' must be vertices, parts or armature, not {unknown!r}")
+
+    def binding(self, transfer: Transfer) -> Message:
+        return {key: getattr(transfer.binding, key) for key in ("joints", "parts", "weights")}
+
+    def armature(self, transfer: Transfer) -> Message:
+        return _armature(transfer.armature)
+
+    def rig(self, request: Message) -> Message:
+        routes = routes_for(str(request.get("model", AUTO)), self._models)
+        t_pose, draft = (field(request, name, bool) if name in request else False for name in ("t_pose", "draft"))
+        rigged = rig(mesh_in(request, "target"), routes, t_pose, draft, self._cache)
+        return _armature(rigged.armature) | {
+            key: getattr(rigged, key) for key in ("vertices", "model", "confidence", "doubt")
+        }
 
     def _model(self, request: Message) -> Model:
         return loaded_model(str(request.get("model", DEFAULT_MODEL)), self._models)
 
-    def _with_model(self, work: Callable[[Model, Message, Memory], Message], request: Message) -> Message:
-        return work(self._model(request), request, self._memory)
+    def _with_model(self, work: Callable[[Model, Message, Cache], Message], request: Message) -> Message:
+        return work(self._model(request), request, self._cache)
+
+
+def _armature(armature: Armature) -> Message:
+    return {key: getattr(armature, key) for key in ("names", "parents", "joints", "tails", "axes", "bones", "weights")}

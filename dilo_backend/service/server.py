@@ -98,9 +98,9 @@ class Server:
                 return lambda _: self._operations.single[op](request)
             case "bind":
                 return partial(self._jobs.open(client, number).bind, request)
-            case "frames":
+            case "frames" | "binding" | "armature" as op:
                 job = self._jobs.use(client, field(request, "job", int))
-                return lambda _: job.frames(request)
+                return lambda _: getattr(job, op)(request)
             case "cancel":
                 self._jobs.cancel(client, field(request, "job", int))
                 return {}

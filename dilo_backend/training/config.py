@@ -2,15 +2,32 @@
 
 from dataclasses import dataclass, field, replace
 
-from dilo_backend.model.architecture import Architecture
+from dilo_backend.model.architecture import Architecture, BindingSize
 
 UP_AXES = ("auto", "z", "y", "-y", "-z", "x", "-x")
 PRECISIONS = ("auto", "mixed", "full")
 
 
 @dataclass(frozen=True)
+class BindingConfig:
+    """For the binding network, which is trained when the data set has rigged characters."""
+
+    size: BindingSize = field(default_factory=BindingSize)
+    # It goes on learning for as long as it is given, since its samples never repeat.
+    minutes: float = 200.0
+    # If set, this many steps take the place of the minutes.
+    steps: int = 0
+    # In each step. Zero suits the device.
+    clouds: int = 0
+    rate: float = 2.5e-3
+    # bfloat16 on the CPU too, which is a third faster where the processor has it, and far slower where not.
+    mixed: bool = False
+
+
+@dataclass(frozen=True)
 class TrainingConfig:
     size: Architecture = field(default_factory=Architecture)
+    binding: BindingConfig = field(default_factory=BindingConfig)
     seed: int = 0
     epochs: int = 50
     encoder_epochs: int = 50

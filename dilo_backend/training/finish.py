@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from dilo_backend.data.mesh import NEUTRAL
-from dilo_backend.model.dilo import Model
+from dilo_backend.model.dilo import Kind, Model
 from dilo_backend.model.encoder import Encoder
 from dilo_backend.training.config import TrainingConfig
 from dilo_backend.training.reduce import CHUNK, TrainingSet
@@ -16,6 +16,7 @@ def finish(model: Model, data: TrainingSet, codes: Codes, config: TrainingConfig
     model.eval().requires_grad_(False)
     _remember_codes(model, data, codes if config.latent_optimisation else _encoded(model, data), config.seed)
     _confine_shapes(model, data.group_count)
+    model.kind = Kind.FACE if model.has_face() else model.kind
 
 
 def _encoded(model: Model, data: TrainingSet) -> Codes:

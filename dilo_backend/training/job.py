@@ -10,11 +10,15 @@ import torch
 from blender_addon.shared.output import replacing
 from dilo_backend.data.files import SUFFIXES
 from dilo_backend.datasets.groups import Groups
+from dilo_backend.datasets.layout import RIGS
+from dilo_backend.datasets.rigged.store import read_rigged
 from dilo_backend.datasets.split import split_groups
 from dilo_backend.errors import InputError
 from dilo_backend.model.storage import load_model, save_model
+from dilo_backend.training.binding import train_binding
 from dilo_backend.training.checkpoint import Checkpoint
 from dilo_backend.training.config import TrainingConfig
+from dilo_backend.training.rigging import add_rigging
 from dilo_backend.training.run import Run
 from dilo_backend.training.settings import (
     AUTO,
@@ -40,16 +44,18 @@ def train_to_file(
     check_settings(settings)
     _check_output(output)
     groups, run = Groups(data), Run(output)
-    config = configured(groups, settings)
+    config, rigged = configured(groups, settings), read_rigged(data) if (data / RIGS).exists() else None
+    if rigged and team.size > 1:
+        raise InputError(f"{data} has rigged characters, which one process trains on; start it without torchrun")
 
     def leaders(path: Path) -> bytes:
         return team.leaders_bytes(path.read_bytes() if team.leads and path.exists() else b"")
 
     with run.claimed() if team.leads else nullcontext():
-        checkpoint = None
-        if content := leaders(run.checkpoint):
-            if not resume:
-                raise InputError(f"An unfinished run is in {run.folder}; add --resume, or remove that folder")
+        checkpoint, content = None, leaders(run.checkpoint)
+        if (content or run.binding.exists()) and not resume:
+            raise InputError(f"An unfinished run is in {run.folder}; add --resume, or remove that folder")
+        if content:
             checkpoint = Checkpoint.unpacked(content, str(run.checkpoint))
             config = _continued(checkpoint, config, settings, groups, run)
         elif resume:
@@ -61,10 +67,14 @@ def train_to_file(
         if team.leads:
             with replacing(run.settings) as draft:
                 draft.write_text(as_toml(config), "utf-8")
+        network = train_binding(rigged, config.binding, config.seed, run.binding) if rigged else None
         model = train(groups, config, run, checkpoint, team)
+        if rigged and network:
+            add_rigging(model, rigged, network)
         if team.leads:
             save_model(model, output)
             run.checkpoint.unlink(missing_ok=True)
+            run.binding.unlink(missing_ok=True)
     return True
 
 

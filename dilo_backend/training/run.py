@@ -20,6 +20,7 @@ class Run:
     def __init__(self, model: Path) -> None:
         self.folder = model.with_name(f"{model.name.removesuffix('.safetensors')}.training")
         self.checkpoint = self.folder / "checkpoint.safetensors"
+        self.binding = self.folder / "binding.safetensors"
         self.settings = self.folder / "config.toml"
         self.history = self.folder / "history.json"
         self.curves = self.folder / "losses.png"

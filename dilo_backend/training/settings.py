@@ -11,8 +11,8 @@ from typing import Any
 import tomli_w
 
 from dilo_backend.errors import InputError
-from dilo_backend.model.architecture import Architecture
-from dilo_backend.training.config import PRECISIONS, PRESETS, TABLE_4, UP_AXES, TrainingConfig
+from dilo_backend.model.architecture import Architecture, BindingSize
+from dilo_backend.training.config import PRECISIONS, PRESETS, TABLE_4, UP_AXES, BindingConfig, TrainingConfig
 
 FORMAT_VERSION = 1
 AUTO = "auto"
@@ -21,8 +21,9 @@ MIN_STEPS = 2000
 CHOICES = {"up": UP_AXES, "precision": PRECISIONS}
 # Every other number may be zero.
 LEAST = {"vertices": 64, "encoder_points": 16, "encoder_width": 16, "loss_points": 2, "batch_size": 4, "width": 2}
+LEAST |= {"layers": 2, "point_width": 8, "tokens": 64}
 LEAST |= dict.fromkeys(("epochs", "encoder_epochs", "shape_size", "deformation_size", "blocks"), 1) | {"examples": 16}
-RATES = ("generator_rate", "code_rate", "encoder_rate")
+RATES = ("rate", "generator_rate", "code_rate", "encoder_rate")
 SHARES = ("validation", "warm_up")
 KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "a text", tuple: "a list of texts"}
 
@@ -64,11 +65,13 @@ def preset_for(name: str, published: str | None, mesh_count: int) -> TrainingCon
     return replace(config, epochs=max(config.epochs, least), encoder_epochs=max(config.encoder_epochs, least))
 
 
-def changed[Settings: (TrainingConfig, Architecture)](base: Settings, changes: Mapping[str, Any]) -> Settings:
-    """Some settings replaced, each checked. Those of the architecture are in a table of their own, `size`."""
+def changed[Settings: TrainingConfig | Architecture | BindingConfig | BindingSize](
+    base: Settings, changes: Mapping[str, Any]
+) -> Settings:
+    """Some settings replaced, each checked. Nested settings, such as `size`, are tables of their own."""
     known: dict[str, Any] = vars(base)
     for key in changes.keys() - known.keys():
-        sizes: list[str] = [f"size.{name}" for name in vars(Architecture())] if "size" in known else []
+        sizes: list[str] = [f"size.{name}" for name in vars(Architecture())] if "epochs" in known else []
         near = "".join(f"; did you mean '{name}'?" for name in get_close_matches(key, [*known, *sizes], 1))
         raise InputError(f"There is no setting '{key}'{near}")
     return replace(base, **{key: _checked(key, value, known[key]) for key, value in changes.items()})
@@ -89,7 +92,7 @@ def as_toml(config: TrainingConfig) -> str:
 
 
 def _checked(key: str, value: Any, old: Any) -> Any:
-    if isinstance(old, Architecture):
+    if isinstance(old, Architecture | BindingConfig | BindingSize):
         if not isinstance(value, Mapping):
             raise InputError(f"'{key}' must be a table, [{key}]")
         return changed(old, value)

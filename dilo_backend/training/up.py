@@ -3,11 +3,12 @@
 import torch
 from torch import Tensor
 
+from dilo_backend.cache import Cache
 from dilo_backend.data.mesh import Mesh
 from dilo_backend.geometry import axes
 from dilo_backend.model.storage import load_model
+from dilo_backend.registration.meshes import MIN_CONFIDENCE, rig_of
 from dilo_backend.registration.prepare import prepare
-from dilo_backend.registration.register import register
 from dilo_backend.registration.stand_in import upright
 from dilo_backend.training.config import UP_AXES
 
@@ -24,11 +25,9 @@ def standing_turn(up: str, typical: Mesh, turns: Tensor) -> Tensor:
         return axes.UP_AXES[UP_AXES.index(up) - 1]
     along_axes = bool(torch.linalg.matrix_norm(turns.mean(0), 2) > SHARED_AXIS)
     surface = prepare(typical)
-    with torch.no_grad():
-        as_person = register(load_model("body"), [surface])
-    if as_person.doubt < 1:
-        trunk = as_person.fit.rotation[0].cpu()
-        return axes.stance(trunk) if along_axes else trunk
+    as_person = rig_of(load_model("body"), [typical], Cache())
+    if as_person.confidence.kind > MIN_CONFIDENCE:
+        return as_person.axes if along_axes else as_person.rotations[0]
     if along_axes:
         return upright(surface)
     own = axes.principal_axes(torch.from_numpy(surface.points))

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from blender_addon.shared.clash import Clash, placed, summary
 from blender_addon.shared.wire import FACE_MODEL
+from dilo_backend.cache import Cache
 from dilo_backend.data.keys import KeySet
 from dilo_backend.model.dilo import Model
-from dilo_backend.transfer.memory import Memory
 from dilo_backend.transfer.pipeline import USUAL, Options, expressions, transfer
 from dilo_backend.transfer.route import AUTO, Routes, routes_for
 
@@ -27,11 +27,11 @@ def transfer_keys(
     options: Options = USUAL,
 ) -> list[Keyed]:
     """Give each target the source's shape keys."""
-    names, routes, memory, results = source.clip().names, routes_for(model), Memory(), []
+    names, routes, cache, results = source.clip().names, routes_for(model), Cache(), []
     for target in targets:
         places, keys, report = placed(names, target.keys, Clash(clash), basis=""), dict(target.keys), ""
         if places:
-            moved = transfer(source.only(list(places)).clip(), target.mesh, routes, replace(options, keys=True), memory)
+            moved = transfer(source.only(list(places)).clip(), target.mesh, routes, replace(options, keys=True), cache)
             for (name, place), vertices in zip(places.items(), moved.deformed, strict=True):
                 keys[place] = replace(source.keys[name], vertices=vertices)
             report = str(moved.report)

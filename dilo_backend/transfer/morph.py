@@ -4,33 +4,22 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dilo_backend.data.mesh import Mesh
-from dilo_backend.errors import FitError
 from dilo_backend.geometry.axes import stance
 from dilo_backend.model.dilo import Model
 from dilo_backend.registration.registration import Registration
-from dilo_backend.transfer.carry import Carrier
-from dilo_backend.transfer.encode import PoseEncoder
-from dilo_backend.transfer.frames import Body
-from dilo_backend.transfer.memory import Memory
-from dilo_backend.transfer.pieces import kinship
-from dilo_backend.transfer.route import register_poses
-
-
-def fitted(model: Model, mesh: Mesh, memory: Memory) -> Registration:
-    registration = memory(register_poses, model, [mesh])
-    if registration.doubt >= 1:
-        raise FitError(f"{mesh.name} does not fit the '{model.name}' model; name another model")
-    return registration
+from dilo_backend.transfer.skinning.nodes import node_binding
+from dilo_backend.transfer.sources.frames import Body, Frames
 
 
 @torch.no_grad()
 def morphed(model: Model, registration: Registration, deformations: Tensor, shapes: Tensor) -> np.ndarray:
     """The mesh's vertices (T, W, 3) for codes (T, Z) and (T, S), on the floor that it stands on."""
     body, fit, mesh = Body(registration), registration.fit, registration.surface.mesh
-    carry = Carrier(body, kinship(body, PoseEncoder(model, body)))
-    carried = carry(body.moved_to(model.generator(deformations, shapes)))
-    vertices = torch.stack([registration.to_world(each) for each in carried]).cpu().numpy()
+    frames, pieces = body.moved_to(model.generator(deformations, shapes)), node_binding(body, model)
+    positions, turn = registration.to_world(frames.positions.flatten(0, 1)).view_as(frames.positions), fit.rotation[0]
+    parts = pieces(Frames(positions.cpu(), (turn @ frames.rotations @ turn.T).cpu()))
+    vertices = np.empty((len(positions), *mesh.vertices.shape), np.float32)
+    pieces.binding.skinning(parts.rotations.numpy(), parts.positions.numpy(), vertices)
     up = stance(fit.rotation[0])[:, 2].cpu().numpy()
     sunk = (mesh.vertices[mesh.used] @ up).min() - (vertices[:, mesh.used] @ up).min(1)
     return vertices + sunk[:, None, None] * up

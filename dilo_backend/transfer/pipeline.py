@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -10,28 +10,33 @@ import torch
 
 from blender_addon.shared.schedule import chunks, survey_frames
 from blender_addon.shared.wire import DEFAULT_SOFTNESS, FACE_MODEL
+from dilo_backend.cache import Cache
 from dilo_backend.data.mesh import Clip, Mesh
 from dilo_backend.errors import FitError, InputError
 from dilo_backend.model.dilo import Model
 from dilo_backend.registration.face.anatomy import anatomy_of
 from dilo_backend.threads import side_by_side
+from dilo_backend.transfer.armature import Armature, armature_of
 from dilo_backend.transfer.body import BodyTransfer
 from dilo_backend.transfer.face.pipeline import FaceTransfer
 from dilo_backend.transfer.face.route import find_pair, is_compact, may_be_facial, moving, neutral
-from dilo_backend.transfer.keys import KeyTransfer
 from dilo_backend.transfer.mask import softened
-from dilo_backend.transfer.memory import Memory
-from dilo_backend.transfer.result import Motion, Result
+from dilo_backend.transfer.placement import placement
+from dilo_backend.transfer.result import Binding, Motion, Report
 from dilo_backend.transfer.route import AUTO, Routes, routes_for
+from dilo_backend.transfer.shape_keys.keys import KeyTransfer
 
 
 @dataclass(frozen=True)
 class Options:
-    """Whether the frames are shape `keys`; a factor on the target's offsets; and how far masks fade inwards."""
+    """Whether the frames are shape `keys`; a factor on the target's offsets; how far masks fade inwards; and
+    whether `contacts`, such as planted feet, are corrected.
+    """
 
     keys: bool = False
     strength: float = 1.0
     softness: float = DEFAULT_SOFTNESS
+    contacts: bool = True
 
     def __post_init__(self) -> None:
         if not math.isfinite(self.strength):
@@ -43,6 +48,21 @@ class Options:
 USUAL = Options()
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Result(Motion):
+    """A whole transferred clip, whose frames are at `times` (T,), in seconds."""
+
+    times: np.ndarray
+    faces: np.ndarray
+    report: Report
+    target_name: str
+
+    @property
+    def armature(self) -> Armature:
+        """The target's skeleton and skin weights. Its `poses(result)` are this motion."""
+        return armature_of(self.binding, self.target_name)
+
+
 class Transfer:
     """A source bound to a target, ready to move any number of the source's frames.
 
@@ -52,18 +72,19 @@ class Transfer:
 
     @torch.no_grad()
     def __init__(
-        self, routes: Routes, survey: Clip, target: Mesh, options: Options = USUAL, memory: Memory | None = None
+        self, routes: Routes, survey: Clip, target: Mesh, options: Options = USUAL, cache: Cache | None = None
     ) -> None:
         if len(survey.landmarks) != len(target.landmarks):
             raise InputError(
                 f"Landmarks come in pairs, but {survey.name} has {len(survey.landmarks)} "
                 f"and {target.name} has {len(target.landmarks)}"
             )
-        memory, source = memory or Memory(), survey.poses()[0]
+        cache, source = cache or Cache(), survey.poses()[0]
         source.check_surface()
         target.check_surface()
         self.target = target = softened(target, options.softness)
-        self._source_place, self._target_place = memory.placement(source), memory.placement(target)
+        self._source_place, self._target_place = placement(source, cache), placement(target, cache)
+        self._first_frame = survey.vertices[:1]
         survey = replace(
             survey,
             vertices=self._source_place.homewards(survey.vertices),
@@ -72,10 +93,22 @@ class Transfer:
         )
         target = replace(target, vertices=self._target_place.home)
         self.source_name, self._source_count = survey.name, survey.vertices.shape[1]
-        self.route = (KeyTransfer if options.keys else _animating)(routes, survey, target, memory)
+        self.route = (
+            KeyTransfer(routes, survey, target, cache)
+            if options.keys
+            else _animating(routes, survey, target, options, cache)
+        )
         self.report, self.strength = self.route.report, options.strength
         # Whether the frames pose all of the target, rather than a face or a part of it.
         self.whole = isinstance(self.route, BodyTransfer) and survey.mask is None and target.mask is None
+
+    @cached_property
+    def binding(self) -> Binding:
+        return self(self._first_frame).binding
+
+    @property
+    def armature(self) -> Armature:
+        return armature_of(self.binding, self.target.name)
 
     @torch.no_grad()
     def __call__(self, source_frames: np.ndarray) -> Motion:
@@ -83,34 +116,32 @@ class Transfer:
             raise InputError(f"{self.source_name} went from {self._source_count} to {source_frames.shape[1]} vertices")
         motion = self._target_place.outwards(self.route(self._source_place.homewards(source_frames)))
         if self.target.mask is not None:
-            motion = motion.within(self.target.vertices, self.target.mask)
-        if self.strength != 1:
-            motion = replace(
-                motion, deformed=self.target.vertices + self.strength * (motion.deformed - self.target.vertices)
-            )
-        return motion
+            motion = motion.scaled(self.target.mask[:, None], travels=False)
+        return motion if self.strength == 1 else motion.scaled(self.strength, travels=True)
 
 
-def _animating(routes: Routes, survey: Clip, target: Mesh, memory: Memory) -> BodyTransfer | FaceTransfer | KeyTransfer:
+def _animating(
+    routes: Routes, survey: Clip, target: Mesh, options: Options, cache: Cache
+) -> BodyTransfer | FaceTransfer | KeyTransfer:
     """As faces if either mesh is a head, or nothing but the head moves; else as bodies."""
     rest, only_faces = neutral(survey), routes.only_faces
     if routes.limbless:
         if survey.rest is None and len(survey.vertices) == 1:
             raise InputError(f"{survey.name} is a single pose; give its neutral face too, as 'rest'")
-        return KeyTransfer(routes, replace(survey, rest=rest.vertices), target, memory)
+        return KeyTransfer(routes, replace(survey, rest=rest.vertices), target, cache)
 
     def as_faces(thorough: bool) -> FaceTransfer | None:
-        if not (faces := find_pair(routes, rest, target, memory, thorough)):
+        if not (faces := find_pair(routes, rest, target, cache, thorough)):
             return None
         on_head = faces[0].welded_numbers[moving(survey, rest)] >= 0
         if only_faces or faces[0].is_head or faces[1].is_head or on_head.all():
-            return memory(FaceTransfer, *faces, survey.mask, target.mask is not None)
+            return cache(FaceTransfer, *faces, survey.mask, target.mask is not None)
         return None
 
     if (only_faces or may_be_facial(survey, rest)) and (found := as_faces(only_faces or is_compact(target))):
         return found
     try:
-        return BodyTransfer(routes, survey, target, memory)
+        return BodyTransfer(routes, survey, target, options.contacts, cache)
     except FitError:
         if any(map(is_compact, (rest, target))) and (found := as_faces(thorough=True)):
             return found
@@ -122,7 +153,7 @@ def transfer(
     target: Mesh,
     model: Model | str | Path | Routes = AUTO,
     options: Options = USUAL,
-    memory: Memory | None = None,
+    cache: Cache | None = None,
 ) -> Result:
     """Make `target` move as `source` does.
 
@@ -130,16 +161,21 @@ def transfer(
     """
     count = len(source.vertices)
     survey = replace(source, vertices=source.vertices[survey_frames(count)], names=())
-    move = Transfer(routes_for(model), survey, target, options, memory)
-    deformed, root = np.empty((count, *target.vertices.shape), np.float32), np.empty((count, 4, 4), np.float32)
-
-    def fill(chunk: slice) -> None:
-        motion = move(source.vertices[chunk])
-        deformed[chunk], root[chunk] = motion.deformed, motion.root
-
+    move = Transfer(routes_for(model), survey, target, options, cache)
     runs = chunks(count, source.vertices.shape[1] + len(target.vertices))
-    list(side_by_side(*(partial(fill, chunk) for chunk in runs)))
-    return Result(deformed, root, target.faces, move.report)
+    motion = Motion.joined(list(side_by_side(*(partial(move, source.vertices[run]) for run in runs))))
+    times = np.arange(count) / source.rate
+    return Result(
+        motion.binding,
+        motion.rotations,
+        motion.positions,
+        motion.root,
+        motion.residual,
+        times=times,
+        faces=target.faces,
+        report=move.report,
+        target_name=target.name,
+    )
 
 
 def expressions(routes: Routes) -> Clip:

@@ -1,9 +1,11 @@
 """A mesh that was only moved or scaled is worked on at its earlier place, where all is known about it."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from dilo_backend.cache import Cache
 from dilo_backend.data.mesh import Mesh
 from dilo_backend.geometry.fields import lengths
 from dilo_backend.transfer.result import Motion
@@ -20,6 +22,7 @@ class Placement:
     def __init__(self, mesh: Mesh, home: np.ndarray) -> None:
         self.mesh, self.home = mesh, home
         self.is_home = np.array_equal(mesh.vertices, home)
+        self._bindings: tuple[Any, Any] = None, None
         self.scale, self.shift = 1.0, np.zeros(3)
         if not self.is_home and min(spreads := [_spread(each) for each in (mesh.vertices, home)]) > 0:
             self.scale = spreads[0] / spreads[1]
@@ -45,7 +48,32 @@ class Placement:
             return motion
         root = motion.root.copy()
         root[:, :3, 3] = self.scale * root[:, :3, 3] + (self.shift - root[:, :3, :3] @ self.shift)
-        return replace(motion, deformed=self.mesh.vertices + self.scale * (motion.deformed - self.home), root=root)
+        if motion.binding is not self._bindings[0]:
+            binding, bones = motion.binding, motion.binding.bones
+            bones = bones and replace(bones, tails=self._placed(bones.tails))
+            self._bindings = (
+                binding,
+                replace(binding, rest=self.mesh.vertices, joints=self._placed(binding.joints), bones=bones),
+            )
+        residual = None if motion.residual is None else np.float32(self.scale) * motion.residual
+        return Motion(self._bindings[1], motion.rotations, self._placed(motion.positions), root, residual)
+
+    def _placed(self, points: np.ndarray) -> np.ndarray:
+        return (self.scale * points + self.shift).astype(np.float32)
+
+
+def placement(mesh: Mesh, cache: Cache) -> Placement:
+    """Return a mesh where the cache first saw it, if it has only been moved or scaled since."""
+    # Hints that hold places are not moved along.
+    seen = [] if mesh.hints.joints or mesh.hints.skin else cache.results_of(_copied)
+    alike = (Placement(mesh, each.vertices) for each in seen if each.topology == mesh.topology)
+    home = next((each.home for each in alike if each.is_exact), mesh.vertices)
+    return Placement(mesh, cache(_copied, replace(mesh, vertices=home)).vertices)
+
+
+def _copied(mesh: Mesh) -> Mesh:
+    """The caller may write into its own arrays later."""
+    return replace(mesh, vertices=mesh.vertices.copy(), faces=mesh.faces.copy())
 
 
 def _spread(vertices: np.ndarray) -> float:

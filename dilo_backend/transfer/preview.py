@@ -4,10 +4,11 @@ import numpy as np
 
 from dilo_backend.registration.face.register import Face
 from dilo_backend.registration.registration import Registration
+from dilo_backend.registration.rig.rig import Rig
 from dilo_backend.transfer.face.chart import chart
 from dilo_backend.transfer.face.pipeline import FaceTransfer
 from dilo_backend.transfer.pipeline import Transfer
-from dilo_backend.transfer.weights import bind
+from dilo_backend.transfer.skinning.node_weights import node_weights
 
 # Dark bands across the template's width and height, by which elbows and knees can be compared.
 BANDS, BAND_DEPTH = 7, 0.55
@@ -19,11 +20,19 @@ def match_colours(transfer: Transfer) -> list[np.ndarray]:
     route = transfer.route
     if isinstance(route, FaceTransfer):
         return [_of_face(each.face) for each in (route.source, route.target)]
-    return [_of_body(each) for each in (route.pairing.source, route.pairing.target)]
+    pairing = route.pairing
+    return [*map(_of_rig, pairing.rigs)] if pairing.rigs else [*map(_of_body, pairing.registrations())]
+
+
+def _of_rig(rig: Rig) -> np.ndarray:
+    """By each vertex's place on a figure of the skeleton's own proportions."""
+    skeleton, clusters = rig.skeleton, rig.surface.clusters
+    colours = rig.weights @ np.vstack([_colours(skeleton.middles, skeleton.joints), np.full(3, UNMATCHED, np.float32)])
+    return colours[clusters.labels[clusters.twin]]
 
 
 def _of_body(registration: Registration) -> np.ndarray:
-    binding, template = bind(registration), registration.template.vertices
+    binding, template = node_weights(registration), registration.template.vertices
     return _colours(np.einsum("vk,vki->vi", binding.weights, template[binding.nodes]), template)
 
 

@@ -1,38 +1,34 @@
 """Choose how two meshes are matched: by a model, or by the source's own shape."""
 
-import math
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from dilo_backend.cache import Cache
 from dilo_backend.data.mesh import Mesh
 from dilo_backend.errors import FitError, InputError
-from dilo_backend.model.dilo import Model
-from dilo_backend.model.generator import BlendGenerator
+from dilo_backend.model.dilo import Kind, Model
 from dilo_backend.model.storage import load_model, shipped_models
-from dilo_backend.registration.face.anatomy import is_face_model
+from dilo_backend.registration.meshes import Doubt, doubt_about, rig_of
 from dilo_backend.registration.prepare import prepare
-from dilo_backend.registration.register import register
+from dilo_backend.registration.register import register, register_rigged
 from dilo_backend.registration.registration import Registration
-from dilo_backend.registration.sheets import without_sheets
+from dilo_backend.registration.rig.rig import Rig
 from dilo_backend.registration.stand_in import stand_in
 from dilo_backend.registration.votes import count_votes
 from dilo_backend.registration.warp import likeness, warp
 from dilo_backend.threads import side_by_side
-from dilo_backend.transfer.memory import Memory
 from dilo_backend.transfer.result import Report
 
 AUTO, NO_MODEL = "auto", "none"
 # Whoever places a few landmarks vouches for the match, so a looser fit is taken.
 VOUCHING_LANDMARKS = 4
-VOUCHED_DOUBT = 1.3
-# No second attempt improves on a fit with less doubt than this.
+VOUCHED_COST = 1.3
+# A fit that costs less than this needs no second check.
 SURE = 0.65
-# People's votes are trusted to 0.95 on average, a toy's under a hat to 0.73, and a rod's to 0.33.
+# People's votes are trusted to 0.95 on average, and a rod's to 0.33.
 MIN_TRUST = 0.65
-# Four times the starts take about three times as long, which only a failed or a guided fit is worth.
-EXTRA_EFFORT = 4
 
 
 @dataclass(frozen=True)
@@ -50,20 +46,35 @@ class Routes:
     @property
     def limbless(self) -> bool:
         """Whether the one model to use is of something whose skin slides, and that has no feet to stand on."""
-        return not self.stand_in and any(isinstance(model.generator, BlendGenerator) for model in self.models)
+        return not self.stand_in and any(model.kind is Kind.SURFACE for model in self.models)
 
 
 @dataclass(frozen=True)
 class Pairing:
-    """Both meshes under one template: a model's, or the source's own."""
+    """Two matched meshes. They have `rigs` if the model has a skeleton.
+
+    `registrations` gives both under one template, a model's or the source's own. With rigs, that is found on demand.
+    """
 
     model: Model | None
-    source: Registration
-    target: Registration
+    report: Report
+    registrations: Callable[[], tuple[Registration, Registration]]
+    rigs: tuple[Rig, Rig] | None = None
 
-    @property
-    def report(self) -> Report:
-        return Report(self.model.name if self.model else None, self.source.misfit, self.target.misfit)
+    @staticmethod
+    def of(model: Model | None, source: Registration, target: Registration) -> "Pairing":
+        return Pairing(
+            model, Report(model.name if model else None, source.misfit, target.misfit), lambda: (source, target)
+        )
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """Why a model does not serve. It is `final` if a mesh is of the model's kind, which no plain warp suits."""
+
+    reason: str
+    final: bool
+    advice: str = ""
 
 
 def routes_for(choice: Model | str | Path | Routes, loaded: Mapping[str, Model] | None = None) -> Routes:
@@ -78,7 +89,7 @@ def routes_for(choice: Model | str | Path | Routes, loaded: Mapping[str, Model] 
         models = [load_model(name) for name in shipped_models()] if loaded is None else list(loaded.values())
     else:
         models = [load_model(choice) if loaded is None else loaded_model(str(choice), loaded)]
-    faces = [model for model in models if is_face_model(model)]
+    faces = [model for model in models if model.kind is Kind.FACE]
     return Routes(
         [model for model in models if model not in faces], choice in (AUTO, NO_MODEL), faces[-1] if faces else None
     )
@@ -90,68 +101,81 @@ def loaded_model(name: str, loaded: Mapping[str, Model]) -> Model:
     return loaded[name]
 
 
-def register_poses(model: Model, poses: list[Mesh], memory: Memory | None = None) -> Registration:
-    """Register a mesh as it is, and if that goes badly, without its cape and the brim of its hat."""
-    memory = memory or Memory()
-    whole = register(model, [memory(prepare, pose) for pose in poses])
-    if whole.doubt < SURE or not (bare := without_sheets(whole.surface)):
-        return whole
-    return min(whole, register(model, [bare]), key=lambda each: each.doubt)
+def pair(routes: Routes, poses: list[Mesh], target: Mesh, cache: Cache) -> Pairing:
+    """Match the source, given in some `poses`, with the target, by the first model that fits both."""
+    source, refusals = poses[0], []
+    vouched = len(source.landmarks) >= VOUCHING_LANDMARKS
+    # A user's own model knows their characters best, and one that was trained on this very mesh best of all.
+    shipped = shipped_models()
+    for model in sorted(
+        routes.models, key=lambda each: (each.name in shipped, each.template.topology != target.topology)
+    ):
+        for mesh in (source, target):
+            cache.report(f"Fitting {mesh.name}")
+        found = (_by_rigs if model.rigging else _by_template)(model, poses, target, vouched, cache)
+        if isinstance(found, Pairing):
+            return found
+        refusals.append(found)
+    refusals = [each for each in refusals if each.final] or refusals
+    if routes.stand_in and (vouched or not any(each.final for each in refusals)):
+        cache.report(f"Matching {source.name} and {target.name}")
+        fits = cache(_directly, poses, target, cache)
+        if _usable(fits[1], vouched):
+            return Pairing.of(None, *fits)
+        refusals.append(Refusal(f"{source.name} and {target.name} are too unlike to be matched directly", False))
+    landmarks = "check that the landmarks pair up in order" if len(source.landmarks) else "give a facing or landmarks"
+    advice = (
+        refusals[0].advice
+        or f"Use whole characters, {landmarks}, or train a model on meshes like them with 'dilo train'"
+    )
+    raise FitError(f"{', and '.join(each.reason for each in refusals)}. {advice}")
 
 
-def _usable(fit: Registration, limit: float) -> bool:
+def _by_rigs(model: Model, poses: list[Mesh], target: Mesh, vouched: bool, cache: Cache) -> Pairing | Refusal:
+    meshes = poses, [target]
+    rigs = list(side_by_side(*(partial(rig_of, model, each, cache) for each in meshes)))
+    if len(target.landmarks):
+        worse = int(rigs[1].confidence.overall <= rigs[0].confidence.overall)
+        rigs[worse] = rig_of(model, meshes[worse], cache, rigs[1 - worse])
+    doubts = [doubt_about(rig, vouched) for rig in rigs]
+    for (mesh, *_), doubt in zip(meshes, doubts, strict=True):
+        if doubt:
+            final = any(each is not Doubt.KIND for each in doubts)
+            return Refusal(doubt.reason(mesh.name, model.name), final, doubt.advice if Doubt.KIND not in doubts else "")
+    source, other = rigs
+
+    def registrations() -> tuple[Registration, Registration]:
+        first, second = side_by_side(*(partial(cache, register_rigged, model, rig) for rig in rigs))
+        return first, second
+
+    return Pairing(model, Report(model.name, source.misfit, other.misfit), registrations, (source, other))
+
+
+def _by_template(model: Model, poses: list[Mesh], target: Mesh, vouched: bool, cache: Cache) -> Pairing | Refusal:
+    def registered(meshes: list[Mesh], reference: Registration | None = None) -> Registration:
+        return cache(register, model, [cache(prepare, mesh) for mesh in meshes], reference)
+
+    meshes = poses, [target]
+    fits = list(side_by_side(*(partial(registered, each) for each in meshes)))
+    worse = int(fits[1].cost >= fits[0].cost)
+    # Landmarks match two meshes, and not a mesh and a model: one of them must fit without.
+    if (known := fits[1 - worse].cost < 1) and len(target.landmarks):
+        fits[worse] = registered(meshes[worse], fits[1 - worse])
+    for (mesh, *_), fit in zip(meshes, fits, strict=True):
+        if not known or not _usable(fit, vouched):
+            return Refusal(Doubt.KIND.reason(mesh.name, model.name), min(each.cost for each in fits) < SURE)
+    return Pairing.of(model, *fits)
+
+
+def _usable(fit: Registration, vouched: bool) -> bool:
     """A middling fit must also keep limbs apart, which on a rod or a cone adjoin all over the mesh."""
-    if fit.doubt < SURE:
-        return True
-    return fit.doubt < limit and count_votes(fit).trust.mean() > MIN_TRUST
-
-
-def pair(routes: Routes, poses: list[Mesh], target: Mesh, memory: Memory) -> Pairing:
-    """Steps 1 and 2, for the source's `poses` and the target."""
-    source = poses[0]
-    limit = VOUCHED_DOUBT if len(source.landmarks) >= VOUCHING_LANDMARKS else 1
-    fitting, refusals, direct = [], [], routes.stand_in
-    for model in routes.models:
-        fits = _by_model(model, poses, target, memory)
-        if unfit := [mesh for mesh, fit in zip((source, target), fits, strict=True) if not _usable(fit, limit)]:
-            refusals.append(f"{unfit[0].name} does not fit the '{model.name}' model")
-            # A person can be warped onto much that is no match, so only landmarks may vouch for that.
-            direct &= limit > 1 or min(fit.doubt for fit in fits) >= SURE
-        else:
-            fitting.append(Pairing(model, *fits))
-    if fitting:
-        return min(fitting, key=lambda each: max(each.source.doubt, each.target.doubt))
-    if direct:
-        memory.report(f"Matching {source.name} and {target.name}")
-        if _usable((paired := memory(_directly, poses, target, memory)).target, limit):
-            return paired
-        refusals.append(f"{source.name} and {target.name} are too unlike to be matched directly")
-    advice = "check that the landmarks pair up in order" if len(source.landmarks) else "give landmarks"
-    raise FitError(
-        f"{', and '.join(refusals)}. Use whole characters without props, {advice}, "
-        "or train a model on meshes like them with 'dilo train'"
+    return fit.cost < SURE or (
+        fit.cost < (VOUCHED_COST if vouched else 1) and count_votes(fit).trust.mean() > MIN_TRUST
     )
 
 
-def _by_model(model: Model, poses: list[Mesh], target: Mesh, memory: Memory) -> list[Registration]:
-    """The source's and the target's registration. If one fits, the other is tried harder, or led by landmarks."""
-    meshes = poses, [target]
-    for each in meshes:
-        memory.report(f"Fitting {each[0].name}")
-    fits = list(side_by_side(*(partial(memory, register_poses, model, each, memory) for each in meshes)))
-    worse = int(fits[1].doubt >= fits[0].doubt)
-    surer = fits[1 - worse]
-    if surer.doubt < 1 and len(target.landmarks):
-        fits[worse] = memory(register, model, [fits[worse].surface], surer, EXTRA_EFFORT)
-    elif surer.doubt < 1 <= fits[worse].doubt:
-        fits[worse] = memory(register, model, [memory(prepare, mesh) for mesh in meshes[worse]], None, EXTRA_EFFORT)
-    elif surer.doubt >= 1:
-        return [replace(fit, doubt=math.inf) for fit in fits]  # Landmarks match meshes, not a mesh and a model.
-    return fits
-
-
-def _directly(poses: list[Mesh], target: Mesh, memory: Memory) -> Pairing:
-    surface = memory(prepare, target)
-    stand_ins = [memory(stand_in, memory(prepare, pose)) for pose in poses]
-    giver = max(stand_ins, key=lambda each: likeness(each, surface)) if len(poses) > 1 else stand_ins[0]
-    return Pairing(None, giver, warp(giver, surface))
+def _directly(poses: list[Mesh], target: Mesh, cache: Cache) -> tuple[Registration, Registration]:
+    surface = cache(prepare, target)
+    stand_ins = [cache(stand_in, cache(prepare, pose)) for pose in poses]
+    source = max(stand_ins, key=lambda each: likeness(each, surface)) if len(poses) > 1 else stand_ins[0]
+    return source, warp(source, surface)

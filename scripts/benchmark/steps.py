@@ -5,14 +5,14 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
+from dilo_backend.cache import Cache
 from dilo_backend.data.mesh import Clip, Mesh
 from dilo_backend.datasets.bodies.poses import angles_to_rotations, random_angles
 from dilo_backend.datasets.bodies.shapes import load_anny, random_figure
 from dilo_backend.errors import FitError
-from dilo_backend.transfer.body import BodyTransfer
-from dilo_backend.transfer.frames import Frames
-from dilo_backend.transfer.memory import Memory
+from dilo_backend.transfer.by_nodes import BodyTransfer
 from dilo_backend.transfer.route import routes_for
+from dilo_backend.transfer.sources.frames import Frames
 from scripts.benchmark.error import pose_error
 
 # The shipped model's training set has seed 0.
@@ -43,7 +43,7 @@ def main() -> None:
         # Faces in another order hide from the transfer that these have the model's own topology.
         source = Clip(frames, giver.faces[::-1], giver.vertices, "source")
         try:
-            move = BodyTransfer(routes, source, Mesh(taker.vertices, taker.faces[::-1], "target"), Memory())
+            move = BodyTransfer(routes, source, Mesh(taker.vertices, taker.faces[::-1], "target"), Cache())
         except FitError as problem:
             print(f"Pair {index} left out: {problem}")
             continue

@@ -11,9 +11,9 @@ from dilo_backend.geometry.rotations import patch_rotations
 from dilo_backend.geometry.surface import point_normals
 from dilo_backend.model.jacobian import code_jacobians
 from dilo_backend.model.storage import load_model
-from dilo_backend.registration.match import NORMAL_LENGTH, match, oriented_vertices
-from dilo_backend.registration.snap import yielded
-from dilo_backend.transfer.frames import Patches
+from dilo_backend.registration.icp import NORMAL_LENGTH, match, oriented_vertices
+from dilo_backend.registration.nonrigid import smooth_solution
+from dilo_backend.transfer.sources.frames import Patches
 
 
 def examples(model, count):
@@ -58,9 +58,11 @@ def test_matches_are_the_nearest_both_ways_by_true_normals(body_model):
 
 def test_the_template_yields_as_a_direct_solve_says(body_model):
     template, poses = body_model.template, examples(body_model, 2)
-    pull = match(*oriented_vertices(poses, template).split(1)).pull(reach=0.05, grip=0.2)
+    term = match(*oriented_vertices(poses, template).split(1)).data_term(scale=0.05, sliding=0.2)
     count, start = len(template.vertices), poses[0].cpu().numpy().ravel()
-    blocks = sparse.block_diag(list(pull.stiffness[0].cpu().numpy()))
+    blocks = sparse.block_diag(list(term.stiffness[0].cpu().numpy()))
     smoothness = sparse.kron(laplacian(template.edges, np.ones(len(template.edges)), count), np.eye(3) * 2 / count)
-    moves = spsolve(sparse.csc_array(smoothness + blocks), pull.force.cpu().numpy().ravel() - blocks @ start)
-    np.testing.assert_allclose(yielded(poses[0], template.edges, pull, 2).cpu().ravel(), start + moves, atol=1e-5)
+    moves = spsolve(sparse.csc_array(smoothness + blocks), term.force.cpu().numpy().ravel() - blocks @ start)
+    np.testing.assert_allclose(
+        smooth_solution(poses[0], template.edges, term, 2).cpu().ravel(), start + moves, atol=1e-5
+    )

@@ -9,7 +9,8 @@ from numpy.lib import format as npy
 
 from blender_addon.shared.limits import check_size
 from blender_addon.shared.output import replacing
-from dilo_backend.data.mesh import Clip, no_landmarks
+from dilo_backend.data.hints import Hints
+from dilo_backend.data.mesh import DEFAULT_RATE, Clip, no_landmarks
 from dilo_backend.errors import InputError, check_version, reading
 
 FORMAT_VERSION = 1
@@ -38,7 +39,10 @@ def clip_from(arrays: dict[str, np.ndarray], path: Path) -> Clip:
     frames = vertices[None] if vertices.ndim == 2 else vertices
     landmarks, names = arrays.get("landmarks", no_landmarks()), np.ravel(arrays.get("names", [])).astype(str).tolist()
     faces = arrays.get("faces", np.zeros(0))
-    return Clip(frames, faces, arrays.get("rest"), str(path), landmarks, arrays.get("mask"), tuple(names))
+    with reading(path, "a clip"):
+        hints = Hints(str(arrays.get("facing", "")), str(arrays.get("up", "")))
+        rate = float(arrays.get("rate", DEFAULT_RATE))
+    return Clip(frames, faces, arrays.get("rest"), str(path), landmarks, arrays.get("mask"), tuple(names), hints, rate)
 
 
 def write_npz(path: Path, **arrays: Any) -> None:

@@ -29,12 +29,12 @@ POSTURE = {
 }
 
 
-def load_anny(topology: str = "anny", **options: str) -> Any:
+def load_anny(topology: str = "anny", rig: str = "cmu_mb", **options: str) -> Any:
     try:
         import anny
     except ImportError as problem:
         raise InputError('Generating meshes needs Anny: run pip install ".[dataset]" in the project') from problem
-    return anny.Anny(rig="cmu_mb", topology=topology, skinning_method="lbs", **options)
+    return anny.Anny(rig=rig, topology=topology, skinning_method="lbs", **options)
 
 
 def anny_figure(anny: Any, phenotype: dict[str, float]) -> Figure:
@@ -50,10 +50,13 @@ def anny_figure(anny: Any, phenotype: dict[str, float]) -> Figure:
     )
 
 
+def random_phenotype(anny: Any, rng: np.random.Generator) -> dict[str, float]:
+    return {label: rng.uniform() for label in anny.phenotype_labels} | {"age": rng.triangular(0, 0.7, 1)}
+
+
 def random_figure(anny: Any, rng: np.random.Generator) -> Figure:
     """A symmetric body: most are near human, some have a toy's big head and stubby limbs."""
-    phenotype = {label: rng.uniform() for label in anny.phenotype_labels} | {"age": rng.triangular(0, 0.7, 1)}
-    figure = anny_figure(anny, phenotype)
+    figure = anny_figure(anny, random_phenotype(anny, rng))
     style = rng.uniform(0.1, 1)
     toy = rng.uniform(0.15, 1.25) if rng.uniform() < TOY_SHARE else 0.0
     stoutness = rng.uniform(-0.6, 1.3)

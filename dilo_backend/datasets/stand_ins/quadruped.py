@@ -45,13 +45,17 @@ SMOOTHING_ROUNDS, BLENDING_ROUNDS = 8, 14
 
 
 def quadruped(vertex_count: int) -> Figure:
-    bones = dict(LEFT_BONES)
-    for name, (parent, start, end, radii) in LEFT_BONES.items():
+    return fleshed(LEFT_BONES, np.array([-0.25, -0.9, -0.05]), np.array([0.25, 0.92, 1.15]), vertex_count)
+
+
+def fleshed(left_bones: dict[str, Bone], low: np.ndarray, high: np.ndarray, vertex_count: int) -> Figure:
+    """Return the skinned surface around bones and their mirror images, which lie between two corners."""
+    bones = dict(left_bones)
+    for name, (parent, start, end, radii) in left_bones.items():
         if name.startswith("Left"):
             mirrored = (-start[0], *start[1:]), (-end[0], *end[1:])
             bones[name.replace("Left", "Right")] = Bone(parent.replace("Left", "Right"), *mirrored, radii)
     names = list(bones)
-    low, high = np.array([-0.25, -0.9, -0.05]), np.array([0.25, 0.92, 1.15])
     cells = np.moveaxis(np.indices(np.ceil((high - low) / VOXEL).astype(int)), 0, -1)
     corners, faces = _boundary(_distances(low + VOXEL * (cells + 0.5), list(bones.values())).min(-1) < 0)
     edges = unique_edges(faces)

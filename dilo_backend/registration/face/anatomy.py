@@ -12,10 +12,9 @@ from dilo_backend.data.mesh import NEUTRAL, Clip, Mesh
 from dilo_backend.geometry.fields import closest, lengths
 from dilo_backend.geometry.graph import joined_pieces
 from dilo_backend.geometry.surface import point_normals, vertex_areas
-from dilo_backend.model.dilo import Model
+from dilo_backend.model.dilo import BLINKS, GLANCES, JAW_OPEN, Model
 from dilo_backend.registration.prepare import prepare
 
-BLINKS, GLANCES, JAW_OPEN = ("eyeBlinkLeft", "eyeBlinkRight"), ("eyeLookInLeft", "eyeLookInRight"), "jawOpen"
 EYE_DISTANCE = 62.0
 # A trained model's expressions move everything by up to the first length. The second is left as it is.
 NOISE, SIGNAL = 0.1, 0.3
@@ -39,11 +38,6 @@ class Kind(IntEnum):
 
 
 EYES = Kind.LEFT_EYE, Kind.RIGHT_EYE
-
-
-def is_face_model(model: Model) -> bool:
-    """Whether it has the expressions that the anatomy is read from, and loose eyeballs, teeth and a tongue."""
-    return {NEUTRAL, *BLINKS, *GLANCES, JAW_OPEN} <= set(model.named_poses) and _pieces(model).max() >= 5
 
 
 def _pieces(model: Model) -> np.ndarray:

@@ -36,7 +36,7 @@ ROUNDS = ((48, 0), (80, 3), (300, 6))
 RELIEF_FAVOUR = 1.0
 # Gaps beyond this count ever less; opposite normals count as twice the second length.
 REACH, NORMAL_LENGTH = 8.0, 10.0
-GRIP = 0.3
+SLIDING = 0.3
 # Starts that end this close to a better one would only repeat its fit.
 SAME_PLACE = 3.0
 
@@ -54,7 +54,7 @@ def find_faces(anatomy: Anatomy, surface: Surface, search: Search) -> Fits:
         nearest = torch.from_numpy(tree.query(fits.placed(probes[:size]).numpy(), eps=0.5, workers=-1)[1])
         offsets, facing = fits.unplaced(points[nearest]) - probes[:size], normals[nearest] @ fits.rotation
         twist = NORMAL_LENGTH * (facing - probe_normals[:size]).norm(dim=2)
-        return offsets, facing, (offsets * facing).sum(2).hypot(GRIP * offsets.norm(dim=2)).hypot(twist)
+        return offsets, facing, (offsets * facing).sum(2).hypot(SLIDING * offsets.norm(dim=2)).hypot(twist)
 
     for (size, steps), kept in zip(ROUNDS, search.kept, strict=True):
         for _ in range(steps):
@@ -62,9 +62,7 @@ def find_faces(anatomy: Anatomy, surface: Surface, search: Search) -> Fits:
         _, facing, gaps = misses(fits, size)
         costs = (gaps / REACH).square().log1p().mean(1) / favour(fits.rotation) ** 0.25
         costs /= (RELIEF_FAVOUR * relief(probes[:size], probe_normals[:size], facing)).exp()
-        fits = fits[
-            varied_best(costs, fits.rotation, torch.zeros(len(costs)), kept) if steps else costs.argsort()[:kept]
-        ]
+        fits = fits[varied_best(costs, fits.rotation, kept) if steps else costs.argsort()[:kept]]
     placed = fits.placed(probes[: ROUNDS[0][0]]).flatten(1)
     apart = torch.cdist(placed, placed) / (fits.scale * ROUNDS[0][0] ** 0.5)
     return fits[~(apart < SAME_PLACE).tril(-1).any(1)]
@@ -103,7 +101,7 @@ def _stepped(fits: Fits, probes: Tensor, offsets: Tensor, normals: Tensor, gaps:
     arms = probes - centre
     by_turn = torch.linalg.cross(identity[:, None], arms[None])
     jacobian = torch.cat([by_turn, arms[None], identity[:, None].expand_as(by_turn)]).permute(1, 2, 0)
-    metric = (normals[..., None] * normals[..., None, :] + GRIP**2 * identity) / (1 + (gaps / REACH).square())[
+    metric = (normals[..., None] * normals[..., None, :] + SLIDING**2 * identity) / (1 + (gaps / REACH).square())[
         ..., None, None
     ]
     weighted = (metric @ jacobian).flatten(1, 2).mT

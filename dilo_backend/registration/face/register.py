@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import torch
 
+from dilo_backend.cache import Cache
 from dilo_backend.data.mesh import Mesh
 from dilo_backend.geometry.clusters import Clusters
 from dilo_backend.geometry.fields import closest
@@ -20,7 +21,6 @@ from dilo_backend.registration.face.parts import kinds_of
 from dilo_backend.registration.face.skin import CLOSER, COARSE, FINE, Skin
 from dilo_backend.registration.fit import Fits
 from dilo_backend.registration.prepare import Surface, prepare
-from dilo_backend.transfer.memory import Memory
 
 # Samples of a head lie closer where its vertices do, as on lids and lips.
 SAMPLES = 40_000
@@ -80,9 +80,9 @@ class Face:
         return np.pad(values.astype(np.float32), ((0, 0), (0, 1), (0, 0))).take(self.welded_numbers, 1)
 
 
-def register_face(model: Model, mesh: Mesh, thorough: bool, memory: Memory) -> Face | None:
+def register_face(model: Model, mesh: Mesh, thorough: bool, cache: Cache) -> Face | None:
     """The mesh's face, if it has one. A thorough search finds caricatures in any orientation."""
-    anatomy, surface = anatomy_of(model), memory(prepare, mesh)
+    anatomy, surface = anatomy_of(model), cache(prepare, mesh)
     for search in (QUICK, THOROUGH)[: 1 + thorough]:
         starts = find_faces(anatomy, surface, search)
         tries = [_tried(anatomy, surface, starts[index : index + 1]) for index in range(len(starts.scale))]

@@ -9,12 +9,12 @@ from torch import Tensor
 
 from dilo_backend.geometry.fields import closest, ramp
 from dilo_backend.geometry.surface import point_normals
-from dilo_backend.model.prior import Caution
+from dilo_backend.model.prior import PriorWeights
 from dilo_backend.registration.face.anatomy import Anatomy
 from dilo_backend.registration.face.find import relief
-from dilo_backend.registration.fit import Fits, Pull, improve, pull_to
-from dilo_backend.registration.match import Matches
-from dilo_backend.registration.snap import yielded
+from dilo_backend.registration.fit import DataTerm, Fits, improve, point_term
+from dilo_backend.registration.icp import Correspondences
+from dilo_backend.registration.nonrigid import smooth_solution
 
 
 @dataclass(frozen=True)
@@ -23,15 +23,15 @@ class Round:
 
     steps: int
     points: int | None
-    reach: float
+    scale: float
     twist: float
-    caution: Caution
+    prior: PriorWeights
 
 
-COARSE = Round(steps=4, points=1200, reach=8, twist=8, caution=Caution(0.05, 0.05))
-CLOSER = Round(steps=6, points=2400, reach=4, twist=6, caution=Caution(0.02, 0.01))
-FINE = Round(steps=8, points=None, reach=2.5, twist=3, caution=Caution(0.005, 0.002))
-GRIP = 0.1
+COARSE = Round(steps=4, points=1200, scale=8, twist=8, prior=PriorWeights(0.05, 0.05))
+CLOSER = Round(steps=6, points=2400, scale=4, twist=6, prior=PriorWeights(0.02, 0.01))
+FINE = Round(steps=8, points=None, scale=2.5, twist=3, prior=PriorWeights(0.005, 0.002))
+SLIDING = 0.1
 # The lips end between these distances from where they meet.
 LIPS = (25.0, 10.0)
 # The template's resistance to uneven displacement, in each round of laying it on the skin.
@@ -41,7 +41,7 @@ STIFFNESS = (6.0, 3.0, 1.5, 0.7)
 class Skin:
     """Samples in a face's space, which draw the template to themselves.
 
-    A mesh may lack the back of its head and have shoulders, so pairs far beyond a round's reach are dropped.
+    A mesh may lack the back of its head and have shoulders, so pairs far beyond a round's scale are dropped.
     """
 
     def __init__(self, anatomy: Anatomy, points: np.ndarray, normals: np.ndarray) -> None:
@@ -53,8 +53,8 @@ class Skin:
         """The fit after a round's steps, and the mean gap on the face."""
         model, tree = self.anatomy.model, self._tree(stage)
         for _ in range(stage.steps):
-            fit = improve(model, fit, self._pull(fit.vertices(model)[0], tree, stage)[0], stage.caution)
-        return fit, self._pull(fit.vertices(model)[0], tree, stage)[1]
+            fit = improve(model, fit, self._data_term(fit.vertices(model)[0], tree, stage)[0], stage.prior)
+        return fit, self._data_term(fit.vertices(model)[0], tree, stage)[1]
 
     def relief(self, fit: Fits) -> float:
         """How much of the fitted face's relief the skin under it has."""
@@ -68,26 +68,26 @@ class Skin:
         anatomy, vertices = self.anatomy, fit.vertices(self.anatomy.model)
         raised = height * ramp(closest(anatomy.vertices, anatomy.lips.edges[0])[0], *LIPS)
         goals = vertices + anatomy.model.tensor(raised[:, None] * (0, 0, 1))
-        return improve(anatomy.model, fit, pull_to(goals), FINE.caution)
+        return improve(anatomy.model, fit, point_term(goals), FINE.prior)
 
     def snapped(self, vertices: Tensor) -> np.ndarray:
         tree, moved = self._tree(FINE), vertices
         for stiffness in STIFFNESS:
-            pull = self._pull(moved, tree, FINE)[0]
+            term = self._data_term(moved, tree, FINE)[0]
             # Eyeballs and teeth are pulled by nothing, and stay where they are.
             hold = 1e-8 * torch.eye(3).to(vertices)
-            pull = Pull(pull.stiffness + hold, pull.force + vertices @ hold)
-            moved = yielded(vertices, self.anatomy.model.template.edges, pull, stiffness)
+            term = DataTerm(term.stiffness + hold, term.force + vertices @ hold)
+            moved = smooth_solution(vertices, self.anatomy.model.template.edges, term, stiffness)
         return moved.cpu().numpy()
 
     def _tree(self, stage: Round) -> KDTree:
         return KDTree(np.hstack([self.points, stage.twist * self.normals]))
 
-    def _pull(self, vertices: Tensor, tree: KDTree, stage: Round) -> tuple[Pull, float]:
+    def _data_term(self, vertices: Tensor, tree: KDTree, stage: Round) -> tuple[DataTerm, float]:
         anatomy, placed = self.anatomy, vertices.cpu().numpy()
         own = np.hstack([placed, stage.twist * point_normals(placed, anatomy.faces)])[: stage.points]
         seen, skin = (np.flatnonzero(each[: len(own)]) for each in (anatomy.visible, anatomy.skin))
-        far = 4 * stage.reach
+        far = 4 * stage.scale
         to_sample, sample = tree.query(own[seen], distance_upper_bound=far, workers=-1)
         to_vertex, found = KDTree(own[skin]).query(tree.data[: 2 * len(own)], distance_upper_bound=far, workers=-1)
         vertex = np.concatenate([seen, skin[found % len(skin)]])
@@ -98,8 +98,8 @@ class Skin:
         share = anatomy.importance[vertex] * np.isfinite(gap) / (2 * anatomy.importance[seen].sum())
         gap, tensor = np.minimum(gap, far), anatomy.model.tensor
         goals, normals, gaps = (tensor(each)[None] for each in (self.points[sample], self.normals[sample], gap))
-        matches = Matches(
+        matches = Correspondences(
             torch.from_numpy(vertex).to(vertices.device)[None], goals, normals, gaps, tensor(share), len(own)
         )
         on_face = anatomy.importance[seen] ** 4
-        return matches.pull(stage.reach, GRIP), float(on_face @ gap[: len(seen)] / on_face.sum())
+        return matches.data_term(stage.scale, SLIDING), float(on_face @ gap[: len(seen)] / on_face.sum())

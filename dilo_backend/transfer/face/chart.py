@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dilo_backend.geometry.correspondence import Lookup
 from dilo_backend.geometry.fields import lengths
 from dilo_backend.geometry.surface import point_normals, unit
 from dilo_backend.registration.face.anatomy import JAW, TONGUE, Kind
 from dilo_backend.registration.face.register import Face
-from dilo_backend.transfer.correspond import Lookup
 from dilo_backend.transfer.face.mouth import sort_mouth
 
 # What opposite normals count half of, and each of the traits, when places are matched.

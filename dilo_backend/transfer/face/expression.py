@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 from scipy import sparse
 
+from dilo_backend.geometry.correspondence import Correspondence, Lookup
 from dilo_backend.geometry.fields import lengths, mixed, ramp
 from dilo_backend.geometry.rigid import Rigid
 from dilo_backend.registration.face.anatomy import EYES, JAW, LID, TONGUE, Kind
-from dilo_backend.transfer.correspond import Correspondence, Lookup
 from dilo_backend.transfer.face.chart import Chart
 from dilo_backend.transfer.face.contact import Contact
 from dilo_backend.transfer.face.eyes import Eyeball
@@ -64,8 +64,12 @@ class Expression:
             contact.correct(source_moves, moves)
         for lid in self.lids:
             lid.iron(moves)
-        for giver, eye in self.eyes:
-            motion = giver.motion(source_moves).moved_to(giver.centre, eye.centre) if giver else Rigid.still(len(moves))
+        for source_eye, eye in self.eyes:
+            motion = (
+                source_eye.motion(source_moves).moved_to(source_eye.centre, eye.centre)
+                if source_eye
+                else Rigid.still(len(moves))
+            )
             moves[:, eye.own] = motion.moves(eye.points)
             moves[:, eye.lids] += eye.depths(moves, motion)
         if len(self.worn):
@@ -77,15 +81,15 @@ def _counterparts(
     source: Chart, target: Chart, kind: Kind, chosen: np.ndarray
 ) -> tuple[Callable[[np.ndarray], np.ndarray], np.ndarray]:
     """What reads moves of the source's pieces of one kind at the target's chosen vertices, and the gaps (W,)."""
-    giver, taker = source.face, target.face
-    if giver.mesh.topology == taker.mesh.topology:
-        own = giver.welded_numbers[taker.firsts]
+    source_face, target_face = source.face, target.face
+    if source_face.mesh.topology == target_face.mesh.topology:
+        own = source_face.welded_numbers[target_face.firsts]
         # Two triangle soups can have equal faces and nothing else in common.
         if np.median(lengths(source.places[own] - target.places)) < MATCHED:
             return lambda moves: moves[:, own] * (chosen & (own >= 0))[:, None], np.zeros(len(own))
-    pins = np.stack([each.welded_numbers[each.mesh.landmarks] for each in (giver, taker)], 1)
+    pins = np.stack([each.welded_numbers[each.mesh.landmarks] for each in (source_face, target_face)], 1)
     lookup, blur = Lookup(source.keys, source.faces_of(kind)), LID_BLUR * ramp(target.traits[:, LID], 0, 0.3)
-    found = Correspondence(lookup, taker.clusters, target.keys, chosen, pins[(pins >= 0).all(1)], blur)
+    found = Correspondence(lookup, target_face.clusters, target.keys, chosen, pins[(pins >= 0).all(1)], blur)
     return found, found.gaps
 
 

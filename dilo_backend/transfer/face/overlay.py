@@ -5,13 +5,15 @@ from functools import cached_property
 
 import numpy as np
 
+from dilo_backend.cache import Cache
 from dilo_backend.geometry.fields import closest, lengths, ramp
 from dilo_backend.geometry.rigid import Rigid
 from dilo_backend.once import once
 from dilo_backend.registration.face.register import Face
+from dilo_backend.registration.prepare import Surface
 from dilo_backend.registration.registration import Registration
+from dilo_backend.registration.rig.rig import Rig
 from dilo_backend.transfer.face.pipeline import FaceTransfer
-from dilo_backend.transfer.memory import Memory
 from dilo_backend.transfer.result import Motion
 
 # Between these shares of a body's height, the neck is its narrowest slice with this share of the vertices.
@@ -28,14 +30,18 @@ FLICKER = (0.00025, 0.0005)
 
 
 class Overlay:
-    def __init__(self, source: Registration, faces: Callable[[], tuple[Face, Face] | None], memory: Memory) -> None:
-        self._faces, self._memory, self.watched = faces, memory, _watched(source)
-        self.rest, self.size = source.surface.mesh.vertices[self.watched], source.surface.size
+    """`watched` are some of the vertices of the `source`'s face."""
+
+    def __init__(
+        self, source: Surface, watched: np.ndarray, faces: Callable[[], tuple[Face, Face] | None], cache: Cache
+    ) -> None:
+        self._faces, self._cache, self.watched = faces, cache, watched[:: len(watched) // WATCHED + 1]
+        self.rest, self.size = source.mesh.vertices[self.watched], source.size
 
     @cached_property
     def face(self) -> FaceTransfer | None:
         faces = self._faces()
-        return self._memory(FaceTransfer, *faces) if faces else None
+        return self._cache(FaceTransfer, *faces) if faces else None
 
     def __call__(self, frames: np.ndarray, move_body: Callable[[np.ndarray], Motion]) -> Motion:
         amounts = self._liveliness(frames)[:, None, None]
@@ -43,7 +49,7 @@ class Overlay:
             return move_body(frames)
         neutral, expression = self.face.split(frames)
         motion = move_body(frames + amounts * (neutral - frames))
-        return Motion(self.face.join(motion.deformed, amounts * expression), motion.root)
+        return motion.adding(self.face.posed_offsets(motion.deformed, amounts * expression))
 
     def _liveliness(self, frames: np.ndarray) -> np.ndarray:
         if len(self.watched) < MIN_VERTICES:
@@ -56,14 +62,25 @@ class Overlay:
 
 
 @once
-def _watched(source: Registration) -> np.ndarray:
-    """Some of the vertices of a body's face."""
+def face_of_rig(rig: Rig) -> np.ndarray:
+    """Return the vertices of the front of a humanoid's head, which its neck does not bend."""
+    if rig.skeleton.name != "humanoid":
+        return np.zeros(0, int)
+    head, clusters = rig.skeleton.index("Head"), rig.surface.clusters
+    ahead = (clusters.centres - rig.joints[head].numpy()) @ rig.rotations[head, :, 1].numpy() < -CLEAR_OF_NECK
+    return np.flatnonzero(
+        ((rig.weights[:, head] > 0.97) & ahead)[clusters.labels[clusters.twin]] & rig.surface.mesh.used
+    )
+
+
+@once
+def face_of_template(source: Registration) -> np.ndarray:
+    """Return some of the vertices of the face of a body that a model without a skeleton was fitted to."""
     surface = source.surface
     used = np.flatnonzero(surface.mesh.used)
     used = used[:: len(used) // SURVEYED + 1]
     under = closest(surface.normalised(surface.mesh.vertices[used]), source.points.cpu().numpy())[1]
-    watched = used[_on_face(source.standing.cpu().numpy())[under]]
-    return watched[:: len(watched) // WATCHED + 1]
+    return used[_on_face(source.standing.cpu().numpy())[under]]
 
 
 def _on_face(vertices: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from dilo_backend.threads import side_by_side
 from dilo_backend.transfer.face.chart import chart
 from dilo_backend.transfer.face.expression import Expression
 from dilo_backend.transfer.face.skull import PIVOT, Skull
-from dilo_backend.transfer.result import Motion, Report
+from dilo_backend.transfer.result import Binding, Motion, Report
 
 # Heads whose vertices lie within this of each other are one and the same.
 SAME = 0.1
@@ -20,12 +20,17 @@ class FaceTransfer:
     """`mask` (V,) weighs the source's vertices, and leaves the head's own motion out, as does `held`."""
 
     def __init__(self, source: Face, target: Face, mask: np.ndarray | None = None, held: bool = False) -> None:
-        giver, taker = side_by_side(lambda: chart(source), lambda: chart(target))
-        self.source, self.target = Skull(giver), Skull(taker)
+        source_chart, target_chart = side_by_side(lambda: chart(source), lambda: chart(target))
+        self.source, self.target = Skull(source_chart), Skull(target_chart)
         # A head's own expressions fit it as they are.
-        same = giver.vertices.shape == taker.vertices.shape and np.allclose(giver.vertices, taker.vertices, atol=SAME)
-        self.express: Callable[[np.ndarray], np.ndarray] = np.asarray if same else Expression(giver, taker)
+        same = source_chart.vertices.shape == target_chart.vertices.shape and np.allclose(
+            source_chart.vertices, target_chart.vertices, atol=SAME
+        )
+        self.express: Callable[[np.ndarray], np.ndarray] = (
+            np.asarray if same else Expression(source_chart, target_chart)
+        )
         self.mask = np.float32(1) if mask is None else source.welded(mask[None, :, None])
+        self.binding = Binding.rigid(target.mesh.vertices)
         self.held = held or mask is not None
         self.report = Report(source.anatomy.model.name, source.misfit, target.misfit)
 
@@ -39,9 +44,7 @@ class FaceTransfer:
             base = nod = still
         elif not self.target.face.is_head:
             base, nod = still, nod if shoulders else Rigid.about(PIVOT, skull.turns, np.zeros(3))
-        return Motion(
-            self.target.face.mesh.vertices + self.target.offsets(expression, nod, nod), self.target.in_world(base)
-        )
+        return Motion.displaced(self.binding, self.target.offsets(expression, nod, nod), self.target.in_world(base))
 
     def key_offsets(self, frames: np.ndarray) -> np.ndarray:
         """The target's offsets (T, W, 3) for shape keys, which have no rigid motion to set apart."""
@@ -56,9 +59,9 @@ class FaceTransfer:
         own *= face.welded(self.source.carried[None, :, None]) ** 4  # The neck bends with the body.
         return frames - self.source.offsets(own, skull), self.express(own)
 
-    def join(self, frames: np.ndarray, expression: np.ndarray) -> np.ndarray:
-        """The target's posed frames, with an expression from `split` on its face."""
-        return frames + self.target.offsets(expression, self.target.motion(frames))
+    def posed_offsets(self, frames: np.ndarray, expression: np.ndarray) -> np.ndarray:
+        """Return the offsets (T, W, 3) that put an expression from `split` on the target's posed frames."""
+        return self.target.offsets(expression, self.target.motion(frames))
 
     def _expression(self, frames: np.ndarray, base: Rigid, nod: Rigid) -> np.ndarray:
         return self.express(self.mask * self.source.expression(frames, base, nod))

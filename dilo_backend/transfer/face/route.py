@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from dilo_backend.cache import Cache
 from dilo_backend.data.mesh import Clip, Mesh
 from dilo_backend.errors import FitError
 from dilo_backend.geometry.fields import lengths
@@ -11,7 +12,6 @@ from dilo_backend.geometry.rigid import Rigid
 from dilo_backend.geometry.surface import face_areas
 from dilo_backend.registration.face.register import Face, register_face
 from dilo_backend.threads import side_by_side
-from dilo_backend.transfer.memory import Memory
 from dilo_backend.transfer.route import VOUCHING_LANDMARKS, Routes
 
 # In square roots of the area, heads and busts measure up to 0.85 across, and people from 1.1.
@@ -51,7 +51,7 @@ def may_be_facial(survey: Clip, rest: Mesh) -> bool:
 
 
 def find_pair(
-    routes: Routes, source: Mesh, target: Mesh, memory: Memory, thorough: bool, needed: bool = True
+    routes: Routes, source: Mesh, target: Mesh, cache: Cache, thorough: bool, needed: bool = True
 ) -> tuple[Face, Face] | None:
     """Both meshes' faces. They are `needed` when the source is a head, or no other route is left."""
     if routes.face is None:
@@ -59,9 +59,9 @@ def find_pair(
     faces: list[Face] = []
     meshes = source, target
     for mesh in meshes:
-        memory.report(f"Fitting {mesh.name}")
+        cache.report(f"Fitting {mesh.name}")
     searches = (
-        partial(memory, register_face, routes.face, mesh, thorough and is_compact(mesh), memory) for mesh in meshes
+        partial(cache, register_face, routes.face, mesh, thorough and is_compact(mesh), cache) for mesh in meshes
     )
     for mesh, face in zip(meshes, side_by_side(*searches), strict=True):
         if face is None:

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from functools import cache
 
+from dilo_backend.cache import Cache
 from dilo_backend.data.files import read_clip, read_mesh
 from dilo_backend.data.mesh import Clip
-from dilo_backend.transfer.memory import Memory
 from dilo_backend.transfer.pipeline import transfer
 from dilo_backend.transfer.route import routes_for
 from scripts.benchmark.speed.subject import FIRST, Readings, Subject, seconds
@@ -13,8 +13,8 @@ from scripts.benchmark.speed.sumner import Sumner
 
 
 def python(subject: Subject) -> Readings:
-    routes, memory, target = routes_for("auto"), Memory(), read_mesh(subject.target)
-    return _runs("python", subject, lambda clip: transfer(clip, target, routes, memory=memory))
+    routes, cache, target = routes_for("auto"), Cache(), read_mesh(subject.target)
+    return _runs("python", subject, lambda clip: transfer(clip, target, routes, cache=cache))
 
 
 def sumner(subject: Subject) -> Readings:

@@ -1,0 +1,67 @@
+"""Register one mesh to one model, through the cache, and say why that cannot be trusted."""
+
+from enum import Enum
+
+from dilo_backend.cache import Cache
+from dilo_backend.data.mesh import Mesh
+from dilo_backend.errors import FitError
+from dilo_backend.model.dilo import Model
+from dilo_backend.registration.prepare import prepare
+from dilo_backend.registration.register import register, register_rigged
+from dilo_backend.registration.registration import Registration
+from dilo_backend.registration.rig.bind import bind
+from dilo_backend.registration.rig.rig import Rig
+
+# Of a mesh in several poses, up to this many are bound, until one is this sure.
+TRIED_POSES, SURE = 3, 0.9
+# The least confidence that is taken, and the least when landmarks vouch for the match.
+MIN_CONFIDENCE, MIN_VOUCHED = 0.5, 0.1
+CONFIRM = "press Check Joints in the panel, or run 'dilo rig --preview', to correct and confirm its joints"
+
+
+class Doubt(Enum):
+    """Why a rig is refused, and what to do about it."""
+
+    KIND = "{mesh} does not fit the '{model}' model", ""
+    FACING = "The front of {mesh} cannot be told from its back", "Give its facing, or landmarks"
+    JOINTS = (
+        "The joints of {mesh} cannot be placed surely, as when a limb is hidden or inside the body",
+        f"Use a plainer pose, or {CONFIRM}",
+    )
+
+    def reason(self, mesh: str, model: str) -> str:
+        return self.value[0].format(mesh=mesh, model=model)
+
+    @property
+    def advice(self) -> str:
+        return self.value[1]
+
+
+def doubt_about(rig: Rig, vouched: bool = False) -> Doubt | None:
+    sure, least = rig.confidence, MIN_VOUCHED if vouched else MIN_CONFIDENCE
+    chances = {Doubt.KIND: sure.kind, Doubt.FACING: sure.facing, Doubt.JOINTS: sure.joints}
+    return next((doubt for doubt, chance in chances.items() if chance < least), None)
+
+
+def rig_of(model: Model, poses: list[Mesh], cache: Cache, reference: Rig | None = None) -> Rig:
+    """Return the rig of a mesh in the surest of a few of its poses. Any joints that it is given are in the first."""
+    rigs = []
+    for pose in poses[:1] if poses[0].hints.joints else poses[:: -(-len(poses) // TRIED_POSES)]:
+        rigs.append(cache(bind, model.rigging, cache(prepare, pose), reference))
+        if rigs[-1].confidence.overall > SURE:
+            break
+    return max(rigs, key=lambda rig: rig.confidence.overall)
+
+
+def registration_of(model: Model, poses: list[Mesh], cache: Cache | None = None) -> Registration:
+    """Return a model's template on a mesh in one of its poses, or raise a FitError."""
+    cache, name = cache or Cache(), poses[0].name
+    if model.rigging and poses[0].topology != model.template.topology:
+        rig = rig_of(model, poses, cache)
+        if not (doubt := doubt_about(rig)):
+            return cache(register_rigged, model, rig)
+    elif (found := cache(register, model, [cache(prepare, pose) for pose in poses])).cost < 1:
+        return found
+    else:
+        doubt = Doubt.KIND
+    raise FitError(f"{doubt.reason(name, model.name)}. {doubt.advice or 'Name another model'}")

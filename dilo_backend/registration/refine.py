@@ -1,0 +1,60 @@
+"""Sharpen a rig by fitting DiLO's codes to the mesh: the network finds the neighbourhood, and the fit the rest."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dilo_backend.geometry.rotations import nearest_rotation, patch_rotations, rotate
+from dilo_backend.model.canonical import aimed
+from dilo_backend.model.dilo import Model
+from dilo_backend.model.mannequin import Mannequin
+from dilo_backend.registration.registration import Registration
+from dilo_backend.registration.rig.posture import floor_axes, standing
+from dilo_backend.registration.rig.rig import Rig
+
+# A bone's rotation is read from the template when this many of its vertices mainly follow that bone.
+MIN_POINTS = 8
+# The fit counts fully up to the first misfit, as on a person, and not at all from the second, as on a piece of fruit.
+CLOSE_FIT = (0.02, 0.045)
+# How far a close fit overrules the network's rotations and joints; and the joints of a mesh in the template's order.
+ROTATION_SHARE, JOINT_SHARE, ORDERED_JOINT_SHARE = 0.9, 0.5, 0.9
+
+
+def refined(model: Model, rig: Rig, fitted: Registration) -> Rig:
+    """Return the rig with its bones moved towards those of the model's mannequin, as that lies on the mesh."""
+    assert model.rigging
+    skeleton, mannequin, points = rig.skeleton, model.rigging.mannequin, fitted.points.cpu()
+    trust = float(np.interp(fitted.misfit, CLOSE_FIT, (1, 0)))
+    weights = mannequin.weights.clone()
+    for hand in skeleton.close_ups:  # A palm alone is too small to show how it is turned.
+        weights[:, hand] += 0.3 * weights[:, skeleton.subtrees[hand] & skeleton.is_detail].sum(1)
+    large = (weights.argmax(1).bincount(minlength=len(skeleton)).numpy() >= MIN_POINTS) & ~skeleton.is_detail & rig.has_skin
+    patches = weights[:, large].T.square()
+    found = patch_rotations(mannequin.vertices, points, patches / patches.sum(1, keepdim=True))
+    rotations = rig.rotations.clone()
+    rotations[large] = nearest_rotation(rotations[large].lerp(found, trust * ROTATION_SHARE))
+    # The other bones keep their pose within their parent.
+    for bone in np.flatnonzero(~large)[int(not large[0]) :]:
+        parent = skeleton.parents[bone]
+        rotations[bone] = rotations[parent] @ rig.rotations[parent].T @ rig.rotations[bone]
+
+    mesh = rig.surface.mesh
+    share = trust * (ORDERED_JOINT_SHARE if mesh.topology == model.template.topology else JOINT_SHARE)
+    movable = torch.from_numpy(~skeleton.is_detail & rig.has_skin & ~np.isin(skeleton.names, [*mesh.hints.joints]))
+    joints = rig.joints.lerp(_joints(mannequin, points, rotations), share * movable[:, None])
+    if rig.is_standing:
+        axes, joints, rotations = standing(skeleton, rig.surface.points, joints, rotations, mesh.hints)
+    else:
+        axes, rotations = floor_axes(rotations[0], mesh.hints), aimed(skeleton, joints, rotations)
+    return replace(rig, axes=axes, joints=joints, rotations=rotations)
+
+
+def _joints(mannequin: Mannequin, points: Tensor, rotations: Tensor) -> Tensor:
+    """The joints (K, 3) among a mannequin's vertices at other `points`: each keeps its place in the skin around it."""
+    distances = torch.cdist(mannequin.build.joints, mannequin.vertices)
+    near = (-(distances / distances.amin(1, keepdim=True)).square() / 2).softmax(1)
+    own, other = near @ mannequin.vertices, near @ points
+    growth = (near * torch.cdist(other, points)).sum(1) / (near * torch.cdist(own, mannequin.vertices)).sum(1)
+    return other + growth[:, None] * rotate(rotations, mannequin.build.joints - own)

@@ -1,0 +1,91 @@
+"""Skin weights for a mesh, from the network's at its samples and from the mesh's own connectivity."""
+
+import numpy as np
+from scipy import sparse
+
+from dilo_backend.errors import FitError
+from dilo_backend.geometry.fields import closest, lengths
+from dilo_backend.geometry.graph import solver
+from dilo_backend.geometry.sampling import Samples
+from dilo_backend.model.skeleton import Skeleton
+from dilo_backend.registration.prepare import Surface
+
+# Lengths are for a surface of area one. Weights are smoothed by this along the surface: 10 mm of a person.
+SPREAD = 0.007
+# A sample's bones must suit those within this distance along the surface, as a hand's do not suit a thigh's.
+NEIGHBOURHOOD = 0.04
+ROUNDS = 3
+# What no sample fell on follows the surface that it is joined to, and only failing that the nearest sample.
+NEAREST_TRUST = 0.01
+# Bones that are this many joints apart may share a vertex. Further ones count this little.
+KIN_STEPS, STRANGER = 2, 0.01
+# A loose piece is rigid when this share of it follows one bone, and is on one limb when this share follows that.
+RIGID_SHARE, LIMB_SHARE = 0.8, 0.7
+# Weaker weights are the network's doubt, and not a blend that a rigger would paint.
+MIN_WEIGHT = 0.03
+# A base is fused to the character when less than this share of its piece is scenery, but more than the second.
+LOOSE_SCENERY, FUSED_SCENERY = 0.6, 0.05
+
+
+def cluster_weights(
+    surface: Surface, skeleton: Skeleton, samples: Samples, areas: np.ndarray, found: np.ndarray
+) -> np.ndarray:
+    """Return the weights (C, K + 1) of a surface's clusters, from those `found` (S, K + 1) at samples of some areas."""
+    clusters, reader = surface.clusters, surface.cluster_reader(samples)
+    gather = sparse.csr_array(reader.T * areas)
+    nearest, weak = closest(clusters.centres, samples.points)[1], NEAREST_TRUST * clusters.areas
+    around, kin, trusted = clusters.spreader(gather.sum(1) + weak, NEIGHBOURHOOD), _kinship(skeleton), found
+    for _ in range(ROUNDS):
+        trusted = _normalised(found * (reader @ around(gather @ trusted + weak[:, None] * trusted[nearest]) @ kin) ** 2)
+    # Least squares, since a plain average would blur across a low-polygon mesh's large triangles.
+    system = gather @ reader + sparse.diags_array(weak) + SPREAD**2 * clusters.laplacian
+    weights = _normalised(solver(system)(gather @ trusted + weak[:, None] * trusted[nearest]).clip(0))
+    weights = _normalised((weights - MIN_WEIGHT * weights.max(1, keepdims=True)).clip(0))
+    return _by_pieces(surface, skeleton, weights).astype(np.float32)
+
+
+def near_bones(points: np.ndarray, skeleton: Skeleton, joints: np.ndarray, tails: np.ndarray) -> np.ndarray:
+    """Return weights (P, K + 1) by nearness to the bones alone, for joints that the network did not place itself."""
+    along, offsets = tails - joints, points[:, None] - joints
+    shares = (np.einsum("pkc,kc->pk", offsets, along) / np.square(along).sum(1).clip(1e-12)).clip(0, 1)
+    distances = lengths(offsets - shares[..., None] * along)
+    weights = (distances.min(1, keepdims=True) / distances.clip(1e-9)) ** 6 * ~skeleton.is_detail
+    return _normalised(np.pad(weights, ((0, 0), (0, 1))))
+
+
+def _by_pieces(surface: Surface, skeleton: Skeleton, weights: np.ndarray) -> np.ndarray:
+    """A loose piece is scenery or not as a whole; a weapon stays with one limb, and a helmet with one bone."""
+    clusters = surface.clusters
+    pieces, count = clusters.pieces, len(skeleton)
+    shares = _normalised(sparse.csr_array((clusters.areas, (pieces, np.arange(clusters.count)))) @ weights)
+    scenery = clusters.areas * weights[:, count]
+    if scenery[shares[pieces, count] < LOOSE_SCENERY].sum() > FUSED_SCENERY * clusters.areas.sum():
+        raise FitError(f"{surface.mesh.name} is joined to a base or to the ground; separate that into a loose piece")
+    weights[:, count] = 0
+    if len(shares) > 1:
+        limbs = np.pad(skeleton.subtrees[skeleton.limbs()], ((0, 0), (0, 1)))
+        # A limb's own piece may blend into the trunk, but not into another limb.
+        others = ((shares @ limbs.T > LIMB_SHARE) @ (limbs.any(0) & ~limbs))[pieces]
+        weights = np.where(others, 0, weights)
+    weights = _normalised(weights + 1e-6 * np.pad(shares[pieces, :count], ((0, 0), (0, 1))))
+    main = shares.argmax(1)
+    whole = np.where(
+        main == count, shares[:, count] >= LOOSE_SCENERY, (shares.max(1) > RIGID_SHARE) & (len(shares) > 1)
+    )
+    return np.where(whole[pieces, None], np.eye(count + 1)[main[pieces]], weights)
+
+
+def _kinship(skeleton: Skeleton) -> np.ndarray:
+    """How well (K + 1, K + 1) two bones suit one neighbourhood. Fingers count as their hand."""
+    count = len(skeleton)
+    links = np.eye(count + 1) + np.pad(skeleton.neighbours, (0, 1))
+    for hand in skeleton.close_ups:
+        members = np.flatnonzero(skeleton.subtrees[hand])
+        links[np.ix_(members, [*members, skeleton.parents[hand]])] = links[
+            np.ix_([skeleton.parents[hand]], members)
+        ] = 1
+    return np.where(np.linalg.matrix_power(links, KIN_STEPS) > 0, 1, STRANGER)
+
+
+def _normalised(weights: np.ndarray) -> np.ndarray:
+    return weights / weights.sum(1, keepdims=True).clip(1e-30)

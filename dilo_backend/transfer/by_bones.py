@@ -1,0 +1,80 @@
+"""The transfer between two meshes that are bound to one named skeleton."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dilo_backend.data.mesh import Clip
+from dilo_backend.geometry.rotations import rotate
+from dilo_backend.model.dilo import Model
+from dilo_backend.registration.rig.rig import Rig
+from dilo_backend.transfer.decoding.bones import BoneDecoder
+from dilo_backend.transfer.decoding.residual import SkinResidual
+from dilo_backend.transfer.floor import Floor
+from dilo_backend.transfer.passes.feet import Feet
+from dilo_backend.transfer.passes.stage import Poses, on_stage
+from dilo_backend.transfer.result import Motion
+from dilo_backend.transfer.skinning.bones import bone_binding
+from dilo_backend.transfer.sources.bones import Tracked, Tracker
+from dilo_backend.transfer.sources.frames import Frames
+from dilo_backend.transfer.sources.unrested import seen_in_all_frames, world_axes
+
+
+class BoneTransfer:
+    """Tracks the source's bones, decodes the target's pose, corrects its contacts, and adds the residual."""
+
+    def __init__(self, model: Model, source: Rig, target: Rig, survey: Clip, contacts: bool) -> None:
+        assert model.rigging
+        frames, self.track = survey.vertices, Tracker(source, survey.vertices)
+        home, axes = frames if survey.rest is None else survey.rest[None], source.axes
+        if survey.rest is None:
+            if len(frames) > 1 and not source.is_standing:
+                self.track = Tracker(
+                    seen_in_all_frames(model.rigging, self.track.rig, frames, self.track(frames)), frames
+                )
+            trunk_ups = (self.track(frames).turns @ self.track.rig.rotations)[:, 0, :, 2]
+            axes = world_axes(frames, trunk_ups, survey.hints, target.axes[:, 2])
+        source, self.pieces = self.track.rig, bone_binding(target)
+        self.decode = BoneDecoder(model, self.track, target)
+        self.residual = SkinResidual(source, self.track(frames), target)
+
+        counted = source.surface.mesh.used & ~source.is_scenery, target.surface.mesh.used & ~target.is_scenery
+        scale = target.leg_length * target.surface.size / (source.leg_length * source.surface.size)
+        self.floor = Floor(home, self.pieces.binding, (axes[:, 2].numpy(), target.axes[:, 2].numpy()), counted, scale)
+        self.source = on_stage(source, axes, self.track(home[:1]).joints[0, 0], self.floor.source_level)
+        self.target = on_stage(target, target.axes, target.joints[0], self.floor.level)
+        self.passes = [Feet(self.source, self.target)] if contacts else []
+
+    def __call__(self, frames: np.ndarray) -> Motion:
+        tracked = self.track(frames)
+        source = Poses(
+            self.source.axes.T @ tracked.turns @ self.source.rig.rotations, self.source.onto_stage(tracked.joints)
+        )
+        poses = self.target.posed(self.source.axes.T @ self.decode(tracked), source.joints[:, 0])
+        for correct in self.passes:
+            poses = correct(source, poses)
+        return self.motion(poses, frames, tracked)
+
+    def motion(self, poses: Poses, frames: np.ndarray, tracked: Tracked | None = None) -> Motion:
+        """Return the target's poses in its own space and on its floor, with the residual of what was `tracked`."""
+        rig = self.target.rig
+        turns = self.target.axes @ poses.rotations @ rig.rotations.mT
+        joints = torch.from_numpy(rig.to_world(self.target.off_stage(poses.joints)))
+        rest_root = torch.from_numpy(self.pieces.binding.joints[0])
+        back = turns[:, :1].mT
+        local, offsets = back @ turns, rotate(back, joints - joints[:, :1]) + rest_root
+        root = torch.eye(4).repeat(len(turns), 1, 1)
+        root[:, :3, :3], root[:, :3, 3] = turns[:, 0], joints[:, 0] - rotate(turns[:, 0], rest_root)
+        parts = self._with_scenery(local, offsets, root)
+        root[:, :3, 3] += torch.from_numpy(
+            self.floor.lift(frames, parts.rotations.numpy(), parts.positions.numpy(), root[:, :3].numpy())
+        )
+        parts = self._with_scenery(local, offsets, root)
+        residual = None if tracked is None else self.residual(tracked, local)
+        return Motion(self.pieces.binding, parts.rotations.numpy(), parts.positions.numpy(), root.numpy(), residual)
+
+    def _with_scenery(self, rotations: Tensor, joints: Tensor, root: Tensor) -> Frames:
+        """All the binding's parts. Scenery undoes the root's motion, and so stays where it is."""
+        back, rest_root = root[:, None, :3, :3].mT, torch.from_numpy(self.pieces.binding.joints[0])
+        still = rotate(back, rest_root - root[:, None, :3, 3])
+        return self.pieces(Frames(torch.cat([joints, still], 1), torch.cat([rotations, back], 1)))

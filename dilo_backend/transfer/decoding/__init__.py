@@ -1,0 +1,1 @@
+"""From the source's motion to the target's, by way of DiLO's deformation code."""

@@ -1,0 +1,62 @@
+"""Keep the target's lowest point as high above its floor as the source's is above its own."""
+
+import numpy as np
+
+from dilo_backend.geometry.skinning import SparseSkinning
+from dilo_backend.geometry.visibility import even_directions
+from dilo_backend.transfer.result import Binding
+
+# About this many of the target's vertices are watched: each part's furthest in many directions.
+WATCHED, MIN_DIRECTIONS = 6000, 14
+SURVEYED = 60_000
+
+
+class Floor:
+    """`ups` are the source's and the target's unit vectors, and `counted` marks the vertices of each that may touch.
+
+    The source's floor is the lowest that it gets in the frames `home` (S, V, 3). Its heights count `scale` times.
+    """
+
+    def __init__(
+        self,
+        home: np.ndarray,
+        binding: Binding,
+        ups: tuple[np.ndarray, np.ndarray],
+        counted: tuple[np.ndarray, np.ndarray],
+        scale: float,
+    ) -> None:
+        (self.source_up, self.up), self.scale, self._ignored = ups, scale, np.flatnonzero(~counted[0])
+        self.source_level = self.source_heights(home).min()
+        self.level = (binding.rest @ self.up)[counted[1]].min()
+        self._watched = watched = _extremes(binding, np.flatnonzero(counted[1]), self.up)
+        self._skinning = SparseSkinning(
+            binding.rest[watched], binding.joints, binding.parts[watched], binding.weights[watched]
+        )
+
+    def source_heights(self, frames: np.ndarray) -> np.ndarray:
+        """Return the height (T,) of the lowest point of each of the source's frames (T, V, 3)."""
+        heights = frames @ self.source_up
+        heights[:, self._ignored] = np.inf
+        return heights.min(1)
+
+    def lift(
+        self, frames: np.ndarray, rotations: np.ndarray, positions: np.ndarray, root: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Return the shifts (T, 3) that bring the target, in a motion of its parts, to the heights of the frames."""
+        points = np.empty((len(frames), len(self._watched), 3), np.float32)
+        self._skinning(rotations, positions, points, root)
+        wanted = self.level + self.scale * (self.source_heights(frames) - self.source_level)
+        return (wanted - (points @ self.up).min(1))[:, None] * self.up
+
+
+def _extremes(binding: Binding, counted: np.ndarray, up: np.ndarray) -> np.ndarray:
+    lowest = counted[[(binding.rest @ up)[counted].argmin()]]
+    counted = counted[:: len(counted) // SURVEYED + 1]
+    if len(counted) <= WATCHED // 2:
+        return counted
+    owners = binding.parts[counted, 0]
+    groups = np.split(counted[order := owners.argsort()], np.flatnonzero(np.diff(owners[order])) + 1)
+    directions = even_directions(max(WATCHED // len(groups), MIN_DIRECTIONS)).astype(np.float32)
+    return np.unique(
+        np.concatenate([lowest, *(each[(directions @ binding.rest[each].T).argmax(1)] for each in groups)])
+    )

@@ -1,0 +1,1 @@
+"""Passes that correct the target's motion before it is skinned."""

@@ -1,0 +1,1 @@
+"""Binding the target's vertices to its parts."""

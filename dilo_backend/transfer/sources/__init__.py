@@ -1,0 +1,1 @@
+"""Reading a source's frames as the motion of its parts."""

@@ -1,0 +1,139 @@
+"""Read a source's frames as the motion of its rig's bones."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dilo_backend.geometry.rotations import nearest_rotation, rotate, rotation_between
+from dilo_backend.geometry.sparse import SparseProduct
+from dilo_backend.registration.rig.rig import Rig
+
+# Rounds in which the probes that do not move with their bone, such as a cape's, lose their weight.
+ROBUST_ROUNDS = 4
+# Lengths are in leg lengths. A miss this small is no reason to doubt a probe.
+NOISE = 0.002
+# A bone is half trusted when its skin has this share of the area, and a finger when it has the second.
+HALF_TRUST, HALF_TRUST_OF_DETAIL = 4e-4, 3e-5
+# A joint is moved to where the clip shows it once its bones turn against each other by about this many radians.
+TELLING_TURN = 0.12
+# A bone whose skin leaves the next joint behind by between these shares of its length is hidden, as under a robe.
+LOOSE_SKIN = (0.15, 0.3)
+
+
+@dataclass(frozen=True)
+class Tracked:
+    """T frames of a source, in its surface's space.
+
+    Each bone has turned by `turns` (T, K, 3, 3) since its bind pose, and has taken its joint to `joints` (T, K, 3).
+    `moments` (T, K, 3, 3) are the matrices of the Procrustes problems that gave the turns, scaled by how well
+    each bone can be seen. `points` (T, P, 3) are the probes.
+    """
+
+    turns: Tensor
+    joints: Tensor
+    moments: Tensor
+    points: Tensor
+
+
+class Tracker:
+    """Fits a rigid motion to each bone's skin, by weighted Procrustes.
+
+    The frames of a `survey` (S, V, 3) show which probes really move with each bone, and where the joints really are.
+    `rig` is the source's with those joints, and `trust` (K,) says from 0 to 1 how well each bone can be seen.
+    """
+
+    def __init__(self, rig: Rig, survey: np.ndarray) -> None:
+        self.rig, probes, mesh = rig, rig.probes, rig.surface.mesh
+        reader = probes.samples.reader(mesh.faces, len(mesh.vertices))
+        self._used = np.unique(reader.indices)
+        self._reader = SparseProduct(reader[:, self._used], torch.device("cpu"))
+        self._loose = torch.zeros(len(rig.skeleton))
+        seen, skin = self._read(survey), probes.weights.square() * probes.areas[:, None]
+        areas = probes.areas @ probes.weights
+        self.trust = areas**2 / (
+            areas**2 + torch.where(torch.from_numpy(rig.skeleton.is_detail), HALF_TRUST_OF_DETAIL, HALF_TRUST) ** 2
+        )
+        self._weigh(skin)
+        for _ in range(ROBUST_ROUNDS):
+            self._weigh(skin * self._rigidity(self._fitted(seen), skin))
+        self._place_joints(self._fitted(seen))
+
+    def __call__(self, frames: np.ndarray) -> Tracked:
+        """Track frames (T, V, 3). Each depends on no other, so clips may be cut anywhere."""
+        tracked = self._fitted(self._read(frames))
+        if not self._loose.any():
+            return tracked
+        rig, ends = self.rig, self.rig.skeleton.ends
+        starts = self._moved(tracked, rig.skeleton.parents.clip(0), rig.joints)
+        along = rotate(tracked.turns, rig.joints[ends] - rig.joints)
+        swing = rotation_between(along, along.lerp(tracked.joints[:, ends] - starts, self._loose[:, None]))
+        joints = tracked.joints.lerp(starts, self._loose[:, None])
+        return Tracked(swing @ tracked.turns, joints, swing @ tracked.moments, tracked.points)
+
+    def _read(self, frames: np.ndarray) -> Tensor:
+        return self._reader(torch.from_numpy(self.rig.surface.normalised(frames.take(self._used, 1))).float())
+
+    def _weigh(self, skin: Tensor) -> None:
+        """Prepare the one product that gives all bones' centres and moments, for weights (P, K) on the probes."""
+        points, skin = self.rig.probes.points, skin + 1e-20
+        shares = (skin / skin.sum(0)).T
+        self._centres = shares @ points
+        arms = shares[..., None] * (points - self._centres[:, None])
+        spread = (arms * (points - self._centres[:, None])).sum((1, 2))[:, None, None] + 1e-12
+        self._sums = torch.cat([arms / spread, shares[..., None]], 2).mT.flatten(0, 1)
+
+    def _fitted(self, points: Tensor) -> Tracked:
+        # Without their mean, far frames round as little as near ones.
+        middle = points.mean(1, keepdim=True)
+        sums = (
+            (self._sums @ (points - middle).permute(1, 0, 2).flatten(1)).view(-1, 4, len(points), 3).permute(2, 0, 3, 1)
+        )
+        moments, centres = sums[..., :3], sums[..., 3] + middle
+        turns = nearest_rotation(moments + 1e-7 * torch.eye(3))
+        joints = centres + rotate(turns, self.rig.joints - self._centres)
+        return Tracked(turns, joints, self.trust[:, None, None] * moments, points)
+
+    def _rigidity(self, tracked: Tracked, skin: Tensor) -> Tensor:
+        """How nearly (P, K) each probe moves with each bone, beside that bone's other probes (Geman-McClure)."""
+        probe, bone = (skin > 1e-3 * skin.amax(0).clamp_min(1e-20)).nonzero().T
+        moved = self._moved(tracked, bone, self.rig.probes.points[probe])
+        misses = torch.zeros_like(skin).index_put(
+            (probe, bone), (moved - tracked.points[:, probe]).square().sum(2).mean(0)
+        )
+        weights = torch.zeros_like(skin).index_put((probe, bone), skin[probe, bone])
+        floor = (NOISE * self.rig.leg_length) ** 2
+        # A geometric mean, which outliers hardly raise.
+        usual = ((weights * (misses + floor).log()).sum(0) / weights.sum(0).clamp_min(1e-20)).exp()
+        return (weights > 0) / (1 + misses / usual).square()
+
+    def _moved(self, tracked: Tracked, bones: np.ndarray | Tensor, points: Tensor) -> Tensor:
+        """Where (T, N, 3) some bones (N,) take a point (N, 3) each."""
+        return tracked.joints[:, bones] + rotate(tracked.turns[:, bones], points - self.rig.joints[bones])
+
+    def _place_joints(self, tracked: Tracked) -> None:
+        """Move each joint of a limb towards the point that both of its bones move alike, in the least-squares sense."""
+        rig, skeleton = self.rig, self.rig.skeleton
+        parents, ends = skeleton.parents.clip(0), skeleton.ends
+        gaps = tracked.joints - self._moved(tracked, parents, rig.joints)
+        relative = tracked.turns - tracked.turns[:, parents]
+        system = (relative.mT @ relative).mean(0) + TELLING_TURN**2 * torch.eye(3)
+        shifts = -torch.linalg.solve(system, rotate(relative.mT, gaps).mean(0))
+        left = (gaps + rotate(relative, shifts)).square().sum(2).mean(0).sqrt()
+
+        aims = torch.from_numpy((skeleton.column("aim") != "") & ~skeleton.is_detail)
+        lengths = (rig.joints[ends] - rig.joints).norm(dim=1).clamp_min(1e-6)
+        lagging = (left[ends].maximum(shifts[ends].norm(dim=1) / 2) / lengths - LOOSE_SKIN[0]) / (
+            LOOSE_SKIN[1] - LOOSE_SKIN[0]
+        )
+        self._loose = (
+            aims
+            * self.trust[ends]
+            * lagging.clamp(0, 1).maximum(1 - self.trust).where(lagging > 0, 1 - self.trust).round(decimals=2)
+        )
+        seen = self.trust * (1 - self._loose)
+        sure = torch.from_numpy(skeleton.in_limb & ~skeleton.is_detail) * seen * seen[parents]
+        joints = rig.joints + sure[:, None] * shifts
+        self.rig = rig.with_bones(joints, rig.reaimed(joints))
+        self.trust = self.trust.maximum(self._loose)
