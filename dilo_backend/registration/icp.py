@@ -96,10 +96,7 @@ def _fans(
 
 
 def correspondences(vertices: Tensor, samples: Tensor) -> Correspondences:
-    """Return the nearest neighbours both ways between oriented vertices (B, P, 6) and the first samples of (S, 6).
-
-    Both may have further coordinates, which count in the distance.
-    """
+    """Return the nearest neighbours both ways between oriented vertices (B, P, 6) and the first samples of (S, 6)."""
     samples = samples[: SAMPLES_PER_VERTEX * vertices.shape[1]].expand(len(vertices), -1, -1)
     count, sample_count = vertices.shape[1], samples.shape[1]
     own = torch.arange(count, device=vertices.device).expand(len(vertices), -1)
@@ -110,7 +107,7 @@ def correspondences(vertices: Tensor, samples: Tensor) -> Correspondences:
     return Correspondences(
         vertex=vertex,
         point=partners[..., :3],
-        normal=partners[..., 3:6] / NORMAL_LENGTH,
+        normal=partners[..., 3:] / NORMAL_LENGTH,
         gap=(vertices[rows, vertex] - partners).norm(dim=2),
         share=share,
         count=count,

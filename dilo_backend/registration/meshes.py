@@ -2,11 +2,14 @@
 
 from enum import Enum
 
+import torch
+
 from dilo_backend.cache import Cache
 from dilo_backend.data.mesh import Mesh
 from dilo_backend.errors import FitError
 from dilo_backend.model.dilo import Model
 from dilo_backend.registration.prepare import prepare
+from dilo_backend.registration.refine import refined
 from dilo_backend.registration.register import register, register_rigged
 from dilo_backend.registration.registration import Registration
 from dilo_backend.registration.rig.bind import bind
@@ -50,7 +53,13 @@ def rig_of(model: Model, poses: list[Mesh], cache: Cache, reference: Rig | None 
         rigs.append(cache(bind, model.rigging, cache(prepare, pose), reference))
         if rigs[-1].confidence.overall > SURE:
             break
-    return max(rigs, key=lambda rig: rig.confidence.overall)
+    best = max(rigs, key=lambda rig: rig.confidence.overall)
+    return best if best.confidence.kind < MIN_VOUCHED else cache(_refined, model, best)
+
+
+@torch.no_grad()
+def _refined(model: Model, rig: Rig) -> Rig:
+    return refined(model, rig, register_rigged(model, rig))
 
 
 def registration_of(model: Model, poses: list[Mesh], cache: Cache | None = None) -> Registration:

@@ -30,7 +30,9 @@ def refined(model: Model, rig: Rig, fitted: Registration) -> Rig:
     weights = mannequin.weights.clone()
     for hand in skeleton.close_ups:  # A palm alone is too small to show how it is turned.
         weights[:, hand] += 0.3 * weights[:, skeleton.subtrees[hand] & skeleton.is_detail].sum(1)
-    large = (weights.argmax(1).bincount(minlength=len(skeleton)).numpy() >= MIN_POINTS) & ~skeleton.is_detail & rig.has_skin
+    large = (
+        (weights.argmax(1).bincount(minlength=len(skeleton)).numpy() >= MIN_POINTS) & ~skeleton.is_detail & rig.has_skin
+    )
     patches = weights[:, large].T.square()
     found = patch_rotations(mannequin.vertices, points, patches / patches.sum(1, keepdim=True))
     rotations = rig.rotations.clone()

@@ -5,10 +5,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
 
-from dilo_backend.geometry.rotations import rotation_between
-from dilo_backend.model.canonical import aimed
 from dilo_backend.model.dilo import Model
 from dilo_backend.model.prior import PriorWeights
 from dilo_backend.registration.fit import Fits, fit_ordered, improve, prior_cost, propose
@@ -27,10 +24,6 @@ COARSE = Schedule(steps=7, points=384, scale=0.06, sliding=0.2, prior=PriorWeigh
 FINE = Schedule(steps=8, points=1536, scale=0.03, sliding=0.05, prior=PriorWeights(2e-7, 1e-6))
 FROM_RIG = replace(COARSE, steps=5, points=512), replace(FINE, steps=5, points=1024)
 STARTS = 8
-# What a skeleton's height between two bones counts for, when so many samples are matched by their bones too.
-LABEL_LENGTH, LABELLED = 0.12, 6000
-# The sine of the bend at which a limb's joints tell as much of its twist as the network does.
-STRAIGHT = 0.3
 # A mesh like the model's is off by half of this. A model can wrap a rod too, but only with codes that are this unusual.
 MAX_MISFIT = 0.028
 UNUSUAL_CODES = PriorWeights(pose=1 / 2000, shape=1 / 280)
@@ -69,32 +62,14 @@ def register_rigged(model: Model, rig: Rig) -> Registration:
     if surface.mesh.topology == model.template.topology:
         return _register_ordered(model, [surface])
     skeleton, mannequin = rig.skeleton, model.rigging.mannequin
-    start = mannequin.rebuilt(skeleton, rig.build).posed(skeleton, _hinged(rig)[None])
-    fit, guide = fit_ordered(model, model.tensor(start), steps=2), guide_from(None, [surface], model.tensor(start[0]))
-    # Each sample is matched only to the part of the template that the network took it for.
-    places = LABEL_LENGTH * torch.from_numpy(skeleton.middles)
-    weights = torch.from_numpy(surface.at_samples[:LABELLED] @ rig.weights).float()
-    cloud = torch.cat([oriented_samples(surface)[:LABELLED], weights[:, :-1] @ places], 1)[weights[:, -1] < 0.5]
-    cloud, labels = cloud.to(model.device), model.tensor(mannequin.weights @ places)
+    start = model.tensor(mannequin.rebuilt(skeleton, rig.build).posed(skeleton, rig.rotations[None]))
+    fit, guide = fit_ordered(model, start, steps=2), guide_from(None, [surface], start[0])
+    on_body = surface.at_samples @ rig.weights[:, -1] < 0.5
+    cloud = oriented_samples(surface)[torch.from_numpy(on_body)].to(model.device)
     for schedule in FROM_RIG:
-        fit = _icp(model, fit, cloud, guide, schedule, labels)
-    points, misfit = nonrigid_icp(fit.vertices(model)[0], cloud[:, :6], model.template, guide)
+        fit = _icp(model, fit, cloud, guide, schedule)
+    points, misfit = nonrigid_icp(fit.vertices(model)[0], cloud, model.template, guide)
     return _registration(model, fit, surface, points, misfit, cost=0)
-
-
-def _hinged(rig: Rig) -> Tensor:
-    """A rig's rotations, with each limb twisted so that its middle joint bends the way that it can."""
-    skeleton, rotations = rig.skeleton, rig.rotations.clone()
-    for upper in skeleton.limbs():
-        lower = skeleton.ends[upper]
-        if lower < 0 or not skeleton.bones[skeleton.names[lower]].aim:
-            continue
-        along = normalize(rig.joints[[lower, skeleton.ends[lower]]] - rig.joints[[upper, lower]], dim=1)
-        bends = np.sum(skeleton.column("limits")[lower], 0) * (1 - np.abs(skeleton.directions[lower]))
-        hinge = rotations[upper] @ normalize(torch.tensor(bends * skeleton.mirrors[lower]).float(), dim=0)
-        twist = rotation_between(hinge, torch.linalg.cross(*along) + STRAIGHT * hinge)
-        rotations[upper] = twist @ rotations[upper]
-    return aimed(skeleton, rig.joints, rotations, net_share=0)
 
 
 def _register_ordered(model: Model, surfaces: list[Surface]) -> Registration:
@@ -123,10 +98,9 @@ def _costs(model: Model, fits: Fits, cloud: Tensor, guide: Guide, schedule: Sche
     return (misfit + prior_cost(model, fits, schedule.prior)) / favour(fits.rotation)
 
 
-def _icp(model: Model, fits: Fits, cloud: Tensor, guide: Guide, schedule: Schedule, labels: Tensor | None = None) -> Fits:
+def _icp(model: Model, fits: Fits, cloud: Tensor, guide: Guide, schedule: Schedule) -> Fits:
     for _ in range(schedule.steps):
         vertices = oriented_vertices(fits.vertices(model), model.template, schedule.points)
-        vertices = vertices if labels is None else torch.cat([vertices, labels[None, : schedule.points]], 2)
         pairs = correspondences(vertices, cloud)
         fits = improve(model, fits, guide.added_to(pairs.data_term(schedule.scale, schedule.sliding)), schedule.prior)
     return fits
