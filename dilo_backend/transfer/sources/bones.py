@@ -11,11 +11,11 @@ from dilo_backend.geometry.sparse import SparseProduct
 from dilo_backend.registration.rig.rig import Rig
 
 # Rounds in which the probes that do not move with their bone, such as a cape's, lose their weight.
-ROBUST_ROUNDS = 4
+ROBUST_ROUNDS = 6
 # Lengths are in leg lengths. A miss this small is no reason to doubt a probe.
 NOISE = 0.002
 # A bone is half trusted when its skin has this share of the area, and a finger when it has the second.
-HALF_TRUST, HALF_TRUST_OF_DETAIL = 4e-4, 3e-5
+HALF_TRUST, HALF_TRUST_OF_DETAIL = 1.5e-4, 2e-5
 # A joint is moved to where the clip shows it once its bones turn against each other by about this many radians.
 TELLING_TURN = 0.12
 # A bone whose skin leaves the next joint behind by between these shares of its length is hidden, as under a robe.
@@ -91,22 +91,33 @@ class Tracker:
             (self._sums @ (points - middle).permute(1, 0, 2).flatten(1)).view(-1, 4, len(points), 3).permute(2, 0, 3, 1)
         )
         moments, centres = sums[..., :3], sums[..., 3] + middle
-        turns = nearest_rotation(moments + 1e-7 * torch.eye(3))
-        joints = centres + rotate(turns, self.rig.joints - self._centres)
+        turns, joints = self._solved(moments, centres)
+        # A pelvis's skin is all blended with the spine's and the legs', so their joints count as much as it does.
+        children = self.rig.skeleton.parents == 0
+        arms = self.rig.joints[children] - self.rig.joints[children].mean(0)
+        moments[:, 0] += joints[:, children].mT @ arms / (arms.square().sum() + 1e-12)
+        turns[:, :1], joints[:, :1] = self._solved(moments[:, :1], centres[:, :1])
         return Tracked(turns, joints, self.trust[:, None, None] * moments, points)
+
+    def _solved(self, moments: Tensor, centres: Tensor) -> tuple[Tensor, Tensor]:
+        """The turns and the joints of the first bones, given their moments and the centres of their skin."""
+        turns = nearest_rotation(moments + 1e-7 * torch.eye(3))
+        return turns, centres + rotate(turns, (self.rig.joints - self._centres)[: centres.shape[1]])
 
     def _rigidity(self, tracked: Tracked, skin: Tensor) -> Tensor:
         """How nearly (P, K) each probe moves with each bone, beside that bone's other probes (Geman-McClure)."""
-        probe, bone = (skin > 1e-3 * skin.amax(0).clamp_min(1e-20)).nonzero().T
+        skeleton, floor = self.rig.skeleton, (NOISE * self.rig.leg_length) ** 2
+        weights = skin * (skin > 1e-3 * skin.amax(0))
+        # A bone of the trunk would as soon move with the limbs beside it, so their probes are taken from it.
+        limbs = torch.from_numpy(skeleton.neighbours & skeleton.in_limb & ~skeleton.in_limb[:, None]).float()
+        probe, bone = (weights + weights @ limbs).nonzero().T
         moved = self._moved(tracked, bone, self.rig.probes.points[probe])
-        misses = torch.zeros_like(skin).index_put(
-            (probe, bone), (moved - tracked.points[:, probe]).square().sum(2).mean(0)
-        )
-        weights = torch.zeros_like(skin).index_put((probe, bone), skin[probe, bone])
-        floor = (NOISE * self.rig.leg_length) ** 2
+        misses = torch.full_like(skin, 1e6)
+        misses[probe, bone] = (moved - tracked.points[:, probe]).square().sum(2).mean(0) + floor
         # A geometric mean, which outliers hardly raise.
-        usual = ((weights * (misses + floor).log()).sum(0) / weights.sum(0).clamp_min(1e-20)).exp()
-        return (weights > 0) / (1 + misses / usual).square()
+        usual = ((weights * misses.log()).sum(0) / weights.sum(0).clamp_min(1e-20)).exp()
+        rivalry = misses * (1 / misses @ limbs.T)
+        return (weights > 0) / (1 + misses / usual).square() / (1 + rivalry).square()
 
     def _moved(self, tracked: Tracked, bones: np.ndarray | Tensor, points: Tensor) -> Tensor:
         """Where (T, N, 3) some bones (N,) take a point (N, 3) each."""
@@ -124,14 +135,9 @@ class Tracker:
 
         aims = torch.from_numpy((skeleton.column("aim") != "") & ~skeleton.is_detail)
         lengths = (rig.joints[ends] - rig.joints).norm(dim=1).clamp_min(1e-6)
-        lagging = (left[ends].maximum(shifts[ends].norm(dim=1) / 2) / lengths - LOOSE_SKIN[0]) / (
-            LOOSE_SKIN[1] - LOOSE_SKIN[0]
-        )
-        self._loose = (
-            aims
-            * self.trust[ends]
-            * lagging.clamp(0, 1).maximum(1 - self.trust).where(lagging > 0, 1 - self.trust).round(decimals=2)
-        )
+        lagging = left[ends].maximum(shifts[ends].norm(dim=1) / 2) / lengths
+        hidden = ((lagging - LOOSE_SKIN[0]) / (LOOSE_SKIN[1] - LOOSE_SKIN[0])).clamp(0, 1).maximum(1 - self.trust)
+        self._loose = (aims * self.trust[ends] * hidden).round(decimals=1)
         seen = self.trust * (1 - self._loose)
         sure = torch.from_numpy(skeleton.in_limb & ~skeleton.is_detail) * seen * seen[parents]
         joints = rig.joints + sure[:, None] * shifts
