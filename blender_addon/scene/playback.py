@@ -8,6 +8,8 @@ from .compat import curves_in
 TRANSFORM_PATHS = {"location", "rotation_euler", "rotation_quaternion", "rotation_axis_angle"}
 DELTA_PATHS = {"delta_location", "delta_rotation_euler", "delta_rotation_quaternion"}
 SCALE_PATHS = {"scale", "delta_scale"}
+# With these settings the active action overrides the strips below it.
+UNBLENDED = {"action_blend_type": "REPLACE", "action_influence": 1.0, "action_extrapolation": "HOLD"}
 
 
 def animated_blocks(obj: Any) -> dict[str, Any]:
@@ -46,6 +48,17 @@ def playing_tracks(animation: Any) -> list[Any]:
     """Return the NLA tracks that Blender evaluates."""
     tracks = list(animation.nla_tracks) if animation.use_nla else []
     return [each for each in tracks if each.is_solo] or [each for each in tracks if not each.mute]
+
+
+def has_solo(animation: Any) -> bool:
+    """Return whether a solo track silences the other tracks and the active action."""
+    return any(track.is_solo for track in playing_tracks(animation))
+
+
+def action_blending(animation: Any) -> dict[str, Any]:
+    """Return the settings with which the active action is blended. Its own count only on top of strips."""
+    blends = any(track.strips for track in playing_tracks(animation))
+    return {name: getattr(animation, name) for name in UNBLENDED} if blends else UNBLENDED
 
 
 def struct_path(data_path: str) -> str:

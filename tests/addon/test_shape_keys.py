@@ -10,8 +10,8 @@ from blender_addon.scene.write import key_motion
 from blender_addon.ui.status import status
 from scripts.benchmark.heads import person
 from scripts.demo.objects import add_mesh
-from tests.key_scenes import BLINK, JAW, NAMES, add_keyed_head, add_rig, values
-from tests.scenes import select, shown, snapshot
+from tests.key_scenes import BLINK, JAW, NAMES, add_keyed_head, add_rig, keyframe, values
+from tests.scenes import push_down, select, shown, snapshot
 
 pytestmark = [pytest.mark.anny, pytest.mark.usefixtures("addon")]
 FRAMES = [1, 3, 4.5, 8, 12, 17, 26]
@@ -74,6 +74,19 @@ def test_strips_that_adjoin_or_start_before_zero_keep_their_places(source, targe
         late.keyframe_insert("influence", frame=frame)
     bpy.ops.dilo.copy_keys()
     np.testing.assert_allclose(*(values(each, range(-13, 32)) for each in (target, source)), atol=1e-6)
+
+
+@pytest.mark.parametrize("setting", ["solo", "influence", "NLA off"])
+def test_the_target_s_nla_settings_alter_neither_the_new_keys_nor_its_own(source, target, setting):
+    target.shape_key_add(name="Basis")
+    own = target.shape_key_add(name="Own")
+    keyframe(own, "value", [(1, 0), (26, 1)])
+    track, animation = push_down(own.id_data), own.id_data.animation_data
+    keyframe(own, "value", [(1, 1), (26, 0.5)])
+    track.is_solo, animation.use_nla, animation.action_influence = setting == "solo", setting != "NLA off", 0.3
+    before = values(target, FRAMES)
+    bpy.ops.dilo.copy_keys()
+    np.testing.assert_allclose(values(target, FRAMES), np.c_[before, values(source, FRAMES)], atol=1e-5)
 
 
 def test_drivers_read_the_target_s_own_keys_and_rig(source, target):

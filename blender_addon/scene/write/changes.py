@@ -94,6 +94,15 @@ def switch_action(block: Any, action: Any, slot: str | None, undo: ExitStack) ->
     assign_action(block, action, slot)
 
 
+def add_track(animation: Any, name: str, undo: ExitStack) -> Any:
+    """Return a new NLA track on top. Left to itself, Blender puts one above the active track."""
+    tracks = animation.nla_tracks
+    track = tracks.new(prev=tracks[-1] if tracks else None)
+    undo.callback(tracks.remove, track)
+    track.name = name
+    return track
+
+
 def leave_tweak_mode(block: Any, undo: ExitStack) -> None:
     """While a strip is tweaked, its action stands in for the active one, under the strip's own timing."""
     if block.animation_data and block.animation_data.use_tweak_mode:

@@ -2,11 +2,22 @@
 
 from typing import Any
 
-from ..compat import assign_strip_action, curves_in, curves_of, first_slot_handle, new_curves, slot_handle
+from ..compat import assign_strip_action, curves_in, curves_of, first_slot_handle, new_curves, slot_handle, slot_name
 from ..fingerprints import strip_digest
 from ..ownership.actions import delete_if_unused, remove_strip
 from ..ownership.provenance import Provenance, digests, edits_of, is_claimed, provenance_of, sign
-from .changes import Transaction, animation_of, assign, fork_action, keep_in_file, new_action
+from ..playback import action_blending, has_solo, playing_tracks
+from .changes import (
+    Transaction,
+    add_track,
+    animation_of,
+    assign,
+    fork_action,
+    keep_in_file,
+    leave_tweak_mode,
+    new_action,
+    switch_action,
+)
 from .curves import copy_curve, copy_settings
 
 # A strip's length follows from the others of its settings.
@@ -34,11 +45,15 @@ class KeyMotion:
         original = self.source_keys.animation_data
         if not original:
             return
-        driven, keyed = self._on_keys(original.drivers), self._on_keys(curves_in(original))
+        driven, keyed = (
+            self._on_keys(original.drivers),
+            self._on_keys([] if has_solo(original) else curves_in(original)),
+        )
         tracks = [each for each in original.nla_tracks if any(self._on_keys(curves_in(strip)) for strip in each.strips)]
         if not (driven or keyed or tracks):
             return
         own = animation_of(self.target_keys, self.undo)
+        leave_tweak_mode(self.target_keys, self.undo)
         # A key that is replaced loses its own driver, which would overrule whatever arrives.
         arriving = {path for _, path in [*driven, *keyed]}
         arriving |= {path for track in tracks for strip in track.strips for _, path in self._on_keys(curves_in(strip))}
@@ -47,9 +62,7 @@ class KeyMotion:
                 self.undo.on_commit(own.drivers.remove, driver)
         for curve, path in driven:
             self._copy_driver(curve, path)
-        if not own.action and not own.nla_tracks:
-            for setting in ("use_nla", "action_blend_type", "action_extrapolation", "action_influence"):
-                assign(own, setting, getattr(original, setting), self.undo)
+        self._make_way(action_blending(original) if keyed else None, bool(tracks))
         for track in own.nla_tracks:
             for strip in [each for each in track.strips if _is_superseded(track, each, arriving)]:
                 self.undo.on_commit(remove_strip, self.target_keys, track, strip)
@@ -63,6 +76,35 @@ class KeyMotion:
         """Return the curves that animate one of the keys, each with its data path on the target."""
         parts = [(curve, *curve.data_path.rpartition(".")) for curve in curves]
         return [(curve, f"{self.paths[key]}.{setting}") for curve, key, _, setting in parts if key in self.paths]
+
+    def _make_way(self, blending: dict[str, Any] | None, needs_nla: bool) -> None:
+        """Let new strips, and an active action with this `blending`, play; and what plays now play on as it does."""
+        own, undo = self.target_keys.animation_data, self.undo
+        playing, solo, before = playing_tracks(own), has_solo(own), action_blending(own)
+        pushed = own.action and not solo and blending not in (None, before)
+        if solo or needs_nla or pushed:
+            for track in own.nla_tracks:
+                assign(track, "is_solo", False, undo)
+                assign(track, "mute", track not in playing, undo)
+            assign(own, "use_nla", True, undo)
+        if pushed:
+            self._push_down(before)
+        if own.action and (solo or pushed):
+            undo.on_commit(keep_in_file, own.action)
+            switch_action(self.target_keys, None, None, undo)
+        for setting, value in (blending or before).items():
+            assign(own, setting, value, undo)
+
+    def _push_down(self, blending: dict[str, Any]) -> None:
+        own = self.target_keys.animation_data
+        track = add_track(own, own.action.name, self.undo)
+        strip = track.strips.new(own.action.name, 0, own.action)
+        assign_strip_action(strip, own.action, slot_name(own))
+        strip.frame_start_ui = strip.action_frame_start
+        strip.blend_type, strip.extrapolation = blending["action_blend_type"], blending["action_extrapolation"]
+        strip.use_animated_influence = True
+        strip.fcurves[0].keyframe_points.clear()
+        strip.fcurves[0].keyframe_points.insert(0, blending["action_influence"])
 
     def _copy_keyframes(self, keyed: list[tuple[Any, str]], arriving: set[str]) -> None:
         """Add curves to a copy of the active action, which takes its place unless the user has worked on that."""
@@ -121,7 +163,6 @@ class KeyMotion:
             read.id = twins[read.id]
 
     def _copy_track(self, original: Any) -> None:
-        tracks = self.target_keys.animation_data.nla_tracks
         actions = []
         for strip in original.strips:
             if curves := self._on_keys(curves_in(strip)):
@@ -130,9 +171,8 @@ class KeyMotion:
                 for curve, path in curves:
                     copy_curve(curve, own, path)
                 actions.append((strip, action))
-        track = tracks.new()
-        self.undo.callback(tracks.remove, track)
-        track.name, track.mute = original.name, original.mute
+        track = add_track(self.target_keys.animation_data, original.name, self.undo)
+        track.mute = original not in playing_tracks(self.source_keys.animation_data)
         for strip, action in actions:
             # Placed clear of the last one, and only then given its length and its start.
             copy = track.strips.new(strip.name, int(max(strip.frame_start, 0)) + 2, action)

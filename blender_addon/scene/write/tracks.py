@@ -21,12 +21,18 @@ from ..ownership.overrides import override
 from ..ownership.provenance import GROUP, Provenance, digests, sign
 from ..ownership.record import Record
 from ..ownership.remove import TakenBack
-from ..playback import TRANSFORM_PATHS, action_strips, animated_blocks, playing_tracks
-from .changes import Transaction, animation_of, fork_action, new_action, switch_action
+from ..playback import (
+    TRANSFORM_PATHS,
+    UNBLENDED,
+    action_blending,
+    action_strips,
+    animated_blocks,
+    has_solo,
+    playing_tracks,
+)
+from .changes import Transaction, add_track, animation_of, fork_action, new_action, switch_action
 
 LINEAR = 1  # The number of "LINEAR" among a keyframe's interpolations.
-# With these settings the active action overrides the strips below it.
-UNBLENDED = {"action_blend_type": "REPLACE", "action_influence": 1.0, "action_extrapolation": "HOLD"}
 # Each curve's data path, array index and values (T,), which are NaN on frames without a keyframe.
 Channels = list[tuple[str, int, np.ndarray]]
 
@@ -94,20 +100,17 @@ class Tracks:
         def change(collection: str, values: dict[str, Any], item: Any = None) -> None:
             record.overrides += override(obj, f"{path}.animation_data.{collection}", values, self.undo, item)
 
-        playing = playing_tracks(animation)
-        solo = any(track.is_solo for track in playing)
+        playing, solo = playing_tracks(animation), has_solo(animation)
         keeps_action = not solo and bool(_paths(animation) - silenced)
-        # The action's blending counts only on top of strips.
-        blends = keeps_action and any(track.strips for track in playing)
-        is_altered = blends and any(getattr(animation, name) != value for name, value in UNBLENDED.items())
-        needs_strips = is_altered or self.request.takes[0].action is not None
+        is_blended = keeps_action and action_blending(animation) != UNBLENDED
+        needs_strips = is_blended or self.request.takes[0].action is not None
         for driver in [each for each in animation.drivers if each.data_path in silenced]:
             change("drivers", {"mute": True}, driver)
         if solo or needs_strips:
             for track in animation.nla_tracks:
                 change("nla_tracks", {"is_solo": False, "mute": track not in playing}, track)
             change("", {"use_nla": True})
-        if not blends:
+        if not is_blended:
             change("", UNBLENDED)
         if not keeps_action:
             switch_action(block, None, None, self.undo)
@@ -127,11 +130,8 @@ class Tracks:
 
     def _add_strip(self, block: Any, action: Any, name: str, take: int) -> str:
         """Return the new strip's digest. Each has its own track, as exporters join the tracks of one name."""
-        tracks, in_sequence = block.animation_data.nla_tracks, self.request.keying.strips
-        # Left to itself, Blender puts a new track above the active one, which need not be the top.
-        track = tracks.new(prev=tracks[-1] if tracks else None)
-        self.undo.callback(tracks.remove, track)
-        track.name, track.mute = name, bool(take) and not in_sequence
+        track, in_sequence = add_track(block.animation_data, name, self.undo), self.request.keying.strips
+        track.mute = bool(take) and not in_sequence
         strip = track.strips.new(name, self.request.spans[take].start, action)
         assign_strip_action(strip, action)
         strip.extrapolation = "HOLD_FORWARD" if take and in_sequence else "HOLD"
