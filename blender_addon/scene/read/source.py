@@ -85,7 +85,8 @@ class Source:
         vertices = np.stack((yield from self._each(frames, self._vertices)))
         for frame, points in zip(frames, vertices, strict=True):
             now = fingerprint(points)
-            if abs(now - self._fingerprints.setdefault(frame, now)) > self._tolerance + rounding_error(points):
+            change = abs(now - self._fingerprints.setdefault(frame, now))
+            if change and change > self._tolerance + rounding_error(points):
                 raise edited_error(self.character.name)
         return vertices
 
@@ -139,8 +140,9 @@ class Source:
     def _read_object(self, obj: Any, graph: Any) -> np.ndarray:
         if obj.name not in self._seams:
             self._seams[obj.name] = Seams(obj, shaping(obj))
-        local = self._seams[obj.name].positions(obj, graph)
-        return transformed(local, (obj.evaluated_get(graph) if graph else evaluated(obj)).matrix_world)
+        seams, shown = self._seams[obj.name], obj.evaluated_get(graph) if graph else evaluated(obj)
+        world = np.array(shown.matrix_world)
+        return transformed(seams.positions(obj, graph) if seams.mirrors else mesh_positions(shown.data), world)
 
     def _at_rest(
         self, objects: list[Any], key_values: dict[str, list[list[float]]], group: str | None
