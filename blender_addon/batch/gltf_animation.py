@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from bpy_extras.io_utils import axis_conversion
 
-from ..scene.files import frame_rate
 from ..scene.objects import current_scene, shape_keys
-from ..scene.timeline import keeping_frame
+from ..scene.timeline import keeping_frame, set_frame
 from ..scene.write.poses import continuous
 from .glb import Channel, Glb
 from .jobs import Clip
+from .timing import key_rate
 
 Y_UP = axis_conversion(to_forward="-Z", to_up="Y").to_4x4()
 
@@ -28,14 +28,14 @@ def animate_glb(path: Path, clips: list[Clip]) -> None:
     end = 0
     for clip in clips:
         frames, rows = np.array(clip.take.times), slice(end, end := end + len(clip.span))
-        times = (frames - min(frames[0], 0)) / frame_rate()
+        times = (frames - min(frames[0], 0)) / key_rate()
         glb.add_animation(
             clip.take.action or "Animation", times, [(at, kind, each[rows]) for at, kind, each in channels]
         )
     path.write_bytes(glb.packed())
 
 
-def _sampled(glb: Glb, frames: list[int]) -> tuple[list[Channel], dict[int, np.ndarray]]:
+def _sampled(glb: Glb, frames: list[float]) -> tuple[list[Channel], dict[int, np.ndarray]]:
     """Return the nodes' motion, and the weights (T, K) of each mesh that has morph targets."""
     nodes, meshes = glb.tree["nodes"], glb.tree["meshes"]
     objects = [current_scene().objects[node["name"]] for node in nodes]
@@ -50,7 +50,7 @@ def _sampled(glb: Glb, frames: list[int]) -> tuple[list[Channel], dict[int, np.n
     places, values = [], []
     with keeping_frame() as scene:
         for frame in frames:
-            scene.frame_set(frame)
+            set_frame(scene, frame)
             places.append([_place(obj, parents.get(obj)) for obj in objects])
             values.append({mesh: [key.value for key in own] for mesh, own in keys.items()})
     channels: list[Channel] = []

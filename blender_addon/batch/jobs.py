@@ -86,10 +86,10 @@ class Job:
 
 @dataclass(frozen=True)
 class Clip:
-    """A take, and the frames of the timeline on which it plays after a job."""
+    """A take, and the frames or sub-frames of the timeline on which it plays after a job."""
 
     take: Take
-    span: range
+    span: list[float]
 
 
 def is_blend(output: Path) -> bool:

@@ -13,7 +13,7 @@ import numpy as np
 from ..motion.compact import MAX_MORPH_TARGETS, key_poses
 from ..scene.compat import curves_of, key_points, key_positions
 from ..scene.objects import shape_keys
-from ..scene.timeline import keeping_frame
+from ..scene.timeline import keeping_frame, set_frame
 from ..scene.write.pose_keys import KEY_NAME
 from ..tasks.frames import EXPRESSIVE, SMALL_MOTION
 
@@ -21,7 +21,7 @@ from ..tasks.frames import EXPRESSIVE, SMALL_MOTION
 ROUNDING = 1e-6
 
 
-def key_as_poses(parts: Sequence[Any], frames: Sequence[int], tolerance: float) -> None:
+def key_as_poses(parts: Sequence[Any], frames: Sequence[float], tolerance: float) -> None:
     """Rewrite the parts' shape keys so that they show the same on `frames`, within a share of the height."""
     keyed = [obj for obj in parts if len(shape_keys(obj)) > 1]
     values = key_values(keyed, frames)
@@ -29,18 +29,18 @@ def key_as_poses(parts: Sequence[Any], frames: Sequence[int], tolerance: float) 
         _rewrite(obj, frames, own, tolerance)
 
 
-def key_values(objects: Sequence[Any], frames: Sequence[int]) -> list[np.ndarray]:
+def key_values(objects: Sequence[Any], frames: Sequence[float]) -> list[np.ndarray]:
     """Return the values (T, K) of each object's shape keys, the basis included."""
     values = [np.empty((len(frames), len(shape_keys(obj))), np.float32) for obj in objects]
     with keeping_frame() as scene:
         for row, frame in enumerate(frames):
-            scene.frame_set(frame)
+            set_frame(scene, frame)
             for obj, own in zip(objects, values, strict=True):
                 shape_keys(obj).foreach_get("value", own[row])
     return values
 
 
-def _rewrite(obj: Any, frames: Sequence[int], values: np.ndarray, tolerance: float) -> None:
+def _rewrite(obj: Any, frames: Sequence[float], values: np.ndarray, tolerance: float) -> None:
     """The user's own keys stay as they are, unless their values leave the range."""
     basis, *keys = shape_keys(obj)
     curves = {key.name: curve for key, curve in zip(keys, values.T[1:], strict=True) if not key.mute}
@@ -85,7 +85,7 @@ def _chosen(offsets: np.ndarray, rest: np.ndarray, to_world: np.ndarray, share: 
     )
 
 
-def _animate(keys: Any, frames: Sequence[int], curves: dict[str, np.ndarray]) -> None:
+def _animate(keys: Any, frames: Sequence[float], curves: dict[str, np.ndarray]) -> None:
     keys.animation_data_create().action = bpy.data.actions.new("Morph targets")
     for name, values in curves.items():
         # Most weights are zero most of the time, and need keyframes only where that ends.

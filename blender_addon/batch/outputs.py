@@ -9,6 +9,8 @@ from typing import Any
 from ..scene.files import apply_modifiers_to_keys, export, is_rigged, prepare_export, save_blend
 from ..scene.formats import LOOSE_USD
 from ..scene.objects import current_scene, evaluated
+from ..scene.read.takes import take_between
+from ..scene.timeline import time_stretch
 from ..shared.output import replacing
 from .gltf_animation import animate_glb
 from .jobs import Clip, Job, has_morph_targets, is_blend
@@ -83,5 +85,7 @@ def _unpack_images(parts: list[Any], folder: Path) -> None:
 
 def _show(clips: list[Clip]) -> None:
     scene = current_scene()
-    scene.frame_start, scene.frame_end = clips[0].span[0], max(clip.span[-1] for clip in clips)
-    scene.frame_set(clips[0].span[0])
+    first, last = min(clip.span[0] for clip in clips), max(clip.span[-1] for clip in clips)
+    frames = take_between(first * time_stretch(scene), last * time_stretch(scene)).frames
+    scene.frame_start, scene.frame_end = frames[0], frames[-1]
+    scene.frame_set(frames[0])

@@ -11,15 +11,21 @@ from ..scene.compat import HAS_SLOTS, action_curves
 from ..scene.files import frame_rate, set_frame_rate
 from ..scene.objects import current_scene
 from ..scene.read.takes import ROUNDING
+from ..scene.timeline import time_stretch
 from ..tasks.request import Take
 
 # In order of preference. Engines know the first ones by name.
 RATES = (30, 60, 24, 25, 50, 48, 30 / 1.001, 24 / 1.001, 60 / 1.001, *range(26, 121))
 
 
+def key_rate() -> float:
+    """Return how many frames of an action play in a second, under the scene's Time Stretching."""
+    return frame_rate() / time_stretch(current_scene())
+
+
 def whole_rate(takes: Sequence[Take]) -> float:
     """Return the scene's rate, or else another, at which every take starts and ends on a whole frame."""
-    seconds = np.array([(take.times[0], take.times[-1]) for take in takes]) / frame_rate()
+    seconds = np.array([(take.times[0], take.times[-1]) for take in takes]) / key_rate()
     fitting = (rate for rate in (frame_rate(), *RATES) if np.abs((seconds * rate + 0.5) % 1 - 0.5).max() < ROUNDING)
     return next(fitting, frame_rate())
 

@@ -96,7 +96,7 @@ def _copy_keys(loaded: Loaded, settings: Settings) -> tuple[str, list[Clip]]:
     targets = tuple(target.parts[0] for target in loaded.targets)
     retime(loaded.imported, 1 / loaded.speed)
     summary = _printed(copy_keys(KeysRequest(source, targets, keys or None, Clash(settings.clash), settings.tuning)))
-    return summary, [Clip(take, take.frames) for take in loaded.takes]
+    return summary, [Clip(take, take.times) for take in loaded.takes]
 
 
 def _printed(steps: Steps[None]) -> str:

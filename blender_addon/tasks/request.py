@@ -80,12 +80,12 @@ class Request:
     keying: Keying = Keying()
 
     @property
-    def spans(self) -> list[range]:
-        """Return the frames on which each take plays on the target."""
-        spans = [self.takes[0].frames]
-        for frames in (take.frames for take in self.takes[1:]):
-            shift = spans[-1][-1] + 1 - frames.start if self.keying.strips else 0
-            spans.append(range(frames.start + shift, frames.stop + shift, frames.step))
+    def spans(self) -> list[list[float]]:
+        """Return the frames or sub-frames on which each take plays on the target. Later strips start on whole ones."""
+        spans = [self.takes[0].times]
+        for times in (take.times for take in self.takes[1:]):
+            start = math.ceil(spans[-1][-1]) + 1
+            spans.append([start + (time - times[0]) for time in times] if self.keying.strips else times)
         return spans
 
     @property

@@ -21,6 +21,7 @@ from blender_addon.scene.read.key_source import key_names
 from blender_addon.scene.read.source import read_vertices
 from blender_addon.scene.read.takes import actions_for, take_of
 from blender_addon.scene.read.target import read_target
+from blender_addon.scene.timeline import set_frame
 from blender_addon.tasks.bake import bake
 from blender_addon.tasks.request import Character, Keying, Request, Take
 
@@ -49,7 +50,7 @@ def played(request: Request) -> np.ndarray:
             for track in keys.animation_data.nla_tracks:
                 track.mute = track.name != take.action
         for frame in span:
-            current_scene().frame_set(frame)
+            set_frame(current_scene(), frame)
             frames.append(np.concatenate(list(map(read_vertices, parts))))
     return np.stack(frames)
 

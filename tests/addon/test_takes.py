@@ -72,6 +72,23 @@ def test_stashed_actions_each_play_on_their_own_frames(settings, source, target,
     assert pose_error(shown(target, WAVE), wave) < 0.005
 
 
+@pytest.mark.parametrize("layout", ["STRIPS", "ACTIONS"])
+def test_actions_that_start_and_end_between_frames_keep_their_length(settings, source, target, layout):
+    for name, limits in (("Kick", (3.25, 8.5)), ("Wave", (1.5, 4.75))):
+        bpy.data.actions[name].use_frame_range, bpy.data.actions[name].frame_range = True, limits
+    settings.frames, settings.layout = "ACTIONS", layout
+    bpy.ops.dilo.choose_actions(which="ALL")
+    bpy.ops.dilo.transfer()
+    for owner in (target, target.data.shape_keys):
+        assert [strip.action.frame_range[:] for strip in players(owner)] == [(3.25, 8.5), (1.5, 4.75)]
+        places = [(strip.frame_start, strip.frame_end) for strip in players(owner)]
+        assert places == [(3.25, 8.5), (10, 13.25) if layout == "STRIPS" else (1.5, 4.75)]
+    if layout == "STRIPS":
+        assert pose_error(shown(target, [10, 10.5, 13.25]), shown(source, [1.5, 2, 4.75])) < 0.005
+    bpy.ops.dilo.remove()
+    assert bpy.data.actions.keys() == ["Kick", "Wave"]
+
+
 def test_no_ticked_action_is_an_error(settings):
     settings.frames = "ACTIONS"
     with pytest.raises(RuntimeError, match="Choose at least one action"):
@@ -106,7 +123,7 @@ def test_a_spinning_character_keeps_its_volume_between_frames_and_steps(settings
         rig.keyframe_insert("rotation_euler", frame=frame)
     settings.frame_step, (still,) = 2, volumes(target, [1])
     bpy.ops.dilo.transfer()
-    assert tuple(target.animation_data.action.frame_range) == (1, 15)
+    assert tuple(target.animation_data.action.frame_range) == (1, 14)
     np.testing.assert_allclose(volumes(target, np.arange(1, 15, 0.5)), still, rtol=0.03)
 
 

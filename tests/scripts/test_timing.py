@@ -33,6 +33,14 @@ def folder(tmp_path_factory):
     return folder
 
 
+def imported_clip(path):
+    """An export's meshes, and the first and last frame of its animation at the rate that the scene then has."""
+    scene = new_scene(60, 0, 0)
+    objects, limits = import_with_timing(path, None)
+    first, last = limits or (bpy.data.actions[0].frame_range if bpy.data.actions else (0, scene.frame_end))
+    return [obj for obj in objects if obj.type == "MESH"], first, last
+
+
 def glb_times(path):
     file = GltfFile(path)
     return file.array(file.tree["animations"][0]["samplers"][0]["input"]).ravel()
@@ -58,6 +66,10 @@ def test_a_result_plays_in_step_with_its_source_in_the_users_scene(folder, tmp_p
     load(tmp_path / "out.blend")
     scene = bpy.context.scene
     assert (frame_rate(), scene.frame_start, scene.frame_end) == (25, 5, 90)
+    hero = scene.objects["Hero"]
+    for block in (hero, hero.data.shape_keys):
+        assert block.animation_data.action.frame_range[:] == pytest.approx((0, 25 * SECONDS), abs=0.01)
+    assert gap(shown(hero, [0]), shown(hero, [25 * SECONDS])) < 0.01
     source, target = (shown(scene.objects[name], range(11)) for name in ("Dancer (source)", "Hero"))
     assert [np.abs(source - pose).mean((1, 2)).argmin() for pose in target] == [*range(11)]
     assert gap(source[[0, 5]], shown(load(folder / "loop.blend")[0], [0, 6])) < 0.005
@@ -68,19 +80,33 @@ def test_an_exported_loop_is_as_long_as_its_source_and_closes(folder, tmp_path, 
     output, report = tmp_path / f"out.{suffix}", tmp_path / "report.json"
     words = "--source", folder / "loop.glb", "--target", "Hero", "--model", "none", "--report", report
     assert batch(folder / "shot.blend", *words, "--output", tmp_path / "out.blend", "--output", output) == 0
-    scene = new_scene(60, 0, 0)
-    objects, limits = import_with_timing(output, None)
-    first, last = limits or (bpy.data.actions[0].frame_range if bpy.data.actions else (0, scene.frame_end))
+    meshes, first, last = imported_clip(output)
     assert (last - first) / frame_rate() == pytest.approx(SECONDS, abs=1e-3)
-    start, middle, end = points([obj for obj in objects if obj.type == "MESH"], [0, round(last / 4), round(last)])
+    start, middle, end = points(meshes, [0, round(last / 4), round(last)])
     assert gap([start], [end]) < 0.01 and gap([start], [middle]) > 0.2
     assert jobs_in(report)[0]["fps"] == (25 if suffix == "glb" else 30)
 
 
 def test_a_step_that_does_not_divide_a_clip_leaves_its_length(folder, tmp_path):
     words = "--source", folder / "loop.fbx", "--target", folder / "shot.blend", "--model", "none", "--step", 4
-    assert batch(*words, "--output", tmp_path / "out.glb") == 0
+    assert batch(*words, "--output", tmp_path / "out.glb", "--output", tmp_path / "out.fbx") == 0
     assert glb_times(tmp_path / "out.glb") * 30 == pytest.approx([0, 4, 8, 12, 13])
+    _, first, last = imported_clip(tmp_path / "out.fbx")
+    assert (last - first) / frame_rate() == pytest.approx(SECONDS, abs=1e-3)
+
+
+def test_exports_play_as_the_scene_does_under_time_stretching(tmp_path):
+    new_scene(30).render.frame_map_new = 200
+    add_dancer(FRAMES)
+    add_hero()
+    outputs = tmp_path / "out.glb", tmp_path / "out.fbx"
+    words = "--source", "Dancer", "--target", "Hero", "--model", "none", "--output", outputs[0], "--output", outputs[1]
+    assert batch(save(tmp_path / "slow.blend"), *words) == 0
+    for output in outputs:
+        meshes, first, last = imported_clip(output)
+        assert (last - first) / frame_rate() == pytest.approx(2 * SECONDS, abs=1e-3)
+        start, middle, end = points(meshes, [0, round(last / 4), round(last)])
+        assert gap([start], [end]) < 0.01 and gap([start], [middle]) > 0.2
 
 
 def test_a_blend_file_gives_the_scene_that_it_opens_with(folder, tmp_path):

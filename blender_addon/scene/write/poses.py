@@ -32,7 +32,7 @@ class Path:
     is_sheared: bool
 
 
-def parent_spaces(target: Target, frames: Sequence[int]) -> Generator[None, None, dict[Part, np.ndarray]]:
+def parent_spaces(target: Target, frames: Sequence[float]) -> Generator[None, None, dict[Part, np.ndarray]]:
     """Return the parent spaces (T, 4, 4) of the parts under a moving parent, which their keyframes must cancel."""
     uppermost = {any_object(part.name): part for part in target.columns if not part.leader}
     spaces: dict[Part, list[Matrix]] = {uppermost[obj]: [] for obj in carried_among(uppermost)}

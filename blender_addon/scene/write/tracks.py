@@ -122,7 +122,7 @@ class Tracks:
         self, name: str, block: Any, result: str, take: int, curves: Callable[[slice], Channels]
     ) -> tuple[Any, Provenance]:
         action = new_action(name, self.undo)
-        frames, rows = self.request.takes[take].frames, self.request.rows[take]
+        frames, rows = self.request.takes[take].times, self.request.rows[take]
         written = digests(_add_curves(new_curves(action, block), frames, curves(rows)))
         own = Provenance(result=result, take=str(take), slot=first_slot_handle(action), written=written)
         sign(action, own, self.undo)
@@ -132,8 +132,10 @@ class Tracks:
         """Return the new strip's digest. Each has its own track, as exporters join the tracks of one name."""
         track, in_sequence = add_track(block.animation_data, name, self.undo), self.request.keying.strips
         track.mute = bool(take) and not in_sequence
-        strip = track.strips.new(name, self.request.spans[take].start, action)
+        start = self.request.spans[take][0]
+        strip = track.strips.new(name, int(start), action)
         assign_strip_action(strip, action)
+        strip.frame_start_ui = start
         strip.extrapolation = "HOLD_FORWARD" if take and in_sequence else "HOLD"
         return strip_digest(track, strip)
 
@@ -151,7 +153,7 @@ def _strip_values(block: Any, silenced: set[str]) -> dict[tuple[str, int], float
     return {(path, index): float(value) for path, each in values.items() for index, value in enumerate(each)}
 
 
-def _add_curves(curves: Any, frames: Iterable[int], channels: Channels) -> list[Any]:
+def _add_curves(curves: Any, frames: Iterable[float], channels: Channels) -> list[Any]:
     """Add a group of F-curves with linear keyframes on `frames`, and return them."""
     all_times, added = np.array(frames, np.float32), []
     for path, index, all_values in channels:

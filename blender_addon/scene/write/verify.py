@@ -31,7 +31,7 @@ class Expectation:
     as if that stood still, and has the names of the parts whose transform it `keyed`.
     """
 
-    frames: list[int]
+    frames: list[float]
     points: dict[Part, np.ndarray]
     tolerance: float
     keyed: set[str] | None = None
@@ -71,7 +71,7 @@ def _hold_layers(obj: Any, part: Part, own_modifiers: Collection[Any], undo: Exi
             block.update_tag()
 
 
-def _compare(part: Part, wanted: np.ndarray, expected: Expectation, frame: int) -> None:
+def _compare(part: Part, wanted: np.ndarray, expected: Expectation, frame: float) -> None:
     obj = any_object(part.name)
     if not (shown := evaluated(obj)).is_evaluated:
         return
@@ -82,7 +82,7 @@ def _compare(part: Part, wanted: np.ndarray, expected: Expectation, frame: int) 
         if miss <= expected.tolerance + ROUNDING * np.abs(wanted).max(initial=0):
             return
     raise TransferError(
-        f"'{obj.name}' would not show the result on frame {frame}, so nothing was changed. {_causes(obj)}"
+        f"'{obj.name}' would not show the result on frame {frame:g}, so nothing was changed. {_causes(obj)}"
     )
 
 
