@@ -29,8 +29,3 @@ def reading(path: Path | str, kind: str) -> Iterator[None]:
     except Exception as problem:
         cause = f"it lacks {problem}" if isinstance(problem, KeyError) else " ".join(str(problem).split())
         raise InputError(f"{path} cannot be read as {kind}: {cause or 'it is cut short'}") from problem
-
-
-def check_version(path: Path | str, found: int, supported: int) -> None:
-    if found > supported:
-        raise InputError(f"{path} was written by a newer release of DiLO; upgrade to read it")

@@ -18,8 +18,8 @@ from typing import Any
 import bpy
 
 from ..client.backend import connector
+from ..scene.request import SELECTED
 from ..shared.clash import Clash
-from ..tasks.request import SELECTED
 from .jobs import Input, Job, Settings
 from .loading import load
 from .manifest import read_manifest

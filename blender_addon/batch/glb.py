@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..shared.formats import GLB_CHUNK_HEADER, GLB_HEADER, GLTF_WIDTHS, unpack_gltf
+from ..shared.formats.gltf import GLB_CHUNK_HEADER, GLB_HEADER, GLTF_WIDTHS, unpack_gltf
 
 FLOAT = 5126
 TYPES = {"translation": "VEC3", "rotation": "VEC4", "scale": "VEC3", "weights": "SCALAR"}

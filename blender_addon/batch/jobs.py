@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..scene.formats import OUTPUT_SUFFIXES
+from ..scene.request import Keying, Take, Tuning
 from ..shared.clash import Clash
 from ..shared.errors import TransferError
-from ..tasks.request import Keying, Take, Tuning
 
 
 @dataclass(frozen=True)

@@ -21,8 +21,8 @@ from ..scene.files import (
 )
 from ..scene.objects import current_scene
 from ..scene.read.takes import actions_for, take_between, take_of
+from ..scene.request import Character, Take
 from ..shared.errors import TransferError
-from ..tasks.request import Character, Take
 from .jobs import Input, Job, Settings
 from .timing import animated_blocks, retime
 

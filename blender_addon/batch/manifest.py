@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, get_type_hints
 
 from ..shared.errors import TransferError
-from ..shared.formats import versioned
+from ..shared.formats.versions import versioned
 from .jobs import Input, Job, Settings
 
 FORMAT_VERSION = 1

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..shared.errors import TransferError
-from ..shared.formats import write_json
+from ..shared.formats.versions import write_json
 from .jobs import Job
 from .stamps import digests, is_finished, mark_finished, mark_unfinished
 from .supervisor import Journal

@@ -14,12 +14,12 @@ from ..client.backend import connector
 from ..client.client import finished
 from ..client.settings import CHECKOUT
 from ..scene.formats import companion_files
-from ..shared.formats import read_json, write_json
+from ..shared.formats.versions import read_json, write_json
 from .jobs import Job, is_blend
 
 # Version 1 knew neither the output's content nor the release, so its jobs are done again.
 FORMAT_VERSION = 2
-PRODUCT_FILES = "blender_addon/**/*.py", "dilo_backend/**/*.py", "dilo_backend/models/*"
+PRODUCT_FILES = "blender_addon/**/*.py", "dilo_backend/**/*.py"
 
 Digests = dict[str, str | None]
 
@@ -62,8 +62,6 @@ def _software() -> str:
     with closing(finished(connector.connect())) as client:
         models = finished(client.wait(client.send("models")))["models"]
     files = sorted(file for pattern in PRODUCT_FILES for file in CHECKOUT.glob(pattern))
-    if folder := connector.settings.models:
-        files += sorted(file for file in Path(folder).glob("*") if file.suffix.lower() == ".safetensors")
     facts = (connector.greeting or {}).get("release"), models, list(map(_digest, files))
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
 

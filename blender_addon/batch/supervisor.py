@@ -13,7 +13,7 @@ import bpy
 
 from ..client.settings import CHECKOUT
 from ..shared.errors import TransferError
-from ..shared.formats import read_json, write_json
+from ..shared.formats.versions import read_json, write_json
 
 # Holds the journal's path in the worker.
 JOURNAL_VARIABLE = "DILO_BATCH_JOURNAL"

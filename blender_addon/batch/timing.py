@@ -11,8 +11,8 @@ from ..scene.compat import HAS_SLOTS, action_curves
 from ..scene.files import frame_rate, set_frame_rate
 from ..scene.objects import current_scene
 from ..scene.read.takes import ROUNDING
+from ..scene.request import Take
 from ..scene.timeline import time_stretch
-from ..tasks.request import Take
 
 # In order of preference. Engines know the first ones by name.
 RATES = (30, 60, 24, 25, 50, 48, 30 / 1.001, 24 / 1.001, 60 / 1.001, *range(26, 121))

@@ -11,12 +11,12 @@ from ..scene.files import frame_rate, hide, is_rigged, linked_files
 from ..scene.formats import check_exporter
 from ..scene.objects import scene_object
 from ..scene.read.key_source import key_names
+from ..scene.request import Character, Keying, KeysRequest, Request
 from ..shared.clash import Clash
 from ..shared.output import check_file, check_not_input
 from ..tasks.bake import bake
 from ..tasks.copy_keys import copy_keys
 from ..tasks.job import Steps
-from ..tasks.request import Character, Keying, KeysRequest, Request
 from .jobs import Clip, Job, Settings, has_morph_targets, is_blend
 from .loading import Loaded, load, matching, with_rate
 from .outputs import write_outputs

@@ -7,11 +7,11 @@ import bpy
 import numpy as np
 
 from ..shared.errors import TransferError
-from ..tasks.request import Character
 from .compat import mesh_positions
 from .notes import notes
 from .objects import ancestors, current_scene, evaluated, transformed
 from .read.placement import Placer, riding
+from .request import Character
 
 # A custom property by which the user says that an object is a prop, or that it is not.
 PROP = "dilo_prop"

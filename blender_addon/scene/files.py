@@ -10,7 +10,7 @@ import bpy
 import numpy as np
 
 from ..shared.errors import TransferError
-from ..shared.formats import GLTF_SUFFIXES
+from ..shared.formats.gltf import GLTF_SUFFIXES
 from .formats import USD, export_selection, import_file, usd_frame_rate
 from .objects import current_scene, shape_keys
 from .read.shape import shaping

@@ -14,15 +14,9 @@ import bpy
 import numpy as np
 
 from ..shared.errors import TransferError
-from ..shared.formats import (
-    GLTF_SUFFIXES,
-    STL_HEADER,
-    STL_TRIANGLE,
-    gltf_companions,
-    ply_header_lines,
-    ply_tables,
-    stl_corners,
-)
+from ..shared.formats.gltf import GLTF_SUFFIXES, gltf_companions
+from ..shared.formats.ply import ply_header_lines, ply_tables
+from ..shared.formats.stl import STL_HEADER, STL_TRIANGLE, stl_corners
 
 LOOSE_USD = (".usd", ".usda", ".usdc")
 USD = (*LOOSE_USD, ".usdz")

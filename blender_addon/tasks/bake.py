@@ -7,13 +7,13 @@ from ..scene.read.edits import EditWatch
 from ..scene.read.shape import Survey
 from ..scene.read.source import Source
 from ..scene.read.target import Target, read_target
+from ..scene.request import Request, check_distinct
 from ..scene.timeline import current_frame, keeping_frame, set_frame
 from ..scene.write.animation import Baked, write_animation
 from ..shared.errors import TransferError
 from ..shared.limits import check_size
 from .frames import Frames
 from .job import Job, Progress, Steps, connected, showing
-from .request import Request, check_distinct
 
 
 def bake(request: Request) -> Steps[None]:

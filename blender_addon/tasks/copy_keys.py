@@ -11,12 +11,12 @@ from ..scene.objects import mesh_object
 from ..scene.read.key_source import KeySource, key_names
 from ..scene.read.shape import Shape, Survey
 from ..scene.read.target import read_key_target
+from ..scene.request import KeysRequest, check_distinct
 from ..scene.write.keys import NewKeys, basis_name, write_keys
 from ..shared.clash import placed, summary
 from ..shared.errors import TransferError
 from ..shared.wire import FACE_MODEL, Message
 from .job import Job, Progress, Steps, ask, connected
-from .request import KeysRequest, check_distinct
 
 
 class Expressions:

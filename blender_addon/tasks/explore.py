@@ -8,11 +8,11 @@ from ..scene.read.shape import Survey
 from ..scene.read.source import Source
 from ..scene.read.takes import current_pose
 from ..scene.read.target import read_target
+from ..scene.request import Character, Request, Take
 from ..scene.write.copies import add_blend, add_plain, add_samples
 from ..scene.write.paint import ATTENTION, MATCH, paint
 from ..shared.wire import Message
 from .job import Progress, Steps, ask, connected, match_fields, mesh_fields, showing
-from .request import Character, Request, Take
 
 
 def preview(request: Request) -> Steps[None]:

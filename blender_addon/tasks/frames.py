@@ -9,10 +9,10 @@ from ..motion.props import rigid_motion
 from ..motion.travel import in_place
 from ..scene.objects import transformed
 from ..scene.read.target import Part, Target
+from ..scene.request import Request
 from ..scene.write.animation import Baked
 from ..scene.write.poses import parent_spaces, paths
 from ..scene.write.verify import CHECKED_FRAMES, Expectation
-from .request import Request
 
 # A small motion, such as a face's, is measured against this many times its own size instead of the height.
 SMALL_MOTION = 3

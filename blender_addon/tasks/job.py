@@ -12,9 +12,9 @@ from ..client.backend import connector
 from ..client.client import Client
 from ..scene.read.shape import Survey
 from ..scene.read.target import Target
+from ..scene.request import Tuning
 from ..shared.schedule import chunks
 from ..shared.wire import Message
-from .request import Tuning
 
 # Blender reads the next chunk while the backend works on the last.
 CHUNKS_IN_FLIGHT = 2

@@ -7,10 +7,10 @@ from urllib.parse import quote
 import numpy as np
 
 from ..scene.read.source import Source
+from ..scene.request import Character, Take
 from ..shared.errors import TransferError
 from ..shared.output import new_folder
 from .job import Progress, Steps, showing
-from .request import Character, Take
 
 # Of the .npz clips that docs/transfer.md describes.
 FORMAT_VERSION = 1

@@ -4,9 +4,9 @@ from typing import Any
 
 from ..scene.read.key_source import key_names
 from ..scene.read.takes import actions_for, current_pose, take_of, timeline_take
+from ..scene.request import SELECTED, Character, Keying, KeysRequest, Request, Take, Tuning
 from ..shared.clash import Clash
 from ..shared.errors import TransferError
-from ..tasks.request import SELECTED, Character, Keying, KeysRequest, Request, Take, Tuning
 from .selection import chosen_objects, chosen_pair
 from .settings import (
     ACTIONS,

@@ -10,8 +10,8 @@ from ..scene.objects import scene_object
 from ..scene.ownership.record import is_baked
 from ..scene.read.key_source import key_names
 from ..scene.read.takes import take_of
+from ..scene.request import Character
 from ..shared.errors import TransferError
-from ..tasks.request import Character
 from .selection import chosen_characters, chosen_objects, field, field_name
 from .settings import ACTIONS, ALL, ANIMATION, COMPACT, EXPRESSIONS, GROUP, KEYS, POSE, RANGE, WHOLE
 from .status import status

@@ -9,8 +9,8 @@ from ..scene.ownership.record import is_baked
 from ..scene.read.attachments import attachments_of
 from ..scene.read.key_source import key_names
 from ..scene.read.takes import is_animated
+from ..scene.request import Character
 from ..shared.errors import TransferError
-from ..tasks.request import Character
 from .settings import (
     ANIMATION,
     CHARACTER_TYPES,

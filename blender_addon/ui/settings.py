@@ -13,8 +13,8 @@ from bpy.props import (
     StringProperty,
 )
 
+from ..scene.request import Keying, Tuning
 from ..shared.clash import Clash
-from ..tasks.request import Keying, Tuning
 
 ANIMATION, KEYS, EXPRESSIONS = "ANIMATION", "KEYS", "EXPRESSIONS"
 MODES = [

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from scipy.cluster.vq import kmeans, vq
 from torch import Tensor
 
-from blender_addon.shared.formats import write_json
+from blender_addon.shared.formats.versions import write_json
 from blender_addon.shared.output import new_folder
 from dilo_backend.analysis.codes import CHUNK, Coder
 from dilo_backend.analysis.locate import Locator

@@ -11,7 +11,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from blender_addon.shared.formats import write_json
+from blender_addon.shared.formats.versions import write_json
 from dilo_backend.analysis.classify import MAX_EXAMPLES, classes_of, label
 from dilo_backend.analysis.codes import Coder
 from dilo_backend.analysis.inputs import encode_path

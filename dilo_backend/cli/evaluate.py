@@ -11,7 +11,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from blender_addon.shared.formats import write_json
+from blender_addon.shared.formats.versions import write_json
 from dilo_backend.analysis import evaluate as evaluation
 from dilo_backend.analysis.report import print_evaluation
 from dilo_backend.cli.options import ModelOption, check_output

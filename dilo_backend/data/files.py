@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from blender_addon.shared.formats import GLTF_SUFFIXES
+from blender_addon.shared.formats.gltf import GLTF_SUFFIXES
 from blender_addon.shared.limits import check_size
 from blender_addon.shared.output import check_file, check_new_folder, new_folder
 from dilo_backend.data.formats.gltf import read_gltf

@@ -16,7 +16,8 @@ import numpy as np
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from blender_addon.shared.formats import gltf_companions, read_json, write_json
+from blender_addon.shared.formats.gltf import gltf_companions
+from blender_addon.shared.formats.versions import read_json, write_json
 from blender_addon.shared.output import writing
 from dilo_backend.data.files import read_clip
 from dilo_backend.data.formats.obj import ObjReader

@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-from blender_addon.shared.formats import read_json, write_json
+from blender_addon.shared.formats.versions import read_json, write_json
 from dilo_backend.data.files import mesh_files
 from dilo_backend.data.mesh import Clip
 from dilo_backend.datasets.published import PUBLISHED, Published

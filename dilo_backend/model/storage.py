@@ -10,8 +10,9 @@ import torch
 from safetensors import safe_open
 from safetensors.torch import save
 
+from blender_addon.shared.formats.versions import versioned
 from blender_addon.shared.output import replacing
-from dilo_backend.errors import InputError, check_version, reading
+from dilo_backend.errors import InputError, reading
 from dilo_backend.model.architecture import Architecture
 from dilo_backend.model.detail import Detail
 from dilo_backend.model.dilo import Model, Record, best_device
@@ -45,7 +46,7 @@ def load_model(model: str | Path = DEFAULT_MODEL) -> Model:
         raise InputError(f"{model} is neither a model file nor a shipped model ({', '.join(shipped_models())})")
     with reading(path, "a DiLO model"), safe_open(path, "pt") as file:
         header = json.loads((file.metadata() or {})["dilo"])
-        check_version(path, header["format_version"], FORMAT_VERSION)
+        versioned(header, FORMAT_VERSION)
         # A tensor that is not copied keeps the file mapped, and Windows cannot replace a mapped file.
         loaded = _assembled(header, {key: file.get_tensor(key).clone() for key in list(file.keys())}, path.stem)
     return loaded.to(best_device()).eval().requires_grad_(False)

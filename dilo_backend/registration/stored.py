@@ -13,7 +13,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from blender_addon.shared.formats import write_json
+from blender_addon.shared.formats.versions import write_json
 from dilo_backend.datasets.cache import cache_folder
 from dilo_backend.model.dilo import Model
 from dilo_backend.registration.fit import Fits

@@ -1,5 +1,6 @@
 """The models that a backend offers. Whoever starts it names files; its clients name only models."""
 
+import hashlib
 import logging
 from pathlib import Path
 
@@ -12,6 +13,15 @@ def model_files(folder: Path) -> list[Path]:
     if not folder.is_dir():
         raise InputError(f"The folder of models {folder} does not exist")
     return [path for path in sorted(folder.iterdir()) if path.suffix.lower() == ".safetensors"]
+
+
+def digest(model: Model) -> str:
+    """Return the SHA-256 of a model's weights and meshes, by which a client tells that it has been replaced."""
+    weights = (tensor.cpu().numpy() for tensor in model.state_dict().values())
+    found = hashlib.sha256()
+    for array in (*weights, model.template.vertices, model.template.faces, *vars(model.detail).values()):
+        found.update(array.tobytes())
+    return found.hexdigest()
 
 
 def offered_models(files: list[Path], folder: Path | None) -> dict[str, Model]:

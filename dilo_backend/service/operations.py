@@ -16,6 +16,7 @@ from dilo_backend.model.dilo import Model, best_device
 from dilo_backend.model.storage import DEFAULT_MODEL
 from dilo_backend.service.explore import attention, blend, sample
 from dilo_backend.service.fields import field, mesh_in, survey_in
+from dilo_backend.service.models import digest
 from dilo_backend.threads import sparing_a_core
 from dilo_backend.transfer.memory import Memory
 from dilo_backend.transfer.pipeline import Options, Transfer, expressions
@@ -36,7 +37,8 @@ class Operations:
         return {"release": version("dilo-blender"), "device": str(best_device())}
 
     def models(self) -> Message:
-        return {"models": [{"name": name, **asdict(model.size)} for name, model in self._models.items()]}
+        named = self._models.items()
+        return {"models": [{"name": name, "digest": digest(model), **asdict(model.size)} for name, model in named]}
 
     def encode(self, request: Message) -> Message:
         mesh = Mesh(field(request, "vertices", np.ndarray), field(request, "faces", np.ndarray), "The mesh")

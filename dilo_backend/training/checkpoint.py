@@ -9,7 +9,8 @@ from safetensors.torch import load, save
 from torch import Tensor, frombuffer, uint8
 from torch.optim import Optimizer
 
-from dilo_backend.errors import check_version, reading
+from blender_addon.shared.formats.versions import versioned
+from dilo_backend.errors import reading
 from dilo_backend.model.dilo import Model
 from dilo_backend.training.config import TrainingConfig
 from dilo_backend.training.history import Epoch, Position
@@ -65,7 +66,7 @@ class Checkpoint:
         with reading(name, "a checkpoint (remove it to train afresh)"):
             tensors = load(content)
             header = json.loads(tensors.pop("header").numpy().tobytes())
-            check_version(name, header["format_version"], FORMAT_VERSION)
+            versioned(header, FORMAT_VERSION)
             history = [Epoch(**row) for row in header["position"]["history"]]
             config = changed(TrainingConfig(), header["config"])
             position = Position(**header["position"] | {"history": history})

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from blender_addon.shared.formats import write_json
+from blender_addon.shared.formats.versions import write_json
 from blender_addon.shared.output import replacing
 from dilo_backend.errors import InputError
 from dilo_backend.training.checkpoint import Checkpoint

@@ -21,9 +21,9 @@ from blender_addon.scene.read.key_source import key_names
 from blender_addon.scene.read.source import read_vertices
 from blender_addon.scene.read.takes import actions_for, take_of
 from blender_addon.scene.read.target import read_target
+from blender_addon.scene.request import Character, Keying, Request, Take
 from blender_addon.scene.timeline import set_frame
 from blender_addon.tasks.bake import bake
-from blender_addon.tasks.request import Character, Keying, Request, Take
 
 FRAMES = 1000
 

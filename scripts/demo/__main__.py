@@ -6,8 +6,8 @@ from blender_addon.client.backend import connector
 from blender_addon.scene.characters import alone
 from blender_addon.scene.objects import current_scene
 from blender_addon.scene.read.takes import take_of
+from blender_addon.scene.request import Request
 from blender_addon.tasks.bake import bake
-from blender_addon.tasks.request import Request
 from dilo_backend.data.files import read_clip
 from scripts.demo.objects import add_clip, add_mesh
 from scripts.demo.puppet import puppet

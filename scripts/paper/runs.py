@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from blender_addon.shared.formats import write_json
+from blender_addon.shared.formats.versions import write_json
 from dilo_backend.analysis.codes import Coder
 from dilo_backend.analysis.evaluate import Benchmark
 from dilo_backend.datasets.groups import Groups

@@ -10,12 +10,12 @@ import pytest
 from blender_addon.client.backend import connector
 from blender_addon.scene.characters import character_of
 from blender_addon.scene.compat import action_curves
+from blender_addon.scene.request import KeysRequest, Request, Take, Tuning
 from blender_addon.scene.write import animation as write
 from blender_addon.shared import limits, schedule
 from blender_addon.shared.errors import TransferError
 from blender_addon.tasks.bake import bake
 from blender_addon.tasks.copy_keys import copy_keys
-from blender_addon.tasks.request import KeysRequest, Request, Take, Tuning
 from blender_addon.ui.status import status
 from scripts.benchmark.error import pose_error
 from scripts.demo.objects import add_mesh

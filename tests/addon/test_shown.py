@@ -11,7 +11,7 @@ from blender_addon.client.client import finished
 from blender_addon.scene.characters import alone
 from blender_addon.scene.objects import evaluated
 from blender_addon.scene.read.source import Source
-from blender_addon.tasks.request import Take
+from blender_addon.scene.request import Take
 from scripts.demo.objects import add_mesh
 from scripts.demo.puppet import puppet
 from tests.key_scenes import keyframe, linked

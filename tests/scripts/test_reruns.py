@@ -2,12 +2,15 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import bpy
 import pytest
 
 from blender_addon.batch import stamps
-from blender_addon.client.settings import CHECKOUT
+from blender_addon.client.client import finished
+from blender_addon.client.own import OwnBackend
+from blender_addon.client.settings import CHECKOUT, Settings
 from tests.scripts.clips import add_dancer, add_hero, new_scene, save
 from tests.scripts.running import BATCH, batch, blender, jobs_in
 
@@ -69,13 +72,17 @@ def test_an_altered_output_is_made_again_and_kept_as_a_backup(folder):
     assert output.stat().st_size > 1.8 * len(half) and output.with_suffix(".blend1").read_bytes() == half
 
 
-def test_another_model_or_release_or_an_old_stamp_is_noticed(folder, monkeypatch):
+def test_another_model_or_release_or_an_old_stamp_is_noticed(folder, monkeypatch, request):
     path, models = manifest(folder, "my hero.obj"), folder / "models"
-    models.mkdir()
-    monkeypatch.setenv("DILO_MODELS", str(models))
-    shutil.copy(CHECKOUT / "tests" / "fixtures" / "worm-v1.safetensors", model := models / "mine.safetensors")
     assert states(path) + states(path) == ["done", "skipped"]
-    model.write_bytes(model.read_bytes()[:-4] + b"\1\2\3\4")
+    # Another backend offers the same names and sizes, with one bit of one model changed.
+    content = bytearray((CHECKOUT / "dilo_backend" / "models" / "body.safetensors").read_bytes())
+    content[len(content) // 16 * 8] ^= 1
+    models.mkdir()
+    (models / "body.safetensors").write_bytes(content)
+    backend = OwnBackend(replace(Settings().with_environment(), models=str(models)))
+    request.addfinalizer(backend.stop)
+    monkeypatch.setenv("DILO_ADDRESS", finished(backend.address()))
     stamps._software.cache_clear()
     assert states(path) == ["done"]
     monkeypatch.setattr(stamps, "CHECKOUT", folder)

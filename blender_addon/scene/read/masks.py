@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...shared.errors import TransferError
-from ...tasks.request import SELECTED
+from ..request import SELECTED
 
 
 def read_mask(obj: Any, mesh: Any, group: str | None) -> np.ndarray | None:

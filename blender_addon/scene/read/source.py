@@ -11,12 +11,12 @@ import numpy as np
 
 from ...shared.errors import TransferError
 from ...shared.schedule import READ_SECONDS, chunks, survey_frames
-from ...tasks.request import Character, Take
 from ..characters import props_among
 from ..compat import mesh_positions
 from ..fingerprints import fingerprint, rounding_error
 from ..objects import edited_error, evaluated, mesh_object, settled_object, shape_keys, transformed
 from ..ownership.shape_keys import animated_keys, transferred_keys
+from ..request import Character, Take
 from ..timeline import current_frame, keeping_frame, set_frame
 from .isolation import can_isolate, isolated_scene, remove_isolated_scene
 from .placement import Placer

@@ -9,11 +9,11 @@ from typing import Any
 import bpy
 
 from ...shared.errors import TransferError
-from ...tasks.request import Character, Take
 from ..compat import action_curves, slot_name, slots_for
 from ..objects import ancestors, current_scene, scene_object
 from ..ownership.provenance import digests, is_generated
 from ..playback import players
+from ..request import Character, Take
 from ..timeline import current_frame, time_stretch
 from ..write.changes import animation_of, assign, set_transform, switch_action, transform_of
 

@@ -10,13 +10,13 @@ from mathutils import Matrix
 
 from ...motion.props import contact_weights
 from ...shared.errors import TransferError
-from ...tasks.request import Character
 from ..characters import alone, props_among
 from ..compat import key_positions, mesh_positions
 from ..objects import any_object, edited_error, mesh_object, shape_keys, transformed
 from ..ownership.provenance import user_paths
 from ..ownership.shape_keys import animated_keys, transferred_keys
 from ..playback import DELTA_PATHS, SCALE_PATHS, TRANSFORM_PATHS, animated_paths
+from ..request import Character
 from .attachments import anchor_points, attachments_of, growth_surface
 from .placement import Mount, Placer, riding, scaling
 from .seams import mirrors

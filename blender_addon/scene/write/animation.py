@@ -6,10 +6,10 @@ from typing import Any
 from uuid import uuid4
 
 from ...motion.compact import Blend
-from ...tasks.request import Request
 from ..ownership.record import Record, write_record
 from ..ownership.remove import TakenBack, take_back
 from ..read.target import Part, Target
+from ..request import Request
 from .changes import Transaction
 from .pose_keys import give_own_meshes, write_pose_keys
 from .poses import Path

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ...tasks.request import Character
 from ..compat import mesh_positions
 from ..landmarks import store_landmarks, stored_landmarks
 from ..objects import evaluated, scene_object, transformed
 from ..ownership.shape_keys import animated_keys
 from ..read.shape import modelled, shaping
+from ..request import Character
 
 
 def landmark_numbers(character: Character) -> set[int]:

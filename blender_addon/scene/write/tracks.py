@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from ...tasks.request import Request
 from ..compat import (
     assign_strip_action,
     curves_in,
@@ -30,6 +29,7 @@ from ..playback import (
     has_solo,
     playing_tracks,
 )
+from ..request import Request
 from .changes import Transaction, add_track, animation_of, fork_action, new_action, switch_action
 
 LINEAR = 1  # The number of "LINEAR" among a keyframe's interpolations.

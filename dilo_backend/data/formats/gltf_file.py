@@ -10,7 +10,7 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from blender_addon.shared.formats import GLTF_WIDTHS, unpack_gltf
+from blender_addon.shared.formats.gltf import GLTF_WIDTHS, unpack_gltf
 from blender_addon.shared.limits import MAX_TRIANGLES
 
 COMPONENTS = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}

@@ -7,10 +7,11 @@ from zipfile import ZipFile
 import numpy as np
 from numpy.lib import format as npy
 
+from blender_addon.shared.formats.versions import versioned
 from blender_addon.shared.limits import check_size
 from blender_addon.shared.output import replacing
 from dilo_backend.data.mesh import Clip, no_landmarks
-from dilo_backend.errors import InputError, check_version, reading
+from dilo_backend.errors import InputError, reading
 
 FORMAT_VERSION = 1
 
@@ -22,7 +23,7 @@ def read_arrays(path: Path) -> dict[str, np.ndarray]:
         for key, name in members.items():
             _check_shape(path, key, _shape(archive.open(name)))
         arrays = {key: npy.read_array(archive.open(name), allow_pickle=False) for key, name in members.items()}
-        check_version(path, arrays.get("format_version", np.array(FORMAT_VERSION)).item(), FORMAT_VERSION)
+        versioned({"format_version": np.asarray(arrays.get("format_version", FORMAT_VERSION)).item()}, FORMAT_VERSION)
     return arrays
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from blender_addon.shared.formats import PLY_LENGTH, ply_tables
+from blender_addon.shared.formats.ply import PLY_LENGTH, ply_tables
 from dilo_backend.data.formats.polygons import Geometry, fans, strips
 
 

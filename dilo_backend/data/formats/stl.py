@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from blender_addon.shared.formats import stl_corners
+from blender_addon.shared.formats.stl import stl_corners
 from dilo_backend.data.formats.polygons import Geometry
 
 

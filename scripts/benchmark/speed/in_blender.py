@@ -15,8 +15,8 @@ from blender_addon.client.backend import connector
 from blender_addon.scene.characters import alone
 from blender_addon.scene.compat import curves_of, key_points, mesh_positions
 from blender_addon.scene.objects import current_scene, evaluated, mesh_object
+from blender_addon.scene.request import Request, Take
 from blender_addon.tasks.bake import bake
-from blender_addon.tasks.request import Request, Take
 from scripts.benchmark.speed.subject import FIRST, SOURCE, TARGET, Readings, Subject, frames_of, seconds
 
 # Small meshes are bound several times, and play more frames to show what the modifier adds to each.
