@@ -1,16 +1,15 @@
 """What a user may say about a mesh, to overrule what registration would find."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
-from blender_addon.shared.formats import write_json
+from blender_addon.shared.formats.versions import read_json, write_json
 from blender_addon.shared.wire import AXES
 from dilo_backend.data.skin import Skin
-from dilo_backend.errors import InputError, check_version, reading
+from dilo_backend.errors import InputError, reading
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,8 +50,6 @@ def write_joints(path: Path, joints: Mapping[str, np.ndarray]) -> None:
 
 
 def read_joints(path: Path) -> Mapping[str, np.ndarray]:
-    """Return the joints of a JSON file that has them as {"joints": {"Hips": [x, y, z], ...}}."""
+    """Return the joints of a file from `write_joints`."""
     with reading(path, "a list of joints"):
-        content = json.loads(path.read_bytes())
-        check_version(path, content.get("format_version", 1), 1)
-        return Hints(joints=content["joints"]).joints
+        return Hints(joints=read_json(path)["joints"]).joints

@@ -15,10 +15,11 @@ from safetensors.torch import save
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, log_softmax
 
+from blender_addon.shared.formats.versions import versioned
 from blender_addon.shared.output import replacing
 from dilo_backend.datasets.rigged.samples import Batch, Sampler
 from dilo_backend.datasets.rigged.store import RiggedSet
-from dilo_backend.errors import DiloError, InputError, check_version, reading
+from dilo_backend.errors import DiloError, InputError, reading
 from dilo_backend.model.binding_network import CLOSE_UP, ROUGH, WHOLE, BindingNetwork, View
 from dilo_backend.model.dilo import best_device
 from dilo_backend.training.config import BindingConfig
@@ -176,8 +177,7 @@ def _save(path: Path, header: dict, network: BindingNetwork, optimisers: list[to
 
 def _restore(path: Path, identity: dict, network: BindingNetwork, optimisers: list[torch.optim.Optimizer]) -> Clock:
     with reading(path, "a checkpoint (remove it to train afresh)"), safe_open(path, "pt") as file:
-        header = json.loads((file.metadata() or {})["dilo"])
-        check_version(path, header["format_version"], FORMAT_VERSION)
+        header = versioned(json.loads((file.metadata() or {})["dilo"]), FORMAT_VERSION)
         if any(header[key] != value for key, value in identity.items()):
             raise InputError(f"{path} is of a run with other characters or settings; remove it to train afresh")
         tensors = {key: file.get_tensor(key) for key in list(file.keys())}

@@ -11,12 +11,12 @@ import numpy as np
 
 from ...shared.errors import TransferError
 from ...shared.schedule import READ_SECONDS, chunks, survey_frames
-from ...tasks.request import Character, Take
 from ..characters import props_among
 from ..compat import mesh_positions
 from ..fingerprints import fingerprint, rounding_error
 from ..objects import edited_error, evaluated, mesh_object, settled_object, shape_keys, transformed
 from ..ownership.shape_keys import animated_keys, transferred_keys
+from ..request import Character, Take
 from ..timeline import current_frame, keeping_frame, set_frame
 from .isolation import can_isolate, isolated_scene, remove_isolated_scene
 from .placement import Placer
@@ -85,7 +85,8 @@ class Source:
         vertices = np.stack((yield from self._each(frames, self._vertices)))
         for frame, points in zip(frames, vertices, strict=True):
             now = fingerprint(points)
-            if abs(now - self._fingerprints.setdefault(frame, now)) > self._tolerance + rounding_error(points):
+            change = abs(now - self._fingerprints.setdefault(frame, now))
+            if change and change > self._tolerance + rounding_error(points):
                 raise edited_error(self.character.name)
         return vertices
 
@@ -139,8 +140,9 @@ class Source:
     def _read_object(self, obj: Any, graph: Any) -> np.ndarray:
         if obj.name not in self._seams:
             self._seams[obj.name] = Seams(obj, shaping(obj))
-        local = self._seams[obj.name].positions(obj, graph)
-        return transformed(local, (obj.evaluated_get(graph) if graph else evaluated(obj)).matrix_world)
+        seams, shown = self._seams[obj.name], obj.evaluated_get(graph) if graph else evaluated(obj)
+        world = np.array(shown.matrix_world)
+        return transformed(seams.positions(obj, graph) if seams.mirrors else mesh_positions(shown.data), world)
 
     def _at_rest(
         self, objects: list[Any], key_values: dict[str, list[list[float]]], group: str | None
