@@ -10,6 +10,8 @@ from torch.nn.functional import scaled_dot_product_attention, silu
 
 from dilo_backend.geometry.rotations import axes_to_rotation
 from dilo_backend.model.architecture import BindingSize
+from dilo_backend.model.linear import Linear
+from dilo_backend.model.skeleton import Skeleton
 
 
 class View(IntEnum):
@@ -69,8 +71,8 @@ class Block(nn.Module):
         super().__init__()
         self.heads = math.gcd(width, max(width // HEAD_WIDTH, 1))
         self.before_attention, self.before_mlp = nn.LayerNorm(width), nn.LayerNorm(width)
-        self.qkv, self.out = nn.Linear(width, 3 * width), nn.Linear(width, width)
-        self.mlp = nn.Sequential(nn.Linear(width, 3 * width), nn.GELU(), nn.Linear(3 * width, width))
+        self.qkv, self.out = Linear(width, 3 * width), Linear(width, width)
+        self.mlp = nn.Sequential(Linear(width, 3 * width), nn.GELU(), Linear(3 * width, width))
 
     def forward(self, tokens: Tensor) -> Tensor:
         query, key, value = (
@@ -87,23 +89,30 @@ class Block(nn.Module):
 class BindingNetwork(nn.Module):
     """Patches of the cloud become tokens. Halfway up they vote for each joint, and a token for each bone joins them."""
 
-    def __init__(self, bones: int, size: BindingSize) -> None:
+    large: Tensor
+    small: Tensor
+
+    def __init__(self, skeleton: Skeleton, size: BindingSize) -> None:
         super().__init__()
+        bones, hand = len(skeleton), skeleton.subtrees[skeleton.close_ups[:1]].any(0)
+        # The bones that get a token, in the views of the whole and in a close-up. The others are placed by votes alone.
+        for name, marked in (("large", ~skeleton.is_detail), ("small", hand)):
+            self.register_buffer(name, torch.from_numpy(marked.nonzero()[0]), persistent=False)
         self.size, width, small = size, size.width, size.point_width
         encoded = 3 + 6 * FREQUENCIES
-        self.patch = nn.Sequential(nn.Linear(8, small // 2), nn.SiLU(), nn.Linear(small // 2, small))
-        self.entry = nn.Linear(small + encoded + 3, width)
+        self.patch = nn.Sequential(Linear(8, small // 2), nn.SiLU(), Linear(small // 2, small))
+        self.entry = Linear(small + encoded + 3, width)
         self.views, self.bones = (nn.Parameter(0.02 * torch.randn(count, width)) for count in (len(View), bones))
         self.blocks = nn.ModuleList(Block(width) for _ in range(size.layers))
         self.before_votes, self.last = nn.LayerNorm(width), nn.LayerNorm(width)
-        self.vote = nn.Linear(width, 4 * bones)
-        self.bone_entry = nn.Linear(width + encoded, width)
-        self.bone_exit = nn.Sequential(nn.Linear(width, width), nn.SiLU(), nn.Linear(width, 11))
-        self.flags = nn.Linear(width, 3)
-        self.token_exit = nn.Linear(width, 2 * small)
-        self.offset_entry = nn.Linear(8, 2 * small)
-        self.mixing, self.relevance = nn.Linear(2 * small, 2 * small), nn.Linear(2 * small, 1)
-        self.weights_exit = nn.Linear(2 * small, bones + 1)
+        self.vote = Linear(width, 4 * bones)
+        self.bone_entry = Linear(width + encoded, width)
+        self.bone_exit = nn.Sequential(Linear(width, width), nn.SiLU(), Linear(width, 11))
+        self.flags = Linear(width, 3)
+        self.token_exit = Linear(width, 2 * small)
+        self.offset_entry = Linear(8, 2 * small)
+        self.mixing, self.relevance = Linear(2 * small, 2 * small), Linear(2 * small, 1)
+        self.weights_exit = Linear(2 * small, bones + 1)
 
     def forward(self, points: Tensor, normals: Tensor, view: View) -> Estimate:
         """Return the estimate for normalised clouds (B, N, 3) in a random order."""
@@ -120,12 +129,14 @@ class BindingNetwork(nn.Module):
         shares = strengths.softmax(1)
         votes = (shares * (centres[:, :, None] + 0.2 * offsets)).sum(1)
         bones = self.bone_entry(torch.cat([shares[..., 0].mT @ voters, _encoded(votes.detach())], 2)) + self.bones
-        tokens = torch.cat([tokens, bones], 1)
+        seen = self.small if view is CLOSE_UP else self.large
+        tokens = torch.cat([tokens, bones[:, seen]], 1)
         for block in self.blocks[half:]:
             tokens = block(tokens)
 
-        tokens, bones = self.last(tokens).split([count, len(self.bones)], 1)
-        shifts, axes, errors = self.bone_exit(bones).float().split([3, 6, 2], 2)
+        tokens, bones = self.last(tokens).split([count, len(seen)], 1)
+        outputs = votes.new_zeros(*votes.shape[:2], 11).index_copy(1, seen, self.bone_exit(bones).float())
+        shifts, axes, errors = outputs.split([3, 6, 2], 2)
         rotations = axes_to_rotation(axes.unflatten(2, (2, 3)) + torch.eye(2, 3, device=axes.device))
         flags = self.flags(bones.mean(1)).float()
         return Estimate(votes, votes + 0.1 * shifts, rotations, errors - 3, flags, centres, self.token_exit(tokens))

@@ -37,7 +37,7 @@ class Rigging(nn.Module):
         skeleton = Skeleton.of(header["skeleton"])
         build = Build(torch.zeros(len(skeleton), 3), torch.zeros(len(skeleton), 3))
         mannequin = Mannequin(torch.zeros(vertices, 3), torch.zeros(vertices, len(skeleton)), build)
-        network = BindingNetwork(len(skeleton), BindingSize(**header["size"]))
+        network = BindingNetwork(skeleton, BindingSize(**header["size"]))
         return Rigging(skeleton, network, mannequin, torch.zeros(1, code_size))
 
     @property

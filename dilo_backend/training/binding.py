@@ -23,6 +23,7 @@ from dilo_backend.errors import DiloError, InputError, reading
 from dilo_backend.model.binding_network import CLOSE_UP, ROUGH, WHOLE, BindingNetwork, View
 from dilo_backend.model.dilo import best_device
 from dilo_backend.training.config import BindingConfig
+from dilo_backend.training.muon import Muon
 
 FORMAT_VERSION = 1
 # The points of each cloud whose skin weights are judged.
@@ -88,7 +89,7 @@ def train_binding(
 ) -> BindingNetwork:
     """Return a trained network. A `checkpoint` file is gone on from if it exists, and is kept up to date."""
     torch.manual_seed(seed)
-    device, network = best_device(), BindingNetwork(len(rigged.skeleton), config.size)
+    device, network = best_device(), BindingNetwork(rigged.skeleton, config.size)
     network.to(device)
     optimisers = _optimisers(network, config.rate)
     identity = {"data": rigged.digest, "config": asdict(config), "seed": seed}
@@ -160,7 +161,7 @@ def _optimisers(network: BindingNetwork, rate: float) -> list[torch.optim.Optimi
     matrices = {name: each for name, each in network.named_parameters() if name.startswith("blocks") and each.ndim == 2}
     others = [each for name, each in network.named_parameters() if name not in matrices]
     return [
-        torch.optim.Muon(matrices.values(), rate, weight_decay=0.05, adjust_lr_fn="match_rms_adamw"),
+        Muon(matrices.values(), rate),
         torch.optim.AdamW(others, rate, betas=(0.9, 0.98), weight_decay=0.01, fused=True),
     ]
 

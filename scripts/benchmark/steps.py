@@ -1,6 +1,6 @@
 """What each step of the transfer adds: python -m scripts.benchmark.steps"""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 
 import numpy as np
 import torch
@@ -9,10 +9,12 @@ from dilo_backend.cache import Cache
 from dilo_backend.data.mesh import Clip, Mesh
 from dilo_backend.datasets.bodies.poses import angles_to_rotations, random_angles
 from dilo_backend.datasets.bodies.shapes import load_anny, random_figure
-from dilo_backend.errors import FitError
-from dilo_backend.transfer.by_nodes import BodyTransfer
-from dilo_backend.transfer.route import routes_for
-from dilo_backend.transfer.sources.frames import Frames
+from dilo_backend.model.dilo import Model
+from dilo_backend.model.storage import load_model
+from dilo_backend.registration.meshes import rig_of
+from dilo_backend.registration.prepare import prepare
+from dilo_backend.registration.rig.bind import bind
+from dilo_backend.transfer.by_bones import BoneTransfer
 from scripts.benchmark.error import pose_error
 
 # The shipped model's training set has seed 0.
@@ -20,44 +22,41 @@ SEED = 1
 PAIRS, POSES = 20, 16
 
 
-def variants(move: BodyTransfer) -> dict[str, Callable[[Frames], Frames]]:
-    """Ways from the source's local frames to the target's, each with one step more than the last."""
-    decode, encoder = move.decode, move.decode.encoder
-    assert encoder
-    return {
-        "encoders alone": lambda source: encoder.posed(decode.target, encoder(source, steps=0)),
-        "refined codes": lambda source: decode.decoded(source)[1],
-        "with the residual": decode,
-    }
+def variants(model: Model, source: Clip, target: Mesh) -> Iterator[tuple[str, np.ndarray]]:
+    """The target's frames, each time with one step more than the last."""
+    assert model.rigging
+    cache, meshes, frames = Cache(), (source.poses()[0], target), source.vertices
+    yield "target left still", target.vertices[None]
+    rough = [bind(model.rigging, cache(prepare, mesh)) for mesh in meshes]
+    move = BoneTransfer(model, rough[0], rough[1], source, contacts=False)
+    tracked = move.track(frames)
+    for name, steps in (("network's rigs, encoders alone", 0), ("with refined codes", 2)):
+        rotations = move.source.axes.T @ move.decode.decoded(tracked, steps)
+        yield (
+            name,
+            move.motion(move.target.posed(rotations, move.source.onto_stage(tracked.joints[:, 0])), frames).vertices,
+        )
+    yield "with the source's own skin", move(frames).vertices
+    rigs = [rig_of(model, [mesh], cache) for mesh in meshes]
+    for name, contacts in (("with rigs sharpened by the fit", False), ("with contacts: the product", True)):
+        yield name, BoneTransfer(model, rigs[0], rigs[1], source, contacts)(frames).vertices
 
 
 @torch.no_grad()
 def main() -> None:
-    anny, routes = load_anny(), routes_for("body")
+    anny, model = load_anny(), load_model("body")
     errors: dict[str, list[float]] = {}
     for index in range(PAIRS):
         rng = np.random.default_rng([SEED, index])
-        giver, taker = random_figure(anny, rng), random_figure(anny, rng)
-        rotations = angles_to_rotations(giver.bones, random_angles(giver.bones, POSES, rng))
-        frames, truth = giver.posed(rotations), taker.posed(rotations)
-        # Faces in another order hide from the transfer that these have the model's own topology.
-        source = Clip(frames, giver.faces[::-1], giver.vertices, "source")
-        try:
-            move = BodyTransfer(routes, source, Mesh(taker.vertices, taker.faces[::-1], "target"), Cache())
-        except FitError as problem:
-            print(f"Pair {index} left out: {problem}")
-            continue
-        results = {"target left still": taker.vertices[None]}
-        observed = move.observe(source.vertices)
-        for name, decode in variants(move).items():
-            posed = decode(observed.frames)
-            carried = move.carry(posed, move.restore.in_place(posed.positions))
-            results[name] = move.restore(carried, posed.positions, observed, source.vertices).vertices
-        results["with planted feet (the product)"] = move(source.vertices).vertices
-        for name, vertices in results.items():
-            errors.setdefault(name, []).append(100 * pose_error(vertices, truth))
+        source, target = random_figure(anny, rng), random_figure(anny, rng)
+        rotations = angles_to_rotations(source.bones, random_angles(source.bones, POSES + 1, rng))
+        # Every other target is posed. Faces in another order hide that these have the model's own topology.
+        still = target.posed(rotations[:1])[0] if index % 2 else target.vertices
+        clip = Clip(source.posed(rotations[1:]), source.faces[::-1], source.vertices)
+        for name, vertices in variants(model, clip, Mesh(still, target.faces[::-1])):
+            errors.setdefault(name, []).append(100 * pose_error(vertices, target.posed(rotations[1:])))
     for name, values in errors.items():
-        print(f"{name:32} mean {np.mean(values):.2f}%  worst pair {np.max(values):.2f}%")
+        print(f"{name:32} mean {np.mean(values):.1f}%  median {np.median(values):.1f}%  worst {np.max(values):.1f}%")
 
 
 if __name__ == "__main__":

@@ -6,7 +6,10 @@ import pytest
 from blender_addon.client.client import Client, finished
 from blender_addon.shared.errors import TransferError
 from dilo_backend.model.storage import SHIPPED
-from dilo_backend.transfer.result import Motion
+
+
+def placed(deformed, root):
+    return deformed @ root[:, :3, :3].swapaxes(1, 2) + root[:, None, :3, 3]
 
 
 def test_the_backend_listens_on_loopback_and_lists_its_models(client):
@@ -31,7 +34,7 @@ def test_chunks_report_progress_and_match_the_python_function(client, meshes, wa
     assert [text for text in client.wait(job) if text] == ["Fitting Walker", "Fitting Puppet"]
     replies = [client.call("frames", job=job, vertices=chunk) for chunk in np.split(walker.vertices, [5])]
     assert [reply["done"] for reply in replies] == [5, len(walker.vertices)]
-    moved = np.concatenate([Motion(reply["deformed"], reply["root"]).vertices for reply in replies])
+    moved = np.concatenate([placed(reply["deformed"], reply["root"]) for reply in replies])
     np.testing.assert_allclose(moved, walked.vertices, atol=1e-3)
 
 

@@ -11,7 +11,7 @@ from dilo_backend.geometry.rotations import patch_rotations
 from dilo_backend.geometry.surface import point_normals
 from dilo_backend.model.jacobian import code_jacobians
 from dilo_backend.model.storage import load_model
-from dilo_backend.registration.icp import NORMAL_LENGTH, match, oriented_vertices
+from dilo_backend.registration.icp import NORMAL_LENGTH, correspondences, oriented_vertices
 from dilo_backend.registration.nonrigid import smooth_solution
 from dilo_backend.transfer.sources.frames import Patches
 
@@ -48,17 +48,19 @@ def test_patches_turn_as_each_would_alone(body_model):
 
 def test_matches_are_the_nearest_both_ways_by_true_normals(body_model):
     template, poses = body_model.template, examples(body_model, 4)
-    vertices, samples = oriented_vertices(poses[:2], template, 500), oriented_vertices(poses[2:], template)
+    vertices, samples = oriented_vertices(poses[:2], template, 500), oriented_vertices(poses[2], template)[:1500]
     normals = point_normals(poses[1].cpu().numpy(), template.faces)[:500]
     np.testing.assert_allclose(vertices[1, :, 3:].cpu() / NORMAL_LENGTH, normals, atol=1e-4)
     distances = torch.cdist(vertices.double(), samples.double()).float()
     wanted = torch.cat([distances.amin(2), distances.amin(1)], 1)
-    torch.testing.assert_close(match(vertices, samples).gap, wanted, atol=1e-4, rtol=0)
+    torch.testing.assert_close(correspondences(vertices, samples).gap, wanted, atol=1e-4, rtol=0)
 
 
 def test_the_template_yields_as_a_direct_solve_says(body_model):
     template, poses = body_model.template, examples(body_model, 2)
-    term = match(*oriented_vertices(poses, template).split(1)).data_term(scale=0.05, sliding=0.2)
+    term = correspondences(oriented_vertices(poses[:1], template), oriented_vertices(poses[1], template)).data_term(
+        scale=0.05, sliding=0.2
+    )
     count, start = len(template.vertices), poses[0].cpu().numpy().ravel()
     blocks = sparse.block_diag(list(term.stiffness[0].cpu().numpy()))
     smoothness = sparse.kron(laplacian(template.edges, np.ones(len(template.edges)), count), np.eye(3) * 2 / count)

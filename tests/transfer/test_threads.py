@@ -13,8 +13,7 @@ from scripts.benchmark.error import pose_error
 
 
 @pytest.fixture
-def two_threads(monkeypatch, tmp_path):
-    monkeypatch.setenv("DILO_CACHE", str(tmp_path))  # So that the searches really run.
+def two_threads():
     before = torch.get_num_threads()
     torch.set_num_threads(2)
     yield

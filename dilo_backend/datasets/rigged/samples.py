@@ -26,7 +26,7 @@ SURPLUS = 1.4
 # Radians by which a view misses the character's front, and the close-up that of its bone.
 VIEW_SPREAD, CLOSE_UP_SPREAD = 0.11, 0.25
 # The share of rough views, and of the others, that are taken from anywhere, and that of views from right behind.
-ANY_VIEW_SHARES, BACK_VIEW_SHARE = (0.5, 0.02), 0.07
+ANY_VIEW_SHARES, BACK_VIEW_SHARE = (0.45, 0.02), 0.12
 # A view is from the front within 30 degrees, where the trace of its rotation is this.
 FRONT_TRACE = 2.73
 # The weight of a joint that no artist placed.

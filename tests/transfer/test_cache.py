@@ -1,6 +1,5 @@
-"""What is remembered about meshes, and how much."""
+"""What the cache keeps about meshes, and how much."""
 
-import copy
 from dataclasses import replace
 
 import numpy as np
@@ -10,9 +9,8 @@ import torch
 from dilo_backend.cache import Cache
 from dilo_backend.data.mesh import Clip, Mesh
 from dilo_backend.errors import FitError
-from dilo_backend.registration import register, stored
-from dilo_backend.registration.fit import Fits
 from dilo_backend.transfer.pipeline import Transfer, transfer
+from dilo_backend.transfer.placement import placement
 from dilo_backend.transfer.route import routes_for
 from scripts.benchmark.creatures import beast, trot
 
@@ -24,29 +22,30 @@ TROT, STANDING = Clip(trot(DOG), DOG.faces, DOG.vertices), Mesh(HORSE.vertices, 
 def test_another_clip_on_renamed_moved_and_scaled_meshes_works_nothing_out_again(model, walker, still):
     source, target = (walker, still) if model == "body" else (TROT, STANDING)
     routes, cache = routes_for(model), Cache()
+    first_frame = source.vertices[:1]
     first = Transfer(routes, source, target, cache=cache)
     other = Clip(source.vertices[5:8] * 0.3 - 2, source.faces, source.rest * 0.3 - 2, "another")
     second = Transfer(routes, other, Mesh(target.vertices * 7 + (30, 1, 2), target.faces, "one more"), cache=cache)
-    assert second.route.carry is first.route.carry
+    assert second.route(first_frame).binding is first.route(first_frame).binding
     wanted = first(source.vertices[5:8]).vertices * 7 + (30, 1, 2)
     np.testing.assert_allclose(second(other.vertices).vertices, wanted, atol=2e-3)
 
 
 def test_a_mesh_that_was_edited_even_in_place_is_a_new_one():
     cache, mesh = Cache(), Mesh(HORSE.vertices, HORSE.faces)
-    cache.placement(mesh)
-    assert not cache.placement(replace(mesh, vertices=mesh.vertices + 1)).is_home
+    placement(mesh, cache)
+    assert not placement(replace(mesh, vertices=mesh.vertices + 1), cache).is_home
     mesh.vertices[0] += 0.001
-    np.testing.assert_array_equal(cache.placement(mesh).home, mesh.vertices)
+    np.testing.assert_array_equal(placement(mesh, cache).home, mesh.vertices)
 
 
 def test_a_stray_vertex_hides_no_edit_and_a_remote_place_is_no_home():
     cache, stray = Cache(), np.vstack([HORSE.vertices, (1e6, 0, 0)])
-    cache.placement(Mesh(stray, HORSE.faces))
+    placement(Mesh(stray, HORSE.faces), cache)
     stray[0] += 0.01
-    assert cache.placement(Mesh(stray, HORSE.faces)).is_home
-    far = cache.placement(Mesh(HORSE.vertices + 1e4, HORSE.faces)).home
-    assert cache.placement(Mesh(far - 1e4, HORSE.faces)).is_home
+    assert placement(Mesh(stray, HORSE.faces), cache).is_home
+    far = placement(Mesh(HORSE.vertices + 1e4, HORSE.faces), cache).home
+    assert placement(Mesh(far - 1e4, HORSE.faces), cache).is_home
 
 
 def test_a_remembered_refusal_names_the_mesh_as_it_is_called_now(body_model):
@@ -67,28 +66,3 @@ def test_what_was_used_longest_ago_makes_room_by_its_bytes(zeros):
     for name in "abacab":
         cache(make, name)
     assert made == list("abcb")
-
-
-def test_a_later_run_searches_for_nothing_and_gives_the_same(walker, still, walked, body_model, monkeypatch):
-    monkeypatch.setattr(register, "_search", lambda *_: pytest.fail("searched again"))
-    np.testing.assert_array_equal(transfer(walker, still, body_model).vertices, walked.vertices)
-
-
-def test_stored_searches_are_few_and_told_apart_and_a_bad_cache_is_no_error(body_model, monkeypatch, tmp_path):
-    monkeypatch.setenv("DILO_CACHE", str(tmp_path))
-    monkeypatch.setattr(stored, "MAX_FILES", 2)
-    searches = iter(range(100))
-
-    def found(value, model=body_model):
-        return stored.stored(lambda: (Fits(*torch.ones(5, 1)), next(searches)), model, torch.tensor([value]))[1]
-
-    other = copy.deepcopy(body_model)
-    other.shape_mean += 1
-    assert [found(1), found(1), found(2), found(2, other)] == [0, 0, 1, 2]
-    files = list(tmp_path.rglob("*.json"))
-    assert len(files) == 2
-    for file in files:
-        file.write_text('{"fit": [')
-    assert [found(2), found(2)] == [3, 3]
-    monkeypatch.setenv("DILO_CACHE", str(files[0] / "no folder"))
-    assert [found(2), found(2)] == [4, 5]
