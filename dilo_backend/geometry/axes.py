@@ -29,6 +29,11 @@ def principal_axes(points: Tensor) -> Tensor:
     return axes * axes.det().sign()
 
 
+def spreads(points: np.ndarray) -> np.ndarray:
+    """Return the standard deviations (3,) of points (P, 3) along their principal axes, the least first."""
+    return np.sqrt(np.linalg.eigvalsh(np.cov(points.T)).clip(0))
+
+
 def stance(trunk: Tensor) -> Tensor:
     """The axes of the floor under a body whose trunk is turned by `trunk`."""
     up = _snapped(trunk[:, 2], UP_TOLERANCE)

@@ -31,6 +31,10 @@ class Doubt(Enum):
         "The joints of {mesh} cannot be placed surely, as when a limb is hidden or inside the body",
         f"Use a plainer pose, or {CONFIRM}",
     )
+    FUSED = (
+        "An arm of {mesh} is fused to its body, and would tear",
+        "Use a pose with the arms clear, or cut them free",
+    )
 
     def reason(self, mesh: str, model: str) -> str:
         return self.value[0].format(mesh=mesh, model=model)
@@ -42,7 +46,7 @@ class Doubt(Enum):
 
 def doubt_about(rig: Rig, vouched: bool = False) -> Doubt | None:
     sure, least = rig.confidence, MIN_VOUCHED if vouched else MIN_CONFIDENCE
-    chances = {Doubt.KIND: sure.kind, Doubt.FACING: sure.facing, Doubt.JOINTS: sure.joints}
+    chances = {Doubt.KIND: sure.kind, Doubt.FACING: sure.facing, Doubt.JOINTS: sure.joints, Doubt.FUSED: sure.free}
     return next((doubt for doubt, chance in chances.items() if chance < least), None)
 
 

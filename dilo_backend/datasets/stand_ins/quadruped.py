@@ -57,7 +57,7 @@ def fleshed(left_bones: dict[str, Bone], low: np.ndarray, high: np.ndarray, vert
             bones[name.replace("Left", "Right")] = Bone(parent.replace("Left", "Right"), *mirrored, radii)
     names = list(bones)
     cells = np.moveaxis(np.indices(np.ceil((high - low) / VOXEL).astype(int)), 0, -1)
-    corners, faces = _boundary(_distances(low + VOXEL * (cells + 0.5), list(bones.values())).min(-1) < 0)
+    corners, faces = voxel_surface(_distances(low + VOXEL * (cells + 0.5), list(bones.values())).min(-1) < 0)
     edges = unique_edges(faces)
     linked = adjacency(edges, np.ones(len(edges)), len(corners))
     mean = sparse.diags_array(1 / linked.sum(1)) @ linked
@@ -84,7 +84,7 @@ def _distances(points: np.ndarray, bones: list[Bone]) -> np.ndarray:
     return np.stack(distances, -1)
 
 
-def _boundary(inside: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def voxel_surface(inside: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The corners (V, 3) and outward triangles (F, 3) between the voxels that are inside and those that are not."""
     quads = []
     for axis in range(3):

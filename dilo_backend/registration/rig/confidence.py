@@ -1,23 +1,55 @@
-"""The chances that a rig is right."""
+"""The chances that a rig is right. docs/method.md says how they were calibrated."""
 
 from dataclasses import dataclass
 
+import numpy as np
+from scipy.special import expit
+
+from dilo_backend.geometry.fields import ramp
 from dilo_backend.model.skeleton import Skeleton
 from dilo_backend.registration.rig.looks import Looks
+
+# The lead over the next best way of standing at which the facing is as likely wrong as right, and its scale.
+EVEN_MARGIN, MARGIN_SCALE = 0.0, 1.0
+# Likewise for the miss, in radians, that the network expects of its rotations; its scale is of the logarithm.
+EVEN_ERROR, ERROR_SCALE = 0.6, 0.15
+# An arm is fused to the body when between these shares of the area follow both it and something that it is not joined to.
+FUSED_SHARE = (0.012, 0.03)
+# The weight from which a cluster counts as following a bone.
+FOLLOWING = 0.15
 
 
 @dataclass(frozen=True)
 class Confidence:
-    """The chances that a mesh is of a skeleton's `kind`, and that its `facing` and its `joints` were found."""
+    """The chances that a mesh is of a skeleton's `kind`, that its `facing` and `joints` were found, and that its arms
+    are `free` of its body.
+    """
 
     kind: float = 1.0
     facing: float = 1.0
     joints: float = 1.0
+    free: float = 1.0
 
     @property
     def overall(self) -> float:
-        return self.kind * self.facing * self.joints
+        return self.kind * self.facing * self.joints * self.free
 
 
-def confidence(skeleton: Skeleton, looks: Looks, margin: float) -> Confidence:
-    return Confidence(float(looks.flags[:, 0].mean().sigmoid()))
+def confidence(skeleton: Skeleton, looks: Looks, margin: float, weights: np.ndarray, areas: np.ndarray) -> Confidence:
+    """Return the confidence in looks whose way of standing led by `margin`, and in weights (C, K + 1) on areas (C,)."""
+    error = float(looks.errors[:, ~skeleton.is_detail, 1].mean())
+    return Confidence(
+        float(looks.flags[:, 0].mean().sigmoid()),
+        float(expit((margin - EVEN_MARGIN) / MARGIN_SCALE)),
+        float(expit(np.log(EVEN_ERROR / error) / ERROR_SCALE)),
+        float(ramp(fused_share(skeleton, weights, areas), *FUSED_SHARE[::-1])),
+    )
+
+
+def fused_share(skeleton: Skeleton, weights: np.ndarray, areas: np.ndarray) -> np.ndarray:
+    """Return the share of the area that follows both a forearm or hand and something beyond that arm."""
+    fused = np.zeros(len(areas), bool)
+    for arm in skeleton.limbs("arm"):
+        whole = weights[:, :-1] @ skeleton.subtrees[arm]
+        fused |= (whole - weights[:, arm] > FOLLOWING) & (1 - whole - weights[:, skeleton.parents[arm]] > FOLLOWING)
+    return areas @ fused / areas.sum()

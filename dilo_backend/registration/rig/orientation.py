@@ -13,7 +13,7 @@ from dilo_backend.geometry.rotations import rotation_angle
 from dilo_backend.geometry.sampling import Samples
 from dilo_backend.model.binding_network import ROUGH, WHOLE
 from dilo_backend.model.rigging import Rigging
-from dilo_backend.registration.rig.looks import Looks, look_at
+from dilo_backend.registration.rig.looks import MIRROR, Looks, look_at
 from dilo_backend.registration.starts import CONVENTIONS, agrees_with
 
 # The network says which way to turn from any side, but best from near the front: four headings with Z up, and with Y.
@@ -22,6 +22,8 @@ ABOUT_TURN = torch.tensor([-1.0, -1, 1])
 # Radians within which two ways of standing are one.
 ALIKE = 0.6
 FINALISTS = 3
+# When the best leads by less than this, it and its rival each get so many more looks.
+CLEAR_MARGIN, DUEL_LOOKS = 5.0, 6
 # Added to a score, whose unit is the logarithm of a chance. It decides only for a figure with no front of its own.
 CONVENTION_BONUS = 0.4
 # What a doubling of the expected error costs a score.
@@ -53,14 +55,23 @@ def orientation(
     candidates = _distinct(candidates, -torch.arange(len(candidates)), FINALISTS + 1)
     looks = look_at(rigging, WHOLE, samples, candidates, seed=1)
     found = looks.trunks(rigging)
-    usual = rotation_angle(candidates[:, None].mT @ CONVENTIONS).amin(1) < ALIKE
-    scores = _scores(rigging, looks, front=True) + CONVENTION_BONUS * usual - (cost(looks) if cost else 0)
+    # Told which way to face, the network may not turn the character round after all.
+    axes = torch.where(rotation_angle(found.mT @ candidates)[:, None, None] < 2 * ALIKE, found, candidates)
+    usual = rotation_angle(axes[:, None].mT @ CONVENTIONS).amin(1) < ALIKE
+    known = CONVENTION_BONUS * usual - (cost(looks) if cost else 0)
+    scores = _scores(rigging, looks, front=True) + known
     best = int(scores.argmax())
-    rivals = scores[rotation_angle(found.mT @ found[best]) > 2 * ALIKE]
-    margin = float(scores[best] - rivals.max()) if len(rivals) else torch.inf
-    # Told which way to face, or held by landmarks, the network may not turn the character round after all.
-    axes = found[best] if rotation_angle(found[best].T @ candidates[best]) < 2 * ALIKE else candidates[best]
-    return Orientation(axes, looks[best], margin)
+    rivals = (rotation_angle(axes.mT @ axes[best]) > 2 * ALIKE).nonzero()[:, 0]
+    if not len(rivals):
+        return Orientation(axes[best], looks[best], torch.inf)
+    both = torch.tensor([best, int(rivals[scores[rivals].argmax()])])
+    scores = scores[both]
+    if scores[0] - scores[1] < CLEAR_MARGIN:
+        views = torch.stack([axes[both], axes[both] * MIRROR]).repeat(DUEL_LOOKS // 2, 1, 1, 1).flatten(0, 1)
+        again = _scores(rigging, look_at(rigging, WHOLE, samples, views, seed=5), front=True)
+        scores = again.view(-1, 2).mean(0) + known[both]
+    best = int(both[scores.argmax()])
+    return Orientation(axes[best], looks[best], float(scores.diff().abs()))
 
 
 def _scores(rigging: Rigging, looks: Looks, front: bool) -> Tensor:
