@@ -4,15 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from scipy.spatial import KDTree
+from scipy.special import softmax
 from torch import Tensor
 
 from dilo_backend.geometry.rotations import nearest_rotation, patch_rotations, rotate
 from dilo_backend.model.canonical import aimed
 from dilo_backend.model.dilo import Model
 from dilo_backend.model.mannequin import Mannequin
+from dilo_backend.registration.icp import oriented, oriented_vertices
 from dilo_backend.registration.registration import Registration
 from dilo_backend.registration.rig.posture import floor_axes, standing
 from dilo_backend.registration.rig.rig import Rig
+from dilo_backend.registration.rig.weights import cluster_weights
 
 # A bone's rotation is read from the template when this many of its vertices mainly follow that bone.
 MIN_POINTS = 8
@@ -20,6 +24,8 @@ MIN_POINTS = 8
 CLOSE_FIT = (0.02, 0.045)
 # How far a close fit overrules the network's rotations and joints; and the joints of a mesh in the template's order.
 ROTATION_SHARE, JOINT_SHARE, ORDERED_JOINT_SHARE = 0.9, 0.5, 0.9
+# Likewise its skin weights, within about this distance of one of so many nearest vertices of the template.
+WEIGHT_SHARE, ON_TEMPLATE, NEIGHBOURS = 0.7, 0.04, 4
 
 
 def refined(model: Model, rig: Rig, fitted: Registration) -> Rig:
@@ -50,7 +56,25 @@ def refined(model: Model, rig: Rig, fitted: Registration) -> Rig:
         axes, joints, rotations = standing(skeleton, rig.surface.points, joints, rotations, mesh.hints)
     else:
         axes, rotations = floor_axes(rotations[0], mesh.hints), aimed(skeleton, joints, rotations)
-    return replace(rig, axes=axes, joints=joints, rotations=rotations)
+    weights = _weights(rig, fitted, mannequin, trust)
+    return replace(rig, axes=axes, joints=joints, rotations=rotations, weights=weights)
+
+
+def _weights(rig: Rig, fitted: Registration, mannequin: Mannequin, trust: float) -> np.ndarray:
+    """The rig's weights (C, K + 1), blended with the mannequin's wherever that lies right on the mesh."""
+    surface, samples, skeleton = rig.surface, rig.samples, rig.skeleton
+    own = surface.cluster_reader(samples) @ rig.weights
+    places = oriented(torch.from_numpy(samples.points), torch.from_numpy(samples.normals))
+    gaps, near = KDTree(oriented_vertices(fitted.points, fitted.template).cpu()).query(places, NEIGHBOURS)
+    shares = softmax(-np.square(gaps / fitted.template.spacing), axis=1)
+    other = np.pad(np.einsum("sn,snk->sk", shares, mannequin.weights.numpy()[near]), ((0, 0), (0, 1)))
+    for hand in skeleton.close_ups:  # The template is too coarse for fingers, so the rig's own share each hand out.
+        members = np.flatnonzero(skeleton.subtrees[hand])
+        within = own[:, members] + 1e-3 * (members == hand)
+        other[:, members] = other[:, members].sum(1, keepdims=True) * within / within.sum(1, keepdims=True)
+    share = (trust * WEIGHT_SHARE * (1 - own[:, -1]) / (1 + (gaps[:, 0] / ON_TEMPLATE) ** 4))[:, None]
+    weights = cluster_weights(surface, skeleton, samples, rig.areas, (1 - share) * own + share * other)
+    return np.where(rig.weights[:, -1:] == 1, rig.weights, weights)
 
 
 def _joints(mannequin: Mannequin, points: Tensor, rotations: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from dilo_backend.geometry.skinning import SparseSkinning
 from dilo_backend.geometry.visibility import even_directions
 from dilo_backend.transfer.result import Binding
 
-# About this many of the target's vertices are watched: each part's furthest in many directions.
+# About this many of the target's vertices are watched: the lowest at rest, and each part's furthest in many directions.
 WATCHED, MIN_DIRECTIONS = 6000, 14
 SURVEYED = 60_000
 
@@ -50,7 +50,7 @@ class Floor:
 
 
 def _extremes(binding: Binding, counted: np.ndarray, up: np.ndarray) -> np.ndarray:
-    lowest = counted[[(binding.rest @ up)[counted].argmin()]]
+    lowest = counted[(binding.rest @ up)[counted].argsort()[: WATCHED // 6]]
     counted = counted[:: len(counted) // SURVEYED + 1]
     if len(counted) <= WATCHED // 2:
         return counted

@@ -120,16 +120,14 @@ def test_legs_swing_fully_when_a_robe_hides_the_sources_thighs(moved, still):
     assert pose_error(result, walk(FIGURE)) < 0.025
 
 
-def test_a_breath_arrives_as_a_residual_and_a_plain_walk_needs_none(moved, walker, walked, still):
+def test_a_breath_arrives_as_a_residual_and_a_plain_walk_needs_none(moved, walker, walked):
     assert walked.residual is None
-    chest = np.array([0, walker.rest[:, 1].mean(), 0.7 * walker.rest[:, 2].max()])
-    swelling = (
-        0.3 * (walker.rest - chest) * (1, 1, 0) * np.exp(-np.square((walker.rest - chest) / 0.22).sum(1))[:, None]
-    )
-    out, full = moved(replace(walker, vertices=np.stack([walker.rest, walker.rest + swelling])), still).vertices
-    trunk = FIGURE.weights[:, FIGURE.bones.index("Spine1")] > 0
-    assert np.ptp(full[trunk, 1]) - np.ptp(out[trunk, 1]) > 0.02
-    assert np.abs(full - out)[FIGURE.vertices[:, 2] < 0.4].max() < 0.01
+    around = walker.rest - (0, walker.rest[:, 1].mean(), 0.7 * walker.rest[:, 2].max())
+    swelling = 0.3 * around * (1, 1, 0) * np.exp(-np.square(around / 0.22).sum(1, keepdims=True))
+    breathing = replace(walker, vertices=np.stack([walker.rest, walker.rest + swelling]))
+    out, full = moved(breathing, Mesh(walker.rest * (2.2, 2.2, 1.8), walker.faces)).vertices
+    assert np.vdot(full - out, swelling) / np.vdot(swelling, swelling) == pytest.approx(2, rel=0.4)
+    assert np.abs(full - out)[walker.rest[:, 2] < 0.4].max() < 0.02
 
 
 def test_a_source_without_a_rest_pose_may_have_another_up_axis(moved, walker, still, truth):

@@ -13,7 +13,7 @@ from dilo_backend.registration.rig.looks import Looks
 EVEN_MARGIN, MARGIN_SCALE = 0.0, 1.0
 # Likewise for the miss, in radians, that the network expects of its rotations; its scale is of the logarithm.
 EVEN_ERROR, ERROR_SCALE = 0.6, 0.15
-# An arm is fused to the body when between these shares of the area follow both it and something that it is not joined to.
+# An arm is fused to the body when between these shares of the area follow both it and what lies beyond it.
 FUSED_SHARE = (0.012, 0.03)
 # The weight from which a cluster counts as following a bone.
 FOLLOWING = 0.15

@@ -1,4 +1,4 @@
-"""A ground plane that is part of a mesh. The network finds a pedestal, but a plane would take nearly all its samples."""
+"""A ground plane that is part of a mesh. The network finds a pedestal, but a plane would take all its samples."""
 
 from dataclasses import replace
 

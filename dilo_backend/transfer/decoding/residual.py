@@ -15,7 +15,7 @@ from dilo_backend.registration.rig.rig import Rig
 from dilo_backend.transfer.sources.bones import Tracked
 
 # The bones that a probe's weights are fitted among, and the miss, in leg lengths, that a change of one is worth.
-CANDIDATES, REWEIGHTING = 6, 0.004
+CANDIDATES, REWEIGHTING = 6, 0.04
 # In leg lengths. Less is the error of the bones' fit; more is a cape or a weapon that moves by itself.
 FAINT, WILD = (0.004, 0.012), (0.12, 0.2)
 # The residual is carried in frames where between these shares of the skin have one.
