@@ -79,7 +79,8 @@ def _key(value: Any) -> Hashable:
         case Hints():
             return value.facing, value.up, tuple(value.joints), _key([*value.joints.values()]), _key(value.skin)
         case Skin():
-            return value.names, _key([value.parents, value.joints, value.weights])
+            weights = value.weights
+            return value.names, _key([value.parents, value.joints, weights.indptr, weights.indices, weights.data])
         case np.ndarray():
             return value.shape, hashlib.sha256(np.ascontiguousarray(value).data).digest()
         case list():

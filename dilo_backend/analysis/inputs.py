@@ -10,7 +10,7 @@ from dilo_backend.analysis.codes import CHUNK, Coder, decode, generated_points, 
 from dilo_backend.analysis.encoded import Encoded, holds_codes, read_codes
 from dilo_backend.analysis.locate import Locator, in_training_order
 from dilo_backend.analysis.residual import with_residual
-from dilo_backend.data.files import mesh_files, read_clip, read_mesh
+from dilo_backend.data.files import mesh_files, read_frames, read_mesh
 from dilo_backend.data.formats.obj import ObjReader
 from dilo_backend.datasets.groups import Groups
 from dilo_backend.datasets.layout import deformation_name, frame_names, is_data_set
@@ -34,7 +34,7 @@ def encode_path(coder: Coder, path: Path, limit: int | None = None) -> Encoded:
     objs, locate, points, names = ObjReader(), Locator(coder.model), [], []
     with counting("Reading meshes", len(files)) as advance:
         for file in files:
-            clip = read_clip(file, objs)
+            clip = read_frames(file, objs)
             points.append(locate(clip))
             names += frame_names(clip, deformation_name(identity, file.stem))
             advance()

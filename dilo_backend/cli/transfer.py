@@ -23,13 +23,17 @@ from dilo_backend.transfer.pipeline import transfer as transfer_clip
 
 
 def transfer(
-    source: Annotated[Path, Argument(help="The animation: an .npz, a folder of numbered meshes, or a mesh file.")],
+    source: Annotated[Path, Argument(help="The animation: an .npz, a .bvh, a folder of numbered meshes, or a mesh file.")],
     target: Annotated[Path, Argument(help="The mesh to animate: an .npz or a mesh file.")],
     output: Annotated[Path, Option("--output", "-o", help="An .npz, or a new folder for one OBJ per frame.")],
     model: ModelChoice = "auto",
     armature: Annotated[
         bool, Option("--armature", help="Add a skeleton, its weights and its poses to the .npz.")
     ] = False,
+    own_armature: Annotated[
+        bool, Option("--own-armature", help="Add the motion of a rigged glTF target's own bones to the .npz.")
+    ] = False,
+    action: Annotated[str | None, Option(help="The animation to take from a glTF source that has several.")] = None,
     contacts: Annotated[bool, Option(help="Correct contacts, such as planted feet.")] = True,
     facing: Facing = "",
     up: Up = "",
@@ -44,8 +48,10 @@ def transfer(
     softness: Softness = DEFAULT_SOFTNESS,
 ) -> None:
     """Make TARGET move as SOURCE does."""
-    check_output(output, source, target, model, joints, suffixes=(".npz",) if armature else ())
-    clip, mesh = read_clip(source), read_mesh(target)
+    if armature and own_armature:
+        raise InputError("Choose either --armature or --own-armature")
+    check_output(output, source, target, model, joints, suffixes=(".npz",) if armature or own_armature else ())
+    clip, mesh = read_clip(source, action), read_mesh(target)
     clip = replace(clip, hints=hinted(clip.hints, source_facing, source_up))
     mesh = replace(mesh, hints=hinted(mesh.hints, facing, up, joints))
     if landmark:
@@ -57,6 +63,11 @@ def transfer(
         rotations, root = result.armature.poses(result)
         arrays = result.armature.arrays | {"rotations": rotations, "root": root, "times": result.times}
         write_npz(output, vertices=result.vertices, faces=result.faces, **arrays)
+    elif own_armature:
+        own = result.own_armature
+        matrices = own.matrices(result)
+        arrays = own.arrays | {"matrices": matrices, "times": result.times}
+        write_npz(output, vertices=own.vertices(matrices), faces=result.faces, **arrays)
     else:
         write_clip(output, result.vertices, result.faces)
     print(f"Wrote {len(result.root)} frames to {output} ({result.report})")

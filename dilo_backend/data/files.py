@@ -10,7 +10,9 @@ import numpy as np
 from blender_addon.shared.formats.gltf import GLTF_SUFFIXES
 from blender_addon.shared.limits import check_size
 from blender_addon.shared.output import check_file, check_new_folder, new_folder
+from dilo_backend.data.formats.bvh import read_bvh
 from dilo_backend.data.formats.gltf import read_gltf
+from dilo_backend.data.formats.gltf_animation import read_gltf_clip
 from dilo_backend.data.formats.npz import read_npz, write_npz
 from dilo_backend.data.formats.obj import ObjReader, write_objs
 from dilo_backend.data.formats.off import read_off
@@ -19,8 +21,8 @@ from dilo_backend.data.formats.stl import read_stl
 from dilo_backend.data.mesh import Clip, Mesh
 from dilo_backend.errors import InputError, reading
 
-READERS = {".ply": read_ply, ".off": read_off, ".stl": read_stl} | dict.fromkeys(GLTF_SUFFIXES, read_gltf)
-SUFFIXES = (".npz", ".obj", *READERS)
+READERS = {".ply": read_ply, ".off": read_off, ".stl": read_stl}
+SUFFIXES = (".npz", ".obj", *READERS, *GLTF_SUFFIXES)
 
 
 def mesh_files(folder: Path) -> list[Path]:
@@ -46,8 +48,19 @@ def mesh_files(folder: Path) -> list[Path]:
     return sorted(words, key=numeric_order)
 
 
-def read_clip(path: str | Path, objs: ObjReader | None = None) -> Clip:
-    """Return the clip in an .npz or a folder of numbered meshes, or one mesh file as a single frame.
+def read_clip(path: str | Path, action: str | None = None) -> Clip:
+    """Return the motion in a BVH file, a glTF file's only animation or the one called `action`, or `read_frames`."""
+    path = Path(path)
+    suffix = path.suffix.lower() if path.is_file() else ""
+    if suffix in GLTF_SUFFIXES:
+        return read_gltf_clip(path, action) or read_frames(path)
+    if action is not None and path.exists():
+        raise InputError(f"{path} is no glTF file, and so has no action '{action}'")
+    return read_bvh(path) if suffix == ".bvh" else read_frames(path)
+
+
+def read_frames(path: str | Path, objs: ObjReader | None = None) -> Clip:
+    """Return the meshes in an .npz or a folder of numbered files, or one mesh file as a single frame.
 
     One `objs` reader for many files parses the faces that they share once.
     """
@@ -57,8 +70,15 @@ def read_clip(path: str | Path, objs: ObjReader | None = None) -> Clip:
     if not path.exists():
         raise InputError(f"{path} does not exist")
     suffix = path.suffix.lower()
+    if suffix == ".fbx":
+        raise InputError(f"{path} is an FBX file, which needs Blender: use the batch script, or export it as glTF")
+    if suffix == ".bvh":
+        raise InputError(f"{path} is a skeleton's motion with no mesh, and can only be a transfer's source")
     if suffix not in SUFFIXES:
-        raise InputError(f"{path} is not a kind of file that DiLO reads ({', '.join(SUFFIXES)})")
+        raise InputError(f"{path} is not a kind of file that DiLO reads ({', '.join(SUFFIXES)}, .bvh)")
+    if suffix in GLTF_SUFFIXES:
+        mesh = read_gltf(path)
+        return Clip(mesh.vertices[None], mesh.faces, name=mesh.name, hints=mesh.hints)
     if suffix == ".npz":
         return read_npz(path)
     with reading(path, "a mesh"):
@@ -71,11 +91,11 @@ def read_sequence(files: list[Path], name: str) -> Clip:
     if not files:
         raise InputError(f"{name} holds no mesh files ({', '.join(SUFFIXES)})")
     objs, frames, names = ObjReader(), [], list[str]()
-    first = read_clip(files[0], objs)
+    first = read_frames(files[0], objs)
     mesh = first.frame(0)
     for number, path in enumerate(files):
         check_size(name, InputError, vertices=len(mesh.vertices), frames=len(names) + len(files) - number)
-        clip = read_clip(path, objs) if number else first
+        clip = read_frames(path, objs) if number else first
         clip.check_topology(mesh)
         frames.append(clip.vertices)
         names += clip.names or [""] * len(clip.vertices)
@@ -83,7 +103,7 @@ def read_sequence(files: list[Path], name: str) -> Clip:
 
 
 def read_mesh(path: str | Path) -> Mesh:
-    clip = read_clip(path)
+    clip = read_frames(path)
     if len(clip.vertices) > 1:
         raise InputError(f"{path} has {len(clip.vertices)} frames, where one still mesh is needed")
     return clip.frame(0)

@@ -36,6 +36,11 @@ class Hints:
             if place.shape != (3,) or not np.isfinite(place).all():
                 raise InputError(f"The joint of {name} needs three finite coordinates")
 
+    @property
+    def is_bare(self) -> bool:
+        """Whether the mesh is only the stick figure of a skeleton."""
+        return self.skin is not None and self.skin.is_bare
+
 
 NO_HINTS = Hints()
 

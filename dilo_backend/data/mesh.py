@@ -41,6 +41,8 @@ class Mesh:
         object.__setattr__(self, "faces", _checked_faces(self.faces, len(self.vertices), self.name))
         object.__setattr__(self, "landmarks", _checked_landmarks(self.landmarks, len(self.vertices), self.name))
         object.__setattr__(self, "mask", _checked_mask(self.mask, len(self.vertices), self.name))
+        if (skin := self.hints.skin) and len(skin.vertices) != len(self.vertices):
+            raise InputError(f"{self.name} has {len(self.vertices)} vertices, but its skin has {len(skin.vertices)}")
 
     @cached_property
     def used(self) -> np.ndarray:

@@ -19,7 +19,7 @@ from platformdirs import user_cache_path
 from blender_addon.shared.formats.gltf import gltf_companions
 from blender_addon.shared.formats.versions import read_json, write_json
 from blender_addon.shared.output import writing
-from dilo_backend.data.files import read_clip
+from dilo_backend.data.files import read_frames
 from dilo_backend.data.formats.obj import ObjReader
 from dilo_backend.data.sizes import surface_sizes
 from dilo_backend.datasets.layout import frame_names
@@ -76,7 +76,7 @@ def check_one_topology(files: Sequence[str], topologies: Sequence[str]) -> None:
     """Raise an InputError that names a file whose topology differs from the commonest one."""
     usual = Counter(topologies).most_common(1)[0][0]
     if odd := [file for file, topology in zip(files, topologies, strict=True) if topology != usual]:
-        read_clip(odd[0]).check_topology(read_clip(files[topologies.index(usual)]).frame(0))
+        read_frames(odd[0]).check_topology(read_frames(files[topologies.index(usual)]).frame(0))
 
 
 def _stamp(path: Path) -> list[str | int]:
@@ -106,7 +106,7 @@ def _parse(files: dict[Path, str], folder: Path, advance: Callable[[], None]) ->
     objs, topologies, digest = ObjReader(), [], hashlib.sha256()
     with (folder / "vertices.f32").open("wb") as store:
         for path, name in files.items():
-            clip = read_clip(path, objs)
+            clip = read_frames(path, objs)
             first = clip.frame(0)
             count = len(clip.vertices)
             names += frame_names(clip, name)

@@ -10,6 +10,8 @@ from dilo_backend.model.skeleton import LEFT, RIGHT, Skeleton
 SIDES = {"l": LEFT, "left": LEFT, "r": RIGHT, "right": RIGHT}
 # What rigging tools put around a bone's own name.
 NOISE = re.compile(r"^.*[:|]|^(bip\d*|def|cc_base|j_bip(_c)?|mixamorig\d*)[ _-]", re.IGNORECASE)
+# Some converters put a serial number after every name; then more than this share of the names end in one.
+SERIAL, NUMBERED = re.compile(r"_\d+$"), 0.9
 WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 DIGITS = ("thumb", "index", "middle", "ring", "pinky", "little")
 
@@ -31,6 +33,8 @@ def named_bones(skeleton: Skeleton, names: Sequence[str]) -> np.ndarray:
     """
     if set(skeleton.names) <= set(names):
         return np.array([names.index(name) for name in skeleton.names])
+    if sum(bool(SERIAL.search(name)) for name in names) > NUMBERED * sum(map(bool, names)):
+        names = [SERIAL.sub("", name) for name in names]
     free: dict[tuple[str, str], int] = {}
     for index, name in enumerate(names):
         free.setdefault(side_and_stem(name), index)

@@ -42,7 +42,7 @@ def canonical_character(skin: Skin, skeleton: Skeleton, name: str) -> Character:
     axes = upright_axes(skeleton, skin.joints, found)
     vertices, own_joints = skin.vertices @ axes, skin.joints @ axes
     found = np.where(_is_on_wrong_side(skeleton, own_joints, found), found[skeleton.twins], found)
-    found, palms = _without_palm_bones(skeleton, own_joints, found, COINCIDENT * np.ptp(vertices, axis=0).max())
+    found, palms = without_palm_bones(skeleton, own_joints, found, COINCIDENT * np.ptp(vertices, axis=0).max())
     known = found >= 0
     joints = completed_joints(skeleton, own_joints[found], known)
 
@@ -57,8 +57,7 @@ def canonical_character(skin: Skin, skeleton: Skeleton, name: str) -> Character:
             owners[above] if above >= 0 else np.where(known, lengths(joints - own_joints[bone]), np.inf).argmin()
         )
     weights = skin.weights @ np.eye(len(skeleton), dtype=np.float32)[owners]
-    for bone in np.flatnonzero(~known & skeleton.column("split")).tolist():
-        _split(weights, vertices, joints, bone, skeleton.parents[bone])
+    split_weights(skeleton, weights, vertices, joints, known)
     return Character(vertices, skin.faces, joints, weights, known)
 
 
@@ -127,7 +126,7 @@ def _is_on_wrong_side(skeleton: Skeleton, joints: np.ndarray, found: np.ndarray)
     return paired & (joints[found[skeleton.lefts], 0] < joints[found[skeleton.twins[skeleton.lefts]], 0])
 
 
-def _without_palm_bones(
+def without_palm_bones(
     skeleton: Skeleton, joints: np.ndarray, found: np.ndarray, tolerance: float
 ) -> tuple[np.ndarray, dict[int, int]]:
     """Fingers that all start at one point begin with a bone of the palm. Also returns the hand of each such bone."""
@@ -144,12 +143,16 @@ def _without_palm_bones(
     return found, palms
 
 
-def _split(weights: np.ndarray, vertices: np.ndarray, joints: np.ndarray, bone: int, parent: int) -> None:
-    """Give a bone the part of its parent's weights that lies beyond its joint."""
-    along = joints[bone] - joints[parent]
-    beyond = ramp((vertices - joints[bone]) @ along / max(along @ along, 1e-20), -SPLIT_BAND, SPLIT_BAND)
-    weights[:, bone] += weights[:, parent] * beyond
-    weights[:, parent] *= 1 - beyond
+def split_weights(
+    skeleton: Skeleton, weights: np.ndarray, vertices: np.ndarray, joints: np.ndarray, known: np.ndarray
+) -> None:
+    """Give each `split` bone that is not `known` the part of its parent's weights (V, K) that lies beyond its joint."""
+    for bone in np.flatnonzero(~known & skeleton.column("split")):
+        parent = skeleton.parents[bone]
+        along = joints[bone] - joints[parent]
+        beyond = ramp((vertices - joints[bone]) @ along / max(along @ along, 1e-20), -SPLIT_BAND, SPLIT_BAND)
+        weights[:, bone] += weights[:, parent] * beyond
+        weights[:, parent] *= 1 - beyond
 
 
 def tails(skeleton: Skeleton, joints: Tensor, rotations: Tensor) -> Tensor:

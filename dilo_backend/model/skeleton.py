@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from dilo_backend.errors import InputError, reading
+from dilo_backend.geometry.hierarchy import subtrees
 
 SHIPPED = Path(__file__).with_name("skeletons")
 LEFT, RIGHT = "Left", "Right"
@@ -202,14 +203,6 @@ def mirrored(name: str) -> str:
     return (
         RIGHT + name.removeprefix(LEFT) if name.startswith(LEFT) else name.replace(RIGHT, LEFT, name.startswith(RIGHT))
     )
-
-
-def subtrees(parents: np.ndarray) -> np.ndarray:
-    """Return a matrix (K, K) whose row k marks bone k and all below it, for bones that follow their parents (K,)."""
-    below = np.eye(len(parents), dtype=bool)
-    for bone in np.flatnonzero(parents >= 0)[::-1]:
-        below[parents[bone]] |= below[bone]
-    return below
 
 
 def shipped_skeletons() -> dict[str, Path]:

@@ -13,6 +13,7 @@ from dilo_backend.registration.refine import refined
 from dilo_backend.registration.register import register, register_rigged
 from dilo_backend.registration.registration import Registration
 from dilo_backend.registration.rig.bind import bind
+from dilo_backend.registration.rig.from_skin import rig_from_skin
 from dilo_backend.registration.rig.rig import Rig
 
 # Of a mesh in several poses, up to this many are bound, until one is this sure.
@@ -52,8 +53,10 @@ def doubt_about(rig: Rig, vouched: bool = False) -> Doubt | None:
 
 def rig_of(model: Model, poses: list[Mesh], cache: Cache, reference: Rig | None = None) -> Rig:
     """Return the rig of a mesh in the surest of a few of its poses. Any joints that it is given are in the first."""
-    rigs = []
-    for pose in poses[:1] if poses[0].hints.joints else poses[:: -(-len(poses) // TRIED_POSES)]:
+    hints, rigs = poses[0].hints, []
+    if hints.skin and not hints.joints and (rig := cache(rig_from_skin, model.rigging, cache(prepare, poses[0]), cache)):
+        return rig
+    for pose in poses[:1] if hints.joints else poses[:: -(-len(poses) // TRIED_POSES)]:
         rigs.append(cache(bind, model.rigging, cache(prepare, pose), reference))
         if rigs[-1].confidence.overall > SURE:
             break

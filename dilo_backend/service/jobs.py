@@ -39,7 +39,7 @@ class Job:
 
     def frames(self, request: Message) -> Message:
         reply = self.operations.frames(request, self._bound())
-        self.frames_done += len(reply["root"])
+        self.frames_done += len(request["vertices"])
         return reply | {"done": self.frames_done}
 
     def _bound(self) -> Transfer:

@@ -89,8 +89,10 @@ class Operations:
                     rotations, root = transfer.armature.poses(motion)
                     correctives = transfer.armature.correctives(motion) if request.get("correctives") else None
                     return {"rotations": rotations, "root": root, "correctives": correctives}
+                case "own":
+                    return {"matrices": transfer.own_armature.matrices(motion)}
                 case unknown:
-                    raise InputError(f"'view' must be vertices, parts or armature, not {unknown!r}")
+                    raise InputError(f"'view' must be vertices, parts, armature or own, not {unknown!r}")
 
     def binding(self, transfer: Transfer) -> Message:
         return {key: getattr(transfer.binding, key) for key in ("joints", "parts", "weights")}

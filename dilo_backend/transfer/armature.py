@@ -8,7 +8,7 @@ import torch
 from dilo_backend.errors import InputError
 from dilo_backend.geometry.rotations import nearest_rotation
 from dilo_backend.geometry.skinning import strongest_entries, weight_matrix
-from dilo_backend.model.skeleton import subtrees
+from dilo_backend.geometry.hierarchy import subtrees
 from dilo_backend.once import once
 from dilo_backend.transfer.result import Binding, Motion
 

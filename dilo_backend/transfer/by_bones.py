@@ -15,8 +15,9 @@ from dilo_backend.transfer.passes.feet import Feet
 from dilo_backend.transfer.passes.stage import Poses, on_stage
 from dilo_backend.transfer.result import Motion
 from dilo_backend.transfer.skinning.bones import bone_binding
-from dilo_backend.transfer.sources.bones import Tracked, Tracker
+from dilo_backend.transfer.sources.bones import Tracked
 from dilo_backend.transfer.sources.frames import Frames
+from dilo_backend.transfer.sources.skinned import bare_home, tracker_of
 from dilo_backend.transfer.sources.unrested import seen_in_all_frames, world_axes
 
 
@@ -25,18 +26,19 @@ class BoneTransfer:
 
     def __init__(self, model: Model, source: Rig, target: Rig, survey: Clip, contacts: bool) -> None:
         assert model.rigging
-        frames, self.track = survey.vertices, Tracker(source, survey.vertices)
+        frames, self.track = survey.vertices, tracker_of(source, survey.vertices)
         home, axes = frames if survey.rest is None else survey.rest[None], source.axes
         if survey.rest is None:
             if len(frames) > 1 and not source.is_standing:
-                self.track = Tracker(
+                self.track = tracker_of(
                     seen_in_all_frames(model.rigging, self.track.rig, frames, self.track(frames)), frames
                 )
             trunk_ups = (self.track(frames).turns @ self.track.rig.rotations)[:, 0, :, 2]
             axes = world_axes(frames, trunk_ups, survey.hints, target.axes[:, 2])
         source, self.pieces = self.track.rig, bone_binding(target)
         self.decode = BoneDecoder(model, self.track, target)
-        self.residual = SkinResidual(source, self.track(frames), target)
+        self.residual = None if survey.hints.is_bare else SkinResidual(source, self.track(frames), target)
+        home = bare_home(source, frames, axes[:, 2].numpy()) if survey.hints.is_bare else home
 
         counted = source.surface.mesh.used & ~source.is_scenery, target.surface.mesh.used & ~target.is_scenery
         scale = target.leg_length * target.surface.size / (source.leg_length * source.surface.size)
@@ -70,7 +72,7 @@ class BoneTransfer:
             self.floor.lift(frames, parts.rotations.numpy(), parts.positions.numpy(), root[:, :3].numpy())
         )
         parts = self._with_scenery(local, offsets, root)
-        residual = None if tracked is None else self.residual(tracked, local)
+        residual = self.residual(tracked, local) if tracked and self.residual else None
         return Motion(self.pieces.binding, parts.rotations.numpy(), parts.positions.numpy(), root.numpy(), residual)
 
     def _with_scenery(self, rotations: Tensor, joints: Tensor, root: Tensor) -> Frames:

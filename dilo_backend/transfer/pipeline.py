@@ -21,6 +21,7 @@ from dilo_backend.transfer.body import BodyTransfer
 from dilo_backend.transfer.face.pipeline import FaceTransfer
 from dilo_backend.transfer.face.route import find_pair, is_compact, may_be_facial, moving, neutral
 from dilo_backend.transfer.mask import softened
+from dilo_backend.transfer.own_armature import OwnArmature, own_armature_of
 from dilo_backend.transfer.placement import placement
 from dilo_backend.transfer.result import Binding, Motion, Report
 from dilo_backend.transfer.route import AUTO, Routes, routes_for
@@ -53,14 +54,22 @@ class Result(Motion):
     """A whole transferred clip, whose frames are at `times` (T,), in seconds."""
 
     times: np.ndarray
-    faces: np.ndarray
     report: Report
-    target_name: str
+    target: Mesh
+
+    @property
+    def faces(self) -> np.ndarray:
+        return self.target.faces
 
     @property
     def armature(self) -> Armature:
         """The target's skeleton and skin weights. Its `poses(result)` are this motion."""
-        return armature_of(self.binding, self.target_name)
+        return armature_of(self.binding, self.target.name)
+
+    @cached_property
+    def own_armature(self) -> OwnArmature:
+        """The bones that the target came with. Their `matrices(result)` are this motion."""
+        return own_armature_of(self.binding, self.target)
 
 
 class Transfer:
@@ -110,6 +119,10 @@ class Transfer:
     def armature(self) -> Armature:
         return armature_of(self.binding, self.target.name)
 
+    @cached_property
+    def own_armature(self) -> OwnArmature:
+        return own_armature_of(self.binding, self.target)
+
     @torch.no_grad()
     def __call__(self, source_frames: np.ndarray) -> Motion:
         if source_frames.shape[1] != self._source_count:
@@ -124,6 +137,10 @@ def _animating(
     routes: Routes, survey: Clip, target: Mesh, options: Options, cache: Cache
 ) -> BodyTransfer | FaceTransfer | KeyTransfer:
     """As faces if either mesh is a head, or nothing but the head moves; else as bodies."""
+    if survey.hints.is_bare:
+        if not (models := [model for model in routes.models if model.rigging]):
+            raise InputError(f"{survey.name} is a skeleton with no mesh, which needs a model with one, such as 'body'")
+        return BodyTransfer(Routes(models, stand_in=False, face=None), survey, target, options.contacts, cache)
     rest, only_faces = neutral(survey), routes.only_faces
     if routes.limbless:
         if survey.rest is None and len(survey.vertices) == 1:
@@ -172,9 +189,8 @@ def transfer(
         motion.root,
         motion.residual,
         times=times,
-        faces=target.faces,
         report=move.report,
-        target_name=target.name,
+        target=target,
     )
 
 

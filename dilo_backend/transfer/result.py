@@ -6,7 +6,9 @@ from functools import cached_property, partial
 import numpy as np
 
 from blender_addon.shared.schedule import chunks
+from dilo_backend.errors import InputError
 from dilo_backend.geometry.skinning import SparseSkinning
+from dilo_backend.registration.own.match import BoneMatch
 from dilo_backend.threads import side_by_side
 
 
@@ -16,7 +18,8 @@ class Bones:
 
     The columns of `axes` (K, 3, 3) are the character's left, back and up as each bone carries them in the target's own
     pose, and `tails` (K, 3) are where the bones end. `hosts` (P,) gives each of the binding's parts the bone that
-    stands for it, or -1 for scenery. `is_optional` (K,) marks those that an armature may do without.
+    stands for it, or -1 for scenery. `is_optional` (K,) marks those that an armature may do without. A target that
+    is bound by its own bones has their `match`.
     """
 
     names: tuple[str, ...]
@@ -25,6 +28,7 @@ class Bones:
     tails: np.ndarray
     hosts: np.ndarray
     is_optional: np.ndarray
+    match: BoneMatch | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +49,13 @@ class Binding:
         """Return the binding of a mesh that is one part, and that only its residual deforms."""
         parts = np.broadcast_to(np.int32(0), (len(rest), 1))
         return Binding(rest, np.zeros((1, 3), np.float32), parts, np.broadcast_to(np.float32(1), parts.shape))
+
+    def check_jointed(self, name: str) -> None:
+        """Refuse an armature for the target called `name` if only its residual deforms it."""
+        if len(self.joints) == 1:
+            raise InputError(
+                f"No bones move {name} in a transfer of a face, with a mask, or at another strength; use shape keys"
+            )
 
     @cached_property
     def skinning(self) -> SparseSkinning:
@@ -97,6 +108,10 @@ class Motion:
     def vertices(self) -> np.ndarray:
         """The target's vertices (T, W, 3), posed and moved by `root`."""
         return self._skinned(self.root[:, :3])
+
+    def placed(self, points: np.ndarray) -> np.ndarray:
+        """Return a point of each frame (T, 3), moved by `root`."""
+        return (self.root[:, :3, :3] @ points[..., None])[..., 0] + self.root[:, :3, 3]
 
     def adding(self, offsets: np.ndarray) -> "Motion":
         """Return the motion with offsets (T, W, 3) added to its residual."""

@@ -149,7 +149,7 @@ def test_a_skin_has_its_bones_in_order_and_its_meshes_where_they_show(gltf):
     skin = read_gltf_skin(path)
     assert (skin.names, skin.parents.tolist()) == (("Arm", "Hand"), [-1, 0])
     assert_allclose(skin.joints, [(0, 0, 2), (1, 0, 2)])
-    assert_allclose(skin.weights, [(1, 0), (0, 1), (0.8, 0.2), (1, 0), *[(0, 1)] * 4])
+    assert_allclose(skin.weights.toarray(), [(1, 0), (0, 1), (0.8, 0.2), (1, 0), *[(0, 1)] * 4])
     assert_allclose(
         skin.vertices[[0, 1, 2, 3, 5]], [(0, 0, 2), (1, 0, 2), (0, 0.6, 2), (1, 1, 1.5), (1, 1, 2)], atol=1e-6
     )

@@ -2,17 +2,22 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import sparse
+from scipy.spatial.transform import Rotation
 
 from blender_addon.shared.limits import check_size
 from dilo_backend.data.formats.gltf_file import GltfFile
 from dilo_backend.data.formats.polygons import Geometry, fans, strips
+from dilo_backend.data.hints import Hints
 from dilo_backend.data.mesh import Mesh
-from dilo_backend.data.skin import Skin
+from dilo_backend.data.skin import Skin, skin_weights
 from dilo_backend.errors import InputError, reading
+from dilo_backend.geometry.hierarchy import nearest_marked, world_matrices
 
 TRIANGLES, STRIP, FAN = 4, 5, 6
 # A node's or an instance's transform, where the file leaves a part of it out.
@@ -20,113 +25,161 @@ IDENTITY = {"translation": (0, 0, 0), "rotation": (0, 0, 0, 1), "scale": (1, 1, 
 
 
 @dataclass(frozen=True, eq=False)
-class Node:
-    """A node's JSON, its parent's index (-1 for a root) and its world transform (4, 4)."""
-
-    fields: dict[str, Any]
-    parent: int
-    world: np.ndarray
-
-
-@dataclass(frozen=True, eq=False)
 class Part:
-    """World-space vertices (V, 3), triangles (F, 3), and the nodes (V, N) that each vertex follows by `weights`."""
+    """Some `points` (V, 3) and triangles (F, 3) of a `node`'s mesh, with the offsets (V, 3) of its `morphs`.
 
-    vertices: np.ndarray
+    The points have `weights` (V, B) on the `followed` nodes (B,), into whose spaces `binds` (B, 4, 4) take them.
+    """
+
+    node: int
+    points: np.ndarray
     faces: np.ndarray
-    nodes: np.ndarray
-    weights: np.ndarray
+    morphs: list[int | None]
+    morph_weights: np.ndarray
+    followed: np.ndarray
+    binds: np.ndarray
+    weights: sparse.csr_array
+    file: GltfFile
+
+    def posed(self, worlds: np.ndarray, morph_weights: np.ndarray | None = None) -> np.ndarray:
+        """Return the vertices (V, 3) for all nodes' world transforms (N, 4, 4), and other weights of the morphs."""
+        points, shares = self.points, self.morph_weights if morph_weights is None else morph_weights
+        for share, accessor in zip(shares, self.morphs, strict=False):
+            if share and accessor is not None:
+                points = points + float(share) * self.file.array(accessor)
+        blend = (self.weights @ (worlds[self.followed] @ self.binds)[:, :3].reshape(-1, 12)).reshape(-1, 3, 4)
+        return np.einsum("vij,vj->vi", blend[..., :3], points) + blend[..., 3]
 
 
-def read_gltf(path: Path) -> Geometry:
-    """Return the vertices and triangles of the default scene, in the order of the file's nodes and primitives."""
-    file = GltfFile(path)
-    return _joined(_parts(file, _nodes(file)))
+class GltfScene:
+    """A file's `nodes` with their `parents` (N,) and `worlds` (N, 4, 4), and the `parts` that its default scene shows.
+
+    `order` lists the nodes depth first, and `bones` those of them that a skin uses.
+    """
+
+    def __init__(self, file: GltfFile) -> None:
+        self.file, self.nodes = file, file.tree.get("nodes", [])
+        self.order, self.parents = _hierarchy(self.nodes)
+        self.worlds = world_matrices(np.reshape([transform(node) for node in self.nodes], (-1, 4, 4)), self.parents)
+        skinned = {joint for skin in file.tree.get("skins", ()) for joint in skin["joints"]}
+        self.bones = [index for index in self.order if index in skinned]
+        drawn = [
+            (index, instance, primitives)
+            for index in self._shown()
+            for instance in _instances(file, self.nodes[index])
+            for primitives in _by_vertices(file.tree["meshes"][self.nodes[index]["mesh"]])
+        ]
+        count = sum(file.count(primitives[0]["attributes"]["POSITION"]) for *_, primitives in drawn)
+        check_size(str(file.path), InputError, vertices=count)
+        self.parts = [self._part(*each) for each in drawn]
+
+    @cached_property
+    def geometry(self) -> Geometry:
+        """The vertices and triangles, in the order of the file's nodes and primitives."""
+        starts = np.cumsum([0, *(len(part.points) for part in self.parts)])
+        faces = [part.faces + start for part, start in zip(self.parts, starts, strict=False)]
+        vertices = [part.posed(self.worlds) for part in self.parts]
+        return np.vstack([np.zeros((0, 3)), *vertices]), np.vstack([np.zeros((0, 3), int), *faces])
+
+    def skeleton(self, bones: list[int]) -> tuple[tuple[str, ...], np.ndarray, np.ndarray]:
+        """Return the names, parents (J,) and joints (J, 3) of the skeleton that some nodes make."""
+        names = tuple(str(self.nodes[bone].get("name", f"node {bone}")) for bone in bones)
+        return names, self._numbers(bones)[self.parents[bones]], self.worlds[bones, :3, 3]
+
+    def skin(self) -> Skin | None:
+        """Return the bones of all skins. A mesh with no skin follows the nearest bone above it, or else the first."""
+        if not (self.bones and self.parts):
+            return None
+        numbers, bones = self._numbers(self.bones).clip(0), sparse.eye_array(len(self.bones), format="csr")
+        weights = sparse.vstack([part.weights @ bones[numbers[part.followed]] for part in self.parts], "csr")
+        mesh = Mesh(*self.geometry, name=str(self.file.path))
+        return Skin(mesh.vertices, mesh.faces, *self.skeleton(self.bones), weights)
+
+    def _numbers(self, bones: list[int]) -> np.ndarray:
+        """Return the place in `bones` of the nearest one at or above each node, or -1, as for the node -1."""
+        places = np.full(len(self.nodes) + 1, -1)
+        places[bones] = np.arange(len(bones))
+        return np.append(places[nearest_marked(self.parents, places >= 0)], -1)
+
+    def _shown(self) -> list[int]:
+        """Return the indices of the visible nodes of the default scene that have a mesh."""
+        scenes, shown = self.file.tree.get("scenes"), set[int]()
+        roots = set(scenes[self.file.tree.get("scene", 0)].get("nodes", ()) if scenes else self.order)
+        for index in self.order:
+            visible = self.nodes[index].get("extensions", {}).get("KHR_node_visibility", {}).get("visible", True)
+            if visible and (self.parents[index] in shown or (index in roots and self.parents[index] not in roots)):
+                shown.add(index)
+        return sorted(index for index in shown if "mesh" in self.nodes[index])
+
+    def _part(self, index: int, instance: np.ndarray, primitives: list[dict[str, Any]]) -> Part:
+        file, node, attributes = self.file, self.nodes[index], primitives[0]["attributes"]
+        points = file.array(attributes["POSITION"]).astype(float)
+        faces = np.vstack([_triangles(file, primitive, len(points)) for primitive in primitives])
+        if "skin" in node and "JOINTS_0" in attributes:
+            # The specification has a skinned mesh ignore its own node's transform.
+            skin = file.tree["skins"][node["skin"]]
+            followed, binds = np.array(skin["joints"]), np.eye(4)[None]
+            if "inverseBindMatrices" in skin:
+                binds = file.array(skin["inverseBindMatrices"])[: len(followed)].reshape(-1, 4, 4).swapaxes(1, 2)
+            joints, weights = _influences(file, attributes)
+            if joints.max() >= len(followed):
+                raise ValueError(f"a vertex follows a joint outside its skin's {len(followed)}")
+        else:
+            followed, binds = np.array([index]), instance[None]
+            joints, weights = np.zeros((len(points), 1), int), np.ones((len(points), 1))
+        if np.median(np.linalg.det(self.worlds[followed] @ binds)[joints[:, 0]]) < 0:
+            faces = faces[:, ::-1]
+        morphs = [target.get("POSITION") for target in primitives[0].get("targets", ())]
+        shares = np.array(node.get("weights", file.tree["meshes"][node["mesh"]].get("weights", ())), float)
+        matrix = skin_weights(joints, weights, len(followed))
+        return Part(index, points, faces, morphs, shares, followed, binds, matrix, file)
+
+
+def read_gltf(path: Path) -> Mesh:
+    """Return the default scene as one mesh in the file's own axes, with any skin among its hints."""
+    with reading(path, "a mesh"):
+        scene = GltfScene(GltfFile(path))
+        return Mesh(*scene.geometry, str(path), hints=Hints(skin=scene.skin()))
 
 
 def read_gltf_skin(path: str | Path) -> Skin:
-    """Return `read_gltf`'s mesh with the bones of all its skins, in the file's own axes.
-
-    A mesh with no skin follows the nearest bone above it, or else the first root.
-    """
-    with reading(path, "a skinned glTF file"):
-        file = GltfFile(Path(path))
-        nodes = _nodes(file)
-        skinned = {joint for skin in file.tree.get("skins", ()) for joint in skin["joints"]}
-        if not skinned:
-            raise InputError(f"{path} has no skin; export it with its armature")
-        bones, bone_of = list[int](), np.full(len(nodes) + 1, -1)  # The last place serves the parent -1.
-        for index, node in nodes.items():
-            bone_of[index] = len(bones) if index in skinned else bone_of[node.parent]
-            bones += [index] * (index in skinned)
-        parts = _parts(file, nodes)
-        mesh = Mesh(*_joined(parts), name=str(path))
-        return Skin(
-            mesh.vertices,
-            mesh.faces,
-            tuple(nodes[bone].fields.get("name", f"node {bone}") for bone in bones),
-            bone_of[[nodes[bone].parent for bone in bones]],
-            np.array([nodes[bone].world[:3, 3] for bone in bones], np.float32),
-            np.vstack([_dense(bone_of[part.nodes].clip(0), part.weights, len(bones)) for part in parts]),
-        )
+    if not (skin := read_gltf(Path(path)).hints.skin):
+        raise InputError(f"{path} has no skin; export it with its armature")
+    return skin
 
 
-def _nodes(file: GltfFile) -> dict[int, Node]:
-    """Return every node by its index, each after its parent."""
-    listed, nodes = file.tree.get("nodes", []), dict[int, Node]()
-    children = {child for fields in listed for child in fields.get("children", ())}
-    pending = [(index, -1, np.eye(4)) for index in reversed(range(len(listed))) if index not in children]
-    while pending:
-        index, parent, above = pending.pop()
-        if index in nodes:
-            raise ValueError(f"its node {index} has two parents")
-        nodes[index] = Node(listed[index], parent, above @ _transform(listed[index]))
-        pending += [(child, index, nodes[index].world) for child in reversed(listed[index].get("children", ()))]
-    if len(nodes) < len(listed):
-        raise ValueError("some of its nodes are their own ancestors")
-    return nodes
-
-
-def _transform(fields: dict[str, Any]) -> np.ndarray:
-    """Return the matrix (4, 4) of a node's `matrix`, or of its translation, quaternion and scale."""
+def transform(fields: dict[str, Any]) -> np.ndarray:
+    """Return the matrices (..., 4, 4) of a node's `matrix`, or of its translations, quaternions and scales."""
     if "matrix" in fields:
-        return np.reshape(fields["matrix"], (4, 4)).T
+        return np.reshape(fields["matrix"], (4, 4)).T.astype(float)
     translation, quaternion, scale = (np.array(fields.get(name, value), float) for name, value in IDENTITY.items())
-    quaternion /= np.linalg.norm(quaternion)
-    cross, matrix = np.cross(np.eye(3), quaternion[:3]), np.eye(4)
-    matrix[:3, :3], matrix[:3, 3] = (np.eye(3) + 2 * quaternion[3] * cross + 2 * cross @ cross) * scale, translation
+    linear = Rotation.from_quat(quaternion).as_matrix() * scale[..., None, :]
+    matrix = np.zeros((*np.broadcast_shapes(linear.shape[:-2], translation.shape[:-1]), 4, 4))
+    matrix[..., :3, :3], matrix[..., :3, 3], matrix[..., 3, 3] = linear, translation, 1
     return matrix
 
 
-def _shown(file: GltfFile, nodes: dict[int, Node]) -> list[int]:
-    """Return the indices of the visible nodes of the default scene that have a mesh."""
-    scenes, shown = file.tree.get("scenes"), set[int]()
-    roots = set(scenes[file.tree.get("scene", 0)].get("nodes", ()) if scenes else nodes)
-    for index, node in nodes.items():
-        visible = node.fields.get("extensions", {}).get("KHR_node_visibility", {}).get("visible", True)
-        if visible and (node.parent in shown or (index in roots and node.parent not in roots)):
-            shown.add(index)
-    return sorted(index for index in shown if "mesh" in nodes[index].fields)
+def _hierarchy(nodes: list[dict[str, Any]]) -> tuple[list[int], np.ndarray]:
+    """Return the nodes' indices depth first, and each one's parent (N,)."""
+    parents, children = dict[int, int](), {child for node in nodes for child in node.get("children", ())}
+    pending = [(index, -1) for index in reversed(range(len(nodes))) if index not in children]
+    while pending:
+        index, parent = pending.pop()
+        if index in parents:
+            raise ValueError(f"its node {index} has two parents")
+        parents[index] = parent
+        pending += [(child, index) for child in reversed(nodes[index].get("children", ()))]
+    if len(parents) < len(nodes):
+        raise ValueError("some of its nodes are their own ancestors")
+    return list(parents), np.array([parents[index] for index in range(len(nodes))], int)
 
 
-def _parts(file: GltfFile, nodes: dict[int, Node]) -> list[Part]:
-    drawn = [
-        (index, instance, primitives)
-        for index in _shown(file, nodes)
-        for instance in _instances(file, nodes[index])
-        for primitives in _by_vertices(file.tree["meshes"][nodes[index].fields["mesh"]])
-    ]
-    count = sum(file.count(primitives[0]["attributes"]["POSITION"]) for *_, primitives in drawn)
-    check_size(str(file.path), InputError, vertices=count)
-    return [_part(file, nodes, *each) for each in drawn]
-
-
-def _instances(file: GltfFile, node: Node) -> Iterator[np.ndarray]:
-    """Yield the world transform (4, 4) of each copy of a node's mesh."""
-    attributes = node.fields.get("extensions", {}).get("EXT_mesh_gpu_instancing", {}).get("attributes", {})
+def _instances(file: GltfFile, node: dict[str, Any]) -> Iterator[np.ndarray]:
+    """Yield the transform (4, 4), relative to a node, of each copy of its mesh."""
+    attributes = node.get("extensions", {}).get("EXT_mesh_gpu_instancing", {}).get("attributes", {})
     columns = {name.lower(): file.array(accessor) for name, accessor in attributes.items()}
     for row in zip(*columns.values(), strict=True) if columns else [()]:
-        yield node.world @ _transform(dict(zip(columns, row, strict=True)))
+        yield transform(dict(zip(columns, row, strict=True)))
 
 
 def _by_vertices(mesh: dict[str, Any]) -> list[list[dict[str, Any]]]:
@@ -136,35 +189,6 @@ def _by_vertices(mesh: dict[str, Any]) -> list[list[dict[str, Any]]]:
         if "POSITION" in primitive["attributes"]:
             groups.setdefault(primitive["attributes"]["POSITION"], []).append(primitive)
     return list(groups.values())
-
-
-def _part(file: GltfFile, nodes: dict[int, Node], index: int, world: np.ndarray, primitives: list[dict]) -> Part:
-    fields, attributes = nodes[index].fields, primitives[0]["attributes"]
-    points = file.array(attributes["POSITION"]).astype(float)
-    morph_weights = fields.get("weights", file.tree["meshes"][fields["mesh"]].get("weights", ()))
-    for weight, target in zip(morph_weights, primitives[0].get("targets", ()), strict=False):
-        if weight and "POSITION" in target:
-            points += float(weight) * file.array(target["POSITION"])
-    faces = np.vstack([_triangles(file, primitive, len(points)) for primitive in primitives])
-    if "skin" in fields and "JOINTS_0" in attributes:
-        # The specification has a skinned mesh ignore its own node's transform.
-        skin = file.tree["skins"][fields["skin"]]
-        joints, weights = _influences(file, attributes)
-        transforms = np.array([nodes[joint].world for joint in skin["joints"]])
-        if "inverseBindMatrices" in skin:
-            transforms = transforms @ file.array(skin["inverseBindMatrices"])[: len(transforms)].reshape(
-                -1, 4, 4
-            ).swapaxes(1, 2)
-        followed = np.array(skin["joints"])[joints]
-    else:
-        joints, weights, transforms = np.zeros((len(points), 1), int), np.ones((len(points), 1)), world[None]
-        followed = joints + index
-    vertices = np.zeros_like(points)
-    for joint, weight in zip(joints.T, weights.T, strict=True):
-        moved = np.einsum("vij,vj->vi", transforms[joint, :3, :3], points) + transforms[joint, :3, 3]
-        vertices += weight[:, None] * moved
-    mirrored = np.median(np.linalg.det(transforms)[joints[:, 0]]) < 0
-    return Part(vertices, faces[:, ::-1] if mirrored else faces, followed, weights)
 
 
 def _influences(file: GltfFile, attributes: dict[str, int]) -> tuple[np.ndarray, np.ndarray]:
@@ -185,16 +209,3 @@ def _triangles(file: GltfFile, primitive: dict[str, Any], count: int) -> np.ndar
     if mode in (STRIP, FAN):
         return (strips if mode == STRIP else fans)(corners, np.array([len(corners)]))
     return corners[: len(corners) // 3 * 3 if mode == TRIANGLES else 0].reshape(-1, 3)
-
-
-def _joined(parts: list[Part]) -> Geometry:
-    starts = np.cumsum([0, *(len(part.vertices) for part in parts)])
-    faces = [part.faces + start for part, start in zip(parts, starts, strict=False)]
-    return np.vstack([np.zeros((0, 3)), *(part.vertices for part in parts)]), np.vstack([np.zeros((0, 3), int), *faces])
-
-
-def _dense(bones: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
-    """Return weights (V, K) from each vertex's bones (V, N), which may repeat, and their weights (V, N)."""
-    dense = np.zeros((len(bones), count), np.float32)
-    np.add.at(dense, (np.arange(len(bones))[:, None], bones), weights)
-    return dense

@@ -12,6 +12,7 @@ from dilo_backend.geometry.sampling import Samples
 from dilo_backend.model.canonical import aimed, tails
 from dilo_backend.model.mannequin import Build, boxes, reposed, unposed
 from dilo_backend.model.skeleton import Skeleton
+from dilo_backend.registration.own.match import BoneMatch
 from dilo_backend.registration.prepare import Surface
 from dilo_backend.registration.rig.confidence import Confidence
 
@@ -47,7 +48,7 @@ class Rig:
     The columns of `axes` (3, 3) are the left, back and up of the floor under it. `rotations` (K, 3, 3) turn the bones
     from the skeleton's reference pose to the mesh's, with the `joints` (K, 3). `weights` (C, K + 1) are those of the
     surface's clusters, and the last is that of scenery. `samples` are dense on the hands; each stands for its `areas`.
-    `misfit` is the joints' expected miss.
+    `misfit` is the joints' expected miss. A mesh that is bound by its own bones has their `match`.
     """
 
     skeleton: Skeleton
@@ -61,6 +62,7 @@ class Rig:
     is_standing: bool
     misfit: float
     confidence: Confidence
+    match: BoneMatch | None = None
 
     @cached_property
     def probes(self) -> Probes:

@@ -15,9 +15,8 @@ def bone_binding(rig: Rig) -> RigidPieces:
     """Return the binding whose parts are the K bones, then the scenery, then any small loose pieces."""
     skeleton, surface, clusters = rig.skeleton, rig.surface, rig.surface.clusters
     hosts = np.append(np.arange(len(skeleton)), -1)
-    bones = Bones(
-        skeleton.names, skeleton.parents, rig.rotations.numpy(), rig.to_world(rig.tails), hosts, skeleton.is_optional
-    )
+    axes, tails = rig.rotations.numpy(), rig.to_world(rig.tails)
+    bones = Bones(skeleton.names, skeleton.parents, axes, tails, hosts, skeleton.is_optional, rig.match)
     joints = rig.to_world(rig.joints[hosts.clip(0)])
     binding = Binding(surface.mesh.vertices, joints, *surface.vertex_weights(rig.weights, BONES_PER_VERTEX), bones)
     small = np.flatnonzero(rig.is_small_piece)
