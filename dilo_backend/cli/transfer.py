@@ -23,7 +23,9 @@ from dilo_backend.transfer.pipeline import transfer as transfer_clip
 
 
 def transfer(
-    source: Annotated[Path, Argument(help="The animation: an .npz, a .bvh, a folder of numbered meshes, or a mesh file.")],
+    source: Annotated[
+        Path, Argument(help="The animation: an .npz, a .bvh, a folder of numbered meshes, or a mesh file.")
+    ],
     target: Annotated[Path, Argument(help="The mesh to animate: an .npz or a mesh file.")],
     output: Annotated[Path, Option("--output", "-o", help="An .npz, or a new folder for one OBJ per frame.")],
     model: ModelChoice = "auto",

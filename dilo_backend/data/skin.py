@@ -16,7 +16,7 @@ class Skin:
     """Vertices (V, 3) and triangles (F, 3) in the rest pose, and J bones in any order.
 
     `parents` (J,) is -1 for a root. `joints` (J, 3) are the bones' origins, in the space of the vertices. The skin
-    `weights` (V, J) may be given dense. They are scaled to sum to one for each vertex that has any.
+    `weights` (V, J), sparse or dense, are scaled to sum to one for each vertex that has any.
     """
 
     vertices: np.ndarray
@@ -36,7 +36,7 @@ class Skin:
             raise InputError(f"In a skin, {problem}") from problem
         if joints.shape != (count, 3) or not np.isfinite(joints).all():
             raise InputError(f"A skin needs a joint of three finite coordinates for each of its {count} bones")
-        weights = sparse.csr_array(self.weights, dtype=np.float32)
+        weights = sparse.csr_array(self.weights).astype(np.float32)
         if weights.shape != (len(self.vertices), count) or not (np.isfinite(weights.data) & (weights.data >= 0)).all():
             raise InputError(f"A skin needs weights of 0 or more for {len(self.vertices)} vertices and {count} bones")
         weights = sparse.csr_array(sparse.diags_array(1 / weights.sum(1).clip(1e-30)) @ weights)

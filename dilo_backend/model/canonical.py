@@ -42,7 +42,7 @@ def canonical_character(skin: Skin, skeleton: Skeleton, name: str) -> Character:
     axes = upright_axes(skeleton, skin.joints, found)
     vertices, own_joints = skin.vertices @ axes, skin.joints @ axes
     found = np.where(_is_on_wrong_side(skeleton, own_joints, found), found[skeleton.twins], found)
-    found, palms = without_palm_bones(skeleton, own_joints, found, COINCIDENT * np.ptp(vertices, axis=0).max())
+    found, palms = _without_palm_bones(skeleton, own_joints, found, COINCIDENT * np.ptp(vertices, axis=0).max())
     known = found >= 0
     joints = completed_joints(skeleton, own_joints[found], known)
 
@@ -126,7 +126,7 @@ def _is_on_wrong_side(skeleton: Skeleton, joints: np.ndarray, found: np.ndarray)
     return paired & (joints[found[skeleton.lefts], 0] < joints[found[skeleton.twins[skeleton.lefts]], 0])
 
 
-def without_palm_bones(
+def _without_palm_bones(
     skeleton: Skeleton, joints: np.ndarray, found: np.ndarray, tolerance: float
 ) -> tuple[np.ndarray, dict[int, int]]:
     """Fingers that all start at one point begin with a bone of the palm. Also returns the hand of each such bone."""

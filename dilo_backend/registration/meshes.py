@@ -54,7 +54,11 @@ def doubt_about(rig: Rig, vouched: bool = False) -> Doubt | None:
 def rig_of(model: Model, poses: list[Mesh], cache: Cache, reference: Rig | None = None) -> Rig:
     """Return the rig of a mesh in the surest of a few of its poses. Any joints that it is given are in the first."""
     hints, rigs = poses[0].hints, []
-    if hints.skin and not hints.joints and (rig := cache(rig_from_skin, model.rigging, cache(prepare, poses[0]), cache)):
+    if (
+        hints.skin
+        and not hints.joints
+        and (rig := cache(rig_from_skin, model.rigging, cache(prepare, poses[0]), cache))
+    ):
         return rig
     for pose in poses[:1] if hints.joints else poses[:: -(-len(poses) // TRIED_POSES)]:
         rigs.append(cache(bind, model.rigging, cache(prepare, pose), reference))

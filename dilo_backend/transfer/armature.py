@@ -6,9 +6,9 @@ import numpy as np
 import torch
 
 from dilo_backend.errors import InputError
+from dilo_backend.geometry.hierarchy import subtrees
 from dilo_backend.geometry.rotations import nearest_rotation
 from dilo_backend.geometry.skinning import strongest_entries, weight_matrix
-from dilo_backend.geometry.hierarchy import subtrees
 from dilo_backend.once import once
 from dilo_backend.transfer.result import Binding, Motion
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 
 import numpy as np
+from scipy import sparse
 
 from dilo_backend.data.skin import Skin
 from dilo_backend.datasets.bodies.figure import Figure
@@ -36,7 +37,9 @@ GENERATORS: dict[str, Callable[[np.random.Generator], Iterator[Skin]]] = {"human
 
 def _skin(figure: Figure) -> Skin:
     vertices, joints, weights = (each.astype(np.float32) for each in (figure.vertices, figure.joints, figure.weights))
-    return Skin(vertices, figure.faces, tuple(figure.bones), np.array(figure.parents), joints, weights)
+    return Skin(
+        vertices, figure.faces, tuple(figure.bones), np.array(figure.parents), joints, sparse.csr_array(weights)
+    )
 
 
 def _animal(rng: np.random.Generator, spread: float) -> dict[str, Bone]:

@@ -15,11 +15,11 @@ CANDIDATES = 160
 # What a perfect match is worth: for the root and a limb's bones, and for the rest. So a limb's bones are never moved
 # along, onto its twist bones, to make room for a collar bone.
 MAIN, MINOR = 3.0, 1.0
-# The cost of a bone that does not hang from its parent's match. Feet are often parented to the root, and the legs and
-# the spine to the bone above the hips.
+# The cost of a bone that does not hang from its parent's match, as a share of its worth; and of a foot, or of a leg or
+# a spine that hangs from the bone above the hips, which are common.
 DETACHED, DETACHED_FOOT, SIBLING = 1.2, 0.4, 0.2
 # The cost of each own bone that is passed over, and of a length that is off by the character's size.
-PASSED, STRETCH = 0.1, 4.0
+PASSED, STRETCH = 0.2, 4.0
 
 
 def worths(skeleton: Skeleton) -> np.ndarray:
@@ -37,11 +37,29 @@ def assigned(
     as long as they are between the `expected` joints (K, 3).
     """
     among = np.sort(np.argsort(-(bones.below @ bones.areas), kind="stable")[: min(bones.moves.sum(), CANDIDATES)])
-    gains, below = worths(skeleton)[:, None] * qualities[:, among], bones.below[np.ix_(among, among)]
+    gains = worths(skeleton)[:, None] * qualities[:, among]
+    while True:
+        picks, total = _solved(skeleton, bones, among, gains, expected)
+        # Branches are solved apart, so two may choose one bone. Twins then both give way, and else the worse match.
+        own = np.where(picks < 0, -np.inf, gains[np.arange(len(picks)), picks])
+        rank = np.where(skeleton.parents < 0, np.inf, own)
+        rivals = (picks == picks[:, None]) & ~np.eye(len(picks), dtype=bool)
+        yields = (rivals & (rank >= rank[:, None])).any(1) | (rivals[:, skeleton.twins].diagonal())
+        yields |= bones.below[among[picks], among[picks[0]]] & (skeleton.parents >= 0)
+        if not (yields := yields & (picks >= 0)).any():
+            return np.where(picks < 0, -1, among[picks]), total / worths(skeleton).sum()
+        gains[yields, picks[yields]] = -np.inf
+
+
+def _solved(
+    skeleton: Skeleton, bones: OwnBones, among: np.ndarray, gains: np.ndarray, expected: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """Return each bone's place (K,) `among` the candidates, or -1, with the greatest sum of `gains` less costs."""
+    below = bones.below[np.ix_(among, among)]
     spans, levels = cdist(bones.joints[among], bones.joints[among]), depths(bones.parents)[among]
     passed = PASSED * (levels - levels[:, None] - 1)
     beside = bones.below[np.ix_(bones.parents[among], among)] & (bones.parents[among, None] >= 0)
-    is_foot, large = skeleton.column("foot"), ~skeleton.is_detail
+    is_foot, large, detached = skeleton.column("foot"), ~skeleton.is_detail, DETACHED * worths(skeleton)
 
     def children(bone: int) -> list[int]:
         return np.flatnonzero((skeleton.parents == bone) & large).tolist()
@@ -52,7 +70,7 @@ def assigned(
     @cache
     def best(bone: int, anchor: int) -> tuple[np.ndarray, np.ndarray]:
         """For each match of the nearest matched bone above, the worth of this one's subtree, and its match or -1."""
-        apart = DETACHED_FOOT if is_foot[bone] else np.where(beside & (anchor == 0), SIBLING, DETACHED)
+        apart = DETACHED_FOOT if is_foot[bone] else np.where(beside & (anchor == 0), SIBLING, detached[bone])
         costs = np.where(below.T, np.inf, np.where(below, passed, apart))
         costs += STRETCH * np.abs(spans - lengths(expected[bone] - expected[anchor])) / bones.size
         totals, without = gains[bone] + beneath(bone, bone) - costs, beneath(bone, anchor)
@@ -64,9 +82,4 @@ def assigned(
         parent = skeleton.parents[bone]
         anchors[bone] = parent if picks[parent] >= 0 else anchors[parent]
         picks[bone] = best(bone, int(anchors[bone]))[1][picks[anchors[bone]]]
-    # Branches are solved apart, so two may have chosen one bone, or one above the root's.
-    taken = below[:, picks[0]].copy()
-    for bone in 1 + np.argsort(-gains[np.arange(len(picks)), picks][1:], kind="stable"):
-        if (pick := picks[bone]) >= 0:
-            picks[bone], taken[pick] = -1 if taken[pick] else pick, True
-    return np.where(picks < 0, -1, among[picks]), float(totals.max() / worths(skeleton).sum())
+    return picks, float(totals.max())

@@ -1,16 +1,19 @@
 """A mesh's own bones, as matching sees them."""
 
+from functools import cached_property
+
 import numpy as np
 from scipy import sparse
 
 from dilo_backend.geometry.fields import closest
-from dilo_backend.geometry.hierarchy import subtrees
+from dilo_backend.geometry.hierarchy import depths, subtrees
+from dilo_backend.model.bone_names import named_bones
+from dilo_backend.model.canonical import COINCIDENT
+from dilo_backend.model.skeleton import Skeleton
 from dilo_backend.registration.prepare import Surface
 
 # A bone with less than this share of the area has only stray weights.
 STRAY = 1e-5
-# As a share of the size: joints this close are one.
-COINCIDENT = 1e-3
 
 
 class OwnBones:
@@ -41,6 +44,22 @@ class OwnBones:
 
     def __len__(self) -> int:
         return len(self.names)
+
+    @cached_property
+    def is_leaf(self) -> np.ndarray:
+        """Marks the bones (J,) that move skin, and have none below them that does."""
+        return self.moves & ((self.below & self.moves).sum(1) == 1)
+
+    @cached_property
+    def chains(self) -> list[np.ndarray]:
+        """For each leaf, the bones from the last fork above it down to it."""
+        is_single, levels = (self.below & self.is_leaf).sum(1) == 1, depths(self.parents)
+        chains = (np.flatnonzero(self.below[:, leaf] & is_single) for leaf in np.flatnonzero(self.is_leaf))
+        return [chain[levels[chain].argsort()] for chain in chains]
+
+    def named(self, skeleton: Skeleton) -> np.ndarray:
+        """Return the own bone (K,) that is named like each of a skeleton's, or -1. Controls often share names."""
+        return named_bones(skeleton, [name * bool(moves) for name, moves in zip(self.names, self.moves, strict=True)])
 
     def fellows(self, bone: int) -> np.ndarray:
         """Mark a bone and its siblings that start where it does (J,), as the bones of a palm may."""

@@ -1,5 +1,8 @@
 """Three ways to tell which own bone is which: by the names, by the network's binding, and by the hierarchy's shape."""
 
+from collections.abc import Iterator
+from itertools import product
+
 import numpy as np
 from scipy.spatial.distance import cdist
 
@@ -7,11 +10,11 @@ from dilo_backend.data.hints import direction
 from dilo_backend.geometry.fields import lengths
 from dilo_backend.geometry.hierarchy import depths
 from dilo_backend.geometry.surface import unit
-from dilo_backend.model.bone_names import named_bones
-from dilo_backend.model.canonical import COINCIDENT, completed_joints, without_palm_bones
+from dilo_backend.model.canonical import completed_joints
 from dilo_backend.model.skeleton import Skeleton
 from dilo_backend.registration.own.assign import assigned
 from dilo_backend.registration.own.bones import OwnBones
+from dilo_backend.registration.own.fingers import wrists
 from dilo_backend.registration.own.stance import Stance, is_whole, stance
 from dilo_backend.registration.rig.rig import Rig
 
@@ -21,6 +24,14 @@ REACH, LOOSE_REACH = 0.15, 0.3
 # What a name adds to a match's quality: when the names make a sound skeleton, and when they do not. Rigs count the
 # bones of a chain, such as the back, in many ways, so their names always count the lesser.
 TRUSTED_NAME, DOUBTED_NAME = 3.0, 0.15
+# What it adds to a hand's quality that fingers part there, and takes from any that a bare bone has none below it.
+WRIST, END_SITE = 0.5, 0.3
+# The builds that are tried: factors on the legs, and the shares of the height that hair, ears or an end site add.
+LEGS, HEADROOMS = (1, 0.55), (0.03, 0.25)
+# A joint within this share of the size from the middle is on neither side.
+MIDLINE = 0.01
+# Of the bones that may be twins, so many pairs vote for the direction from left to right, within so many radians.
+MAX_PAIRS, PARALLEL = 200, 0.15
 # A skeleton of another kind reaches less than this share of the greatest worth.
 MIN_WORTH = 0.45
 # Added to that share for facing -Y with Z up, or +Z with Y up. It decides only for a figure with no front of its own.
@@ -29,79 +40,101 @@ CONVENTION_BONUS = 0.01
 
 def by_names(skeleton: Skeleton, bones: OwnBones) -> Stance | None:
     """Return the match that the names give, with its gaps filled, if it stands as the skeleton does."""
-    named = _named(skeleton, bones)
-    if not is_whole(skeleton, named) or not (stood := stance(skeleton, bones, named)).is_upright:
+    stood = _whole(skeleton, bones, bones.named(skeleton))
+    if not stood or not stood.is_upright:
         return None
     named, joints = stood.found, bones.joints @ stood.trunk
-    expected = completed_joints(skeleton, joints[named], named >= 0)
-    trust = np.where(skeleton.column("chain") == "", TRUSTED_NAME, DOUBTED_NAME)
-    qualities = 1 - cdist(expected, joints) / (REACH * bones.size) + trust[:, None] * _marks(named, bones)
-    found = assigned(skeleton, bones, qualities, expected)[0]
-    return _whole(skeleton, bones, np.where(skeleton.is_detail & ~np.isin(named, found), named, found))
+    # A chain's bones are expected at their usual shares of the way to the next named bone.
+    is_loose = (skeleton.column("chain") != "") & skeleton.subtrees[
+        :, (named >= 0) & (skeleton.column("chain") == "")
+    ].any(1)
+    expected = completed_joints(skeleton, joints[named], (named >= 0) & ~is_loose)
+    names = np.where(is_loose, DOUBTED_NAME, TRUSTED_NAME)[:, None] * (named[:, None] == np.arange(len(bones)))
+    qualities = 1 - cdist(expected, joints) / (REACH * bones.size) + names + _signs(skeleton, bones)
+    return _whole(skeleton, bones, assigned(skeleton, bones, qualities, expected)[0])
 
 
 def by_binding(skeleton: Skeleton, bones: OwnBones, guess: Rig) -> Stance | None:
-    """Return the match whose joints, and whose skin on and below each bone, are most like the network's."""
-    theirs = guess.weights[:, :-1] @ skeleton.subtrees.T
+    """Return the match whose joints, and whose skin on and below each bone, are most like the network's.
+
+    In a rest pose the hierarchy's shape counts as much, since what a character carries can mislead the network.
+    """
+    theirs, joints = guess.weights[:, :-1] @ skeleton.subtrees.T, guess.joints.numpy()
     shared = (bones.below @ (bones.shares.T @ theirs)).T
     either = (bones.shares.sum(1) @ theirs)[:, None] + bones.below @ bones.areas - shared
-    distances = cdist(guess.joints, bones.joints) / (REACH * bones.size)
-    qualities = shared / either.clip(1e-12) + (1 - distances) / 2 - 0.25
-    qualities += DOUBTED_NAME * _marks(_named(skeleton, bones), bones)
-    return _whole(skeleton, bones, assigned(skeleton, bones, qualities, guess.joints.numpy())[0])
+    qualities = shared / either.clip(1e-12) + 0.25 - cdist(joints, bones.joints) / (2 * REACH * bones.size)
+    signs = _signs(skeleton, bones)
+    stood = _whole(skeleton, bones, assigned(skeleton, bones, qualities + signs, joints)[0])
+    if not stood or not stood.is_at_rest:
+        return stood
+    if guess.rotations[0, :, 0].numpy() @ stood.trunk[:, 0] < 0:
+        qualities = qualities[skeleton.twins]
+    options = (
+        assigned(skeleton, bones, (qualities + shaped) / 2 + signs, expected)
+        for shaped, expected in _shaped(skeleton, bones, stood.trunk)
+    )
+    return _whole(skeleton, bones, max(options, key=lambda each: each[1])[0])
 
 
 def by_shape(skeleton: Skeleton, bones: OwnBones) -> Stance | None:
-    """Return the match that is most like the reference pose in any way of standing, if it stands so."""
-    hinted, reference = DOUBTED_NAME * _marks(_named(skeleton, bones), bones), skeleton.joints
-    arms = skeleton.limbs("arm")
-    # Arms may be held in any way, so their joints are only expected at their distance from the shoulder.
-    in_arms = [(arm, bone) for arm in arms for bone in np.flatnonzero(skeleton.subtrees[arm])[1:]]
-    options = []
+    """Return the match that is most like the reference pose in any way of standing, if it is a rest pose."""
+    signs, options = _signs(skeleton, bones), []
     for axes in _ways_to_stand(bones):
-        joints = bones.joints @ axes
-        low, high = (each(joints[bones.moves], 0) for each in (np.min, np.max))
-        scale = (high - low)[2] / np.ptp(reference[:, 2])
-        middle = np.array([*np.median(joints[bones.moves, :2], 0), low[2]])
-        middle[0] = (low + high)[0] / 2
-        expected = middle + scale * (reference - (0, np.median(reference[:, 1]), reference[:, 2].min()))
-        distances = cdist(expected, joints)
-        for arm, bone in in_arms:
-            astray = np.maximum((expected[arm, 0] - joints[:, 0]) * np.sign(reference[arm, 0]), 0)
-            distances[bone] = np.abs(distances[arm] - lengths(expected[bone] - expected[arm])) + 2 * astray
-        crossed = np.sign(reference[:, :1]) * (joints[:, 0] - middle[0]) < 0
-        qualities = 1 - distances / (LOOSE_REACH * bones.size) - crossed + hinted
-        found, worth = assigned(skeleton, bones, qualities, expected)
-        options.append((worth + CONVENTION_BONUS * (axes[0, 0] > 0.9 and axes[:, 2].sum() > 0), found))
-    worth, found = max(options, key=lambda each: each[0], default=(0, None))
-    stood = _whole(skeleton, bones, found) if found is not None and worth > MIN_WORTH else None
-    return stood if stood and stood.is_upright and stood.is_symmetric else None
+        for qualities, expected in _shaped(skeleton, bones, axes):
+            found, worth = assigned(skeleton, bones, qualities + signs, expected)
+            if worth > MIN_WORTH and (stood := _whole(skeleton, bones, found)) and stood.is_at_rest:
+                options.append((worth + CONVENTION_BONUS * (axes[0, 0] > 0.9 and axes[:, 2].sum() > 0), stood))
+            elif worth < MIN_WORTH / 2:
+                break
+    return max(options, key=lambda each: each[0])[1] if options else None
 
 
 def _whole(skeleton: Skeleton, bones: OwnBones, found: np.ndarray) -> Stance | None:
     return stance(skeleton, bones, found) if is_whole(skeleton, found) else None
 
 
-def _named(skeleton: Skeleton, bones: OwnBones) -> np.ndarray:
-    """Return the bones (K,) by their names alone. Controls that move no skin often have the same."""
-    found = named_bones(skeleton, [name if moves else "" for name, moves in zip(bones.names, bones.moves, strict=True)])
-    return without_palm_bones(skeleton, bones.joints, found, COINCIDENT * bones.size)[0]
+def _signs(skeleton: Skeleton, bones: OwnBones) -> np.ndarray:
+    """Return what holds for the qualities (K, J) in any pose: names, wrists, and that a bare leaf may be a mere end."""
+    signs = DOUBTED_NAME * (bones.named(skeleton)[:, None] == np.arange(len(bones)))
+    signs[skeleton.close_ups] += WRIST * wrists(bones)
+    return signs - END_SITE * (bones.is_leaf & bones.is_bare) * ~skeleton.in_foot[:, None]
 
 
-def _marks(found: np.ndarray, bones: OwnBones) -> np.ndarray:
-    return found[:, None] == np.arange(len(bones))
+def _shaped(skeleton: Skeleton, bones: OwnBones, axes: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield, for some builds, the qualities (K, J) by nearness to the reference pose along `axes`, and its joints."""
+    joints = bones.joints @ axes
+    low, high = (each(joints[bones.moves], 0) for each in (np.min, np.max))
+    joints = joints - ((low[0] + high[0]) / 2, np.median(joints[bones.moves, 1]), low[2])
+    is_crossed = np.sign(skeleton.joints[:, :1]) * joints[:, 0] < -MIDLINE * bones.size
+    reference = skeleton.joints - (0, np.median(skeleton.joints[:, 1]), skeleton.joints[:, 2].min())
+    for legs, headroom in product(LEGS, HEADROOMS):
+        expected = reference - np.outer((1 - legs) * reference[:, 2].clip(max=reference[0, 2]), (0, 0, 1))
+        expected *= (1 - headroom) * (high[2] - low[2]) / expected[:, 2].max()
+        distances = cdist(expected, joints)
+        # Arms may be held in any way, so their joints are only expected at their distance from the shoulder.
+        for arm in skeleton.limbs("arm"):
+            inwards = np.maximum((expected[arm, 0] - joints[:, 0]) * np.sign(reference[arm, 0]), 0)
+            for bone in np.flatnonzero(skeleton.subtrees[arm])[1:]:
+                distances[bone] = np.abs(distances[arm] - lengths(expected[bone] - expected[arm])) + 2 * inwards
+        yield 1 - distances / (LOOSE_REACH * bones.size) - is_crossed, expected
 
 
 def _ways_to_stand(bones: OwnBones) -> list[np.ndarray]:
     """Return the lefts, backs and ups (3, 3) that the hierarchy's symmetry and the hints allow, with an axis up."""
-    keys = np.column_stack([depths(bones.parents), bones.below.sum(1)])
-    ups, reach = np.vstack([np.eye(3), -np.eye(3)]), lengths(bones.joints - bones.joints[bones.parents])
-    # Twins are as deep as each other, have as many bones below them, and are as far from their parents.
+    sizes, reach = bones.below.sum(1), lengths(bones.joints - bones.joints[bones.parents])
+    keys = np.column_stack([depths(bones.parents), sizes])
+    # Twins are as deep as each other, have as many bones below them, and are about as far from their parents.
     alike = (keys == keys[:, None]).all(2) & (np.abs(reach - reach[:, None]) <= 0.15 * reach) & bones.moves
-    one, other = alike.nonzero()
-    across = bones.joints[one] - bones.joints[other]
-    normal = np.linalg.eigh(across.T @ across)[1][:, -1]
-    lefts = [(sign * unit(normal - (normal @ up) * up), up) for up in ups[np.abs(ups @ normal) < 0.5] for sign in (1, -1)]
+    one, other = np.triu(alike, 1).nonzero()
+    across = (bones.joints[one] - bones.joints[other]) * sizes[one, None]
+    across = across[lengths(across).argsort()[-MAX_PAIRS:]]
+    if not across.any():
+        return []
+    cosines = unit(across) @ unit(across).T
+    agreeing = np.sign(cosines) * (np.abs(cosines) > np.cos(PARALLEL))
+    normal = unit(agreeing[(np.abs(agreeing) @ lengths(across)).argmax()] @ across)
+    ups = [up for up in np.vstack([np.eye(3), -np.eye(3)]) if abs(up @ normal) < 0.5]
+    lefts = [(sign * unit(normal - (normal @ up) * up), up) for up in ups for sign in (1, -1)]
     ways = [np.column_stack([left, np.cross(up, left), up]) for left, up in lefts]
     facing, up = direction(bones.hints.facing), direction(bones.hints.up)
     return [way for way in ways if -way[:, 1] @ facing >= facing @ facing / 2 and way[:, 2] @ up >= up @ up / 2]

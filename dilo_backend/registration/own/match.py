@@ -29,7 +29,9 @@ class BoneMatch:
     blends: np.ndarray
 
 
-def bone_match(skeleton: Skeleton, bones: OwnBones, found: np.ndarray, joints: np.ndarray, tails: np.ndarray) -> BoneMatch:
+def bone_match(
+    skeleton: Skeleton, bones: OwnBones, found: np.ndarray, joints: np.ndarray, tails: np.ndarray
+) -> BoneMatch:
     """Return the match, given the `joints` and `tails` (K, 3) of all the skeleton's bones."""
     known, parents = found >= 0, bones.parents
     owners, carriers = np.full(len(bones) + 1, -1), parents.copy()  # The last place serves the parent -1.
@@ -57,7 +59,13 @@ def bone_match(skeleton: Skeleton, bones: OwnBones, found: np.ndarray, joints: n
 
 
 def _owner_by_place(
-    skeleton: Skeleton, bones: OwnBones, bone: int, inherited: int, known: np.ndarray, joints: np.ndarray, tails: np.ndarray
+    skeleton: Skeleton,
+    bones: OwnBones,
+    bone: int,
+    inherited: int,
+    known: np.ndarray,
+    joints: np.ndarray,
+    tails: np.ndarray,
 ) -> int:
     """Return the limb's bone that an unmatched one lies along; or else its parent's owner, or else the nearest bone."""
     along, points = tails - joints, np.stack([bones.joints[bone], bones.centres[bone]])[:, None]

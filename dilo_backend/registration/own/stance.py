@@ -29,6 +29,10 @@ class Stance:
     is_upright: bool
     is_symmetric: bool
 
+    @property
+    def is_at_rest(self) -> bool:
+        return self.is_upright and self.is_symmetric
+
 
 def is_whole(skeleton: Skeleton, found: np.ndarray) -> bool:
     """Return whether the root was found, and of each limb its first bone and one more."""

@@ -55,17 +55,17 @@ def _matched(rigging: Rigging, surface: Surface, bones: OwnBones, cache: Cache) 
     if not stood:
         # The hierarchy's shape tells only a rest pose, but tells that without the network's doubts about the front.
         stood = by_binding(skeleton, bones, guess) if guess else None
-        stood = stood if stood and stood.is_upright and stood.is_symmetric else by_shape(skeleton, bones) or stood
+        stood = stood if stood and stood.is_at_rest else by_shape(skeleton, bones) or stood
     if not stood or not (stood.is_upright or guess):
         return None
-    if guess and ((stood.is_upright and stood.is_symmetric) or guess.rotations[0, :, 0].numpy() @ stood.trunk[:, 0] < 0):
+    if guess and (stood.is_at_rest or guess.rotations[0, :, 0].numpy() @ stood.trunk[:, 0] < 0):
         guess = None
     return _rig(skeleton, surface, bones, stood, guess)
 
 
 def _rig(skeleton: Skeleton, surface: Surface, bones: OwnBones, stood: Stance, guess: Rig | None) -> Rig | None:
     """`guess` is the network's rig of a mesh that is posed, and tells how the bones are twisted."""
-    found = with_fingers(skeleton, bones, stood.found, stood.trunk[:, 1])
+    found = with_fingers(skeleton, bones, stood.found, bones.named(skeleton))
     known, (axes, frame) = found >= 0, _axes(bones, torch.from_numpy(stood.trunk))
     upright = torch.from_numpy(completed_joints(skeleton, bones.joints[found] @ frame.numpy(), known))
     joints = upright @ frame.T
@@ -86,9 +86,8 @@ def _rig(skeleton: Skeleton, surface: Surface, bones: OwnBones, stood: Stance, g
     weights = owned.toarray().astype(np.float32)
     split_weights(skeleton, weights, surface.clusters.centres, joints.numpy(), known)
     areas = np.full(len(surface.samples.points), 1 / len(surface.samples.points))
-    return Rig(
-        skeleton, surface, axes, joints, rotations, weights, surface.samples, areas, not guess, 0, Confidence(), match
-    )
+    sure = Confidence() if stood.is_upright or not guess else guess.confidence
+    return Rig(skeleton, surface, axes, joints, rotations, weights, surface.samples, areas, not guess, 0, sure, match)
 
 
 def _axes(bones: OwnBones, trunk: Tensor) -> tuple[Tensor, Tensor]:

@@ -28,7 +28,8 @@ class SkinTracker(Tracker):
 
     def __init__(self, rig: Rig, survey: np.ndarray) -> None:
         self.rig, skeleton, mesh, match = rig, rig.skeleton, rig.surface.mesh, rig.match
-        assert match and (skin := mesh.hints.skin)
+        skin = mesh.hints.skin
+        assert match and skin
         rest, reader = rig.surface.normalised(mesh.vertices), rig.probes.samples.reader(mesh.faces, len(mesh.vertices))
         skinned, areas = np.flatnonzero(skin.weights.sum(0)), vertex_areas(rest, mesh.faces) + 1e-12
         self._fit = BoneFit(rest, skin.weights[:, skinned], areas, VERTICES_PER_BONE)
