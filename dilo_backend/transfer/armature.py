@@ -5,12 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from dilo_backend.data.mesh import Mesh
 from dilo_backend.errors import InputError
 from dilo_backend.geometry.hierarchy import subtrees
 from dilo_backend.geometry.rotations import nearest_rotation
 from dilo_backend.geometry.skinning import strongest_entries, weight_matrix
+from dilo_backend.geometry.surface import vertex_areas
 from dilo_backend.once import once
 from dilo_backend.transfer.result import Binding, Motion
+from dilo_backend.transfer.skinning.decomposition import decomposition
+from dilo_backend.transfer.skinning.jointed import JointedFit
 
 BONES_PER_VERTEX = 4
 
@@ -21,7 +25,7 @@ class Armature:
 
     A bone goes from its joint (K, 3) to its tail (K, 3). The columns of `axes` (K, 3, 3) are the character's left, back
     and up as that bone carries them. Each vertex has `weights` (W, 4) on its `bones` (W, 4). `parts` (K,) are the
-    binding's that the bones stand for.
+    binding's that the bones stand for, unless they have a `fit` to all of the parts.
     """
 
     names: tuple[str, ...]
@@ -32,6 +36,7 @@ class Armature:
     bones: np.ndarray
     weights: np.ndarray
     parts: np.ndarray
+    fit: JointedFit | None = None
 
     @property
     def arrays(self) -> dict[str, np.ndarray]:
@@ -43,15 +48,17 @@ class Armature:
 
     def poses(self, motion: Motion) -> tuple[np.ndarray, np.ndarray]:
         """Return each bone's world rotation (T, K, 3, 3) from the target's own pose, and the root's joint (T, 3)."""
-        turns, shifts = motion.root[:, :3, :3], motion.root[:, :3, 3]
-        root = (turns @ motion.positions[:, self.parts[0], :, None])[..., 0] + shifts
-        return turns[:, None] @ motion.rotations[:, self.parts], root
+        if self.fit:
+            return self.fit(motion)
+        turns = motion.root[:, None, :3, :3] @ motion.rotations[:, self.parts]
+        return turns, motion.placed(motion.positions[:, self.parts[0]])
 
     def correctives(self, motion: Motion) -> np.ndarray | None:
         """Return the offsets (T, W, 3) that give the motion's residual once they are skinned, as shape keys are."""
         if motion.residual is None:
             return None
-        weights, turns = weight_matrix(self.bones, self.weights, len(self.names)), motion.rotations[:, self.parts]
+        weights = weight_matrix(self.bones, self.weights, len(self.names))
+        turns = motion.root[:, None, :3, :3].swapaxes(2, 3) @ self.poses(motion)[0]
         blends = (
             nearest_rotation(torch.from_numpy(weights @ each.reshape(-1, 9)).view(-1, 3, 3)).numpy() for each in turns
         )
@@ -60,9 +67,9 @@ class Armature:
 
 @once
 def armature_of(binding: Binding, name: str) -> Armature:
-    """Return the armature of a binding of the target called `name`. Optional bones that move nothing are left out."""
-    if (bones := binding.bones) is None:
-        raise InputError(f"{name} has no skeleton in this transfer, which is not of a whole character; use shape keys")
+    """Return the armature of a binding that has bones. Optional ones that move nothing are left out."""
+    bones = binding.bones
+    assert bones
     hosts = bones.hosts[binding.parts]
     if (binding.weights[hosts < 0] > 0.5).any():
         raise InputError(f"{name} stands on a base, which an armature would carry along; make that a separate mesh")
@@ -79,3 +86,17 @@ def armature_of(binding: Binding, name: str) -> Armature:
     places = binding.joints[kept], bones.tails[kept], bones.axes[kept]
     names = tuple(bones.names[bone] for bone in kept)
     return Armature(names, parents, *places, *strongest_entries(merged, BONES_PER_VERTEX), kept)
+
+
+def decomposed_armature(binding: Binding, target: Mesh, rotations: np.ndarray, positions: np.ndarray) -> Armature:
+    """Return an armature for a binding that has no bones, from a few frames (S, P, ...) of its parts' motion."""
+    binding.check_jointed(target.name)
+    areas = vertex_areas(target.vertices.astype(float), target.faces) + 1e-30
+    found = decomposition(binding, areas, rotations, positions)
+    count = len(found.parents)
+    merged = weight_matrix(found.hosts[binding.parts], binding.weights, count).copy()
+    merged.sum_duplicates()
+    bones, weights = strongest_entries(merged, BONES_PER_VERTEX)
+    fit = JointedFit(binding, areas, weight_matrix(bones, weights, count), found.parents, found.joints, 0)
+    names, axes = ("Root", *(f"Bone{number}" for number in range(1, count))), np.tile(np.eye(3), (count, 1, 1))
+    return Armature(names, found.parents, found.joints, found.tails, axes, bones, weights, np.zeros(0, int), fit)

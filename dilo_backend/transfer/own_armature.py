@@ -95,7 +95,7 @@ def _one_tree(skin: Skin, areas: np.ndarray) -> tuple[np.ndarray, int]:
     """
     below, carriers, mains = subtrees(skin.parents), skin.parents.copy(), skin.weights.argmax(1)
     is_top = (areas > 0) & (np.append(nearest_marked(skin.parents, areas > 0), -1)[skin.parents] < 0)
-    anchor, *others = sorted(np.flatnonzero(is_top).tolist(), key=lambda bone: -below[bone] @ areas)
+    anchor, *others = sorted(np.flatnonzero(is_top).tolist(), key=lambda bone: -(below[bone] @ areas))
     joined = below[anchor].copy()
     for bone in others:
         near = np.flatnonzero(joined[mains] & (skin.weights.sum(1) > 0))

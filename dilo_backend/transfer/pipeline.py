@@ -16,7 +16,7 @@ from dilo_backend.errors import FitError, InputError
 from dilo_backend.model.dilo import Model
 from dilo_backend.registration.face.anatomy import anatomy_of
 from dilo_backend.threads import side_by_side
-from dilo_backend.transfer.armature import Armature, armature_of
+from dilo_backend.transfer.armature import Armature, armature_of, decomposed_armature
 from dilo_backend.transfer.body import BodyTransfer
 from dilo_backend.transfer.face.pipeline import FaceTransfer
 from dilo_backend.transfer.face.route import find_pair, is_compact, may_be_facial, moving, neutral
@@ -61,10 +61,13 @@ class Result(Motion):
     def faces(self) -> np.ndarray:
         return self.target.faces
 
-    @property
+    @cached_property
     def armature(self) -> Armature:
         """The target's skeleton and skin weights. Its `poses(result)` are this motion."""
-        return armature_of(self.binding, self.target.name)
+        if self.binding.bones:
+            return armature_of(self.binding, self.target.name)
+        survey = survey_frames(len(self.root))
+        return decomposed_armature(self.binding, self.target, self.rotations[survey], self.positions[survey])
 
     @cached_property
     def own_armature(self) -> OwnArmature:
@@ -93,7 +96,7 @@ class Transfer:
         target.check_surface()
         self.target = target = softened(target, options.softness)
         self._source_place, self._target_place = placement(source, cache), placement(target, cache)
-        self._first_frame = survey.vertices[:1]
+        self._survey = survey.vertices
         survey = replace(
             survey,
             vertices=self._source_place.homewards(survey.vertices),
@@ -113,11 +116,14 @@ class Transfer:
 
     @cached_property
     def binding(self) -> Binding:
-        return self(self._first_frame).binding
+        return self(self._survey[:1]).binding
 
-    @property
+    @cached_property
     def armature(self) -> Armature:
-        return armature_of(self.binding, self.target.name)
+        if self.binding.bones:
+            return armature_of(self.binding, self.target.name)
+        survey = self(self._survey)
+        return decomposed_armature(self.binding, self.target, survey.rotations, survey.positions)
 
     @cached_property
     def own_armature(self) -> OwnArmature:
