@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 from scipy.special import softmax
 from torch import Tensor
 
-from dilo_backend.geometry.rotations import nearest_rotation, patch_rotations, rotate
+from dilo_backend.geometry.rotations import best_rotation, nearest_rotation, patch_rotations, rotate
 from dilo_backend.model.canonical import aimed
 from dilo_backend.model.dilo import Model
 from dilo_backend.model.mannequin import Mannequin
@@ -40,7 +40,10 @@ def refined(model: Model, rig: Rig, fitted: Registration) -> Rig:
         (weights.argmax(1).bincount(minlength=len(skeleton)).numpy() >= MIN_POINTS) & ~skeleton.is_detail & rig.has_skin
     )
     patches = weights[:, large].T.square()
-    found = patch_rotations(mannequin.vertices, points, patches / patches.sum(1, keepdim=True))
+    # The fitted shape in the reference pose, stood upright: the model's own axes lean with the shape.
+    reference = model.generator(model.rigging.reference, fitted.fit.shape)[0].cpu()
+    reference = reference @ best_rotation(mannequin.vertices, reference, torch.full((len(points),), 1 / len(points)))
+    found = patch_rotations(reference, points, patches / patches.sum(1, keepdim=True))
     rotations = rig.rotations.clone()
     rotations[large] = nearest_rotation(rotations[large].lerp(found, trust * ROTATION_SHARE))
     # The other bones keep their pose within their parent.
@@ -57,7 +60,7 @@ def refined(model: Model, rig: Rig, fitted: Registration) -> Rig:
     else:
         axes, rotations = floor_axes(rotations[0], mesh.hints), aimed(skeleton, joints, rotations)
     weights = _weights(rig, fitted, mannequin, trust)
-    return replace(rig, axes=axes, joints=joints, rotations=rotations, weights=weights)
+    return replace(rig, axes=axes, joints=joints, rotations=rotations, weights=weights, sharpness=share)
 
 
 def _weights(rig: Rig, fitted: Registration, mannequin: Mannequin, trust: float) -> np.ndarray:

@@ -44,6 +44,10 @@ def seen_in_all_frames(rigging: Rigging, rig: Rig, frames: np.ndarray, tracked: 
     found, rotations = consensus(
         rig.joints + rotate(turns.mT, looks.joints - joints), turns.mT @ looks.rotations, looks.errors
     )
+    found, rotations = (
+        found.lerp(rig.joints, rig.sharpness),
+        nearest_rotation(rotations.lerp(rig.rotations, rig.sharpness)),
+    )
     # Fingers keep their place in their hand.
     for hand in skeleton.close_ups:
         fingers = skeleton.subtrees[hand] & skeleton.is_detail
