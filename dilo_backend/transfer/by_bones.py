@@ -45,19 +45,20 @@ class BoneTransfer:
         self.floor = Floor(home, self.pieces.binding, (axes[:, 2].numpy(), target.axes[:, 2].numpy()), counted, scale)
         self.source = on_stage(source, axes, self.track(home[:1]).joints[0, 0], self.floor.source_level)
         self.target = on_stage(target, target.axes, target.joints[0], self.floor.level)
-        self.passes = [Feet(self.source, self.target)] if contacts else []
+        self.feet = Feet(self.source, self.target) if contacts else None
+        self.passes = [self.feet] if self.feet else []
 
     def __call__(self, frames: np.ndarray) -> Motion:
         tracked = self.track(frames)
-        source = Poses(
-            self.source.axes.T @ tracked.turns @ self.source.rig.rotations, self.source.onto_stage(tracked.joints)
-        )
+        source = self.source.seen(tracked.turns @ self.source.rig.rotations, tracked.joints, frames)
         poses = self.target.posed(self.source.axes.T @ self.decode(tracked), source.joints[:, 0])
         for correct in self.passes:
             poses = correct(source, poses)
-        return self.motion(poses, frames, tracked)
+        return self.motion(poses, frames, tracked, self.feet.standing(source) if self.feet else 0)
 
-    def motion(self, poses: Poses, frames: np.ndarray, tracked: Tracked | None = None) -> Motion:
+    def motion(
+        self, poses: Poses, frames: np.ndarray, tracked: Tracked | None = None, standing: np.ndarray | float = 0
+    ) -> Motion:
         """Return the target's poses in its own space and on its floor, with the residual of what was `tracked`."""
         rig = self.target.rig
         turns = self.target.axes @ poses.rotations @ rig.rotations.mT
@@ -69,7 +70,7 @@ class BoneTransfer:
         root[:, :3, :3], root[:, :3, 3] = turns[:, 0], joints[:, 0] - rotate(turns[:, 0], rest_root)
         parts = self._with_scenery(local, offsets, root)
         root[:, :3, 3] += torch.from_numpy(
-            self.floor.lift(frames, parts.rotations.numpy(), parts.positions.numpy(), root[:, :3].numpy())
+            self.floor.lift(frames, parts.rotations.numpy(), parts.positions.numpy(), root[:, :3].numpy(), standing)
         )
         parts = self._with_scenery(local, offsets, root)
         residual = self.residual(tracked, local) if tracked and self.residual else None

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from dilo_backend.geometry.extremes import extremes
 from dilo_backend.geometry.skinning import SparseSkinning
-from dilo_backend.geometry.visibility import even_directions
 from dilo_backend.transfer.result import Binding
 
 # About this many of the target's vertices are watched: the lowest at rest, and each part's furthest in many directions.
@@ -40,13 +40,22 @@ class Floor:
         return heights.min(1)
 
     def lift(
-        self, frames: np.ndarray, rotations: np.ndarray, positions: np.ndarray, root: np.ndarray | None = None
+        self,
+        frames: np.ndarray,
+        rotations: np.ndarray,
+        positions: np.ndarray,
+        root: np.ndarray | None = None,
+        standing: np.ndarray | float = 0,
     ) -> np.ndarray:
-        """Return the shifts (T, 3) that bring the target, in a motion of its parts, to the heights of the frames."""
+        """Return the shifts (T, 3) that bring the target, in a motion of its parts, to the heights of the frames.
+
+        As far as it is `standing` (T,) on planted feet, from 0 to 1, it is not lowered.
+        """
         points = np.empty((len(frames), len(self._watched), 3), np.float32)
         self._skinning(rotations, positions, points, root)
         wanted = self.level + self.scale * (self.source_heights(frames) - self.source_level)
-        return (wanted - (points @ self.up).min(1))[:, None] * self.up
+        rises = wanted - (points @ self.up).min(1)
+        return np.maximum(rises, (1 - standing) * rises)[:, None] * self.up
 
 
 def _extremes(binding: Binding, counted: np.ndarray, up: np.ndarray) -> np.ndarray:
@@ -55,8 +64,5 @@ def _extremes(binding: Binding, counted: np.ndarray, up: np.ndarray) -> np.ndarr
     if len(counted) <= WATCHED // 2:
         return counted
     owners = binding.parts[counted, 0]
-    groups = np.split(counted[order := owners.argsort()], np.flatnonzero(np.diff(owners[order])) + 1)
-    directions = even_directions(max(WATCHED // len(groups), MIN_DIRECTIONS)).astype(np.float32)
-    return np.unique(
-        np.concatenate([lowest, *(each[(directions @ binding.rest[each].T).argmax(1)] for each in groups)])
-    )
+    directions = max(WATCHED // len(np.unique(owners)), MIN_DIRECTIONS)
+    return np.union1d(lowest, counted[extremes(binding.rest[counted], owners, directions)])

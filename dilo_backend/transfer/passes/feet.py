@@ -1,4 +1,4 @@
-"""Keep planted feet planted on legs of other proportions."""
+"""Keep planted feet planted on legs of other proportions. Lengths are in leg lengths."""
 
 import numpy as np
 import torch
@@ -6,82 +6,131 @@ from torch import Tensor
 from torch.nn.functional import normalize, pad
 
 from dilo_backend.geometry.rotations import rotate, rotation_between, vector_to_rotation
-from dilo_backend.transfer.passes.stage import Actor, Poses
+from dilo_backend.transfer.passes.stage import Actor, Patch, Poses, Seen, hinge, smoothstep
 
-# In leg lengths: the depth of what bears the weight, and the height of a foot that is clearly lifted.
-CONTACT_DEPTH, LIFTED = 0.02, 0.15
-# In leg lengths. Beyond this a leg would visibly bend, and a little sliding is the lesser evil.
-MAX_SHIFT = 0.08
-# A knee this near to straight, as a share of the leg, gives less and less, so that it does not pop.
-SOFT_REACH = 0.01
+# The depth of what bears the weight, and the heights between which a foot is let go.
+CONTACT_DEPTH, LIFTED = 0.02, (0.05, 0.35)
+# A foot is moved in full up to this far, and never twice as far: beyond, sliding is the lesser evil.
+MAX_SHIFT = 0.25
+# Radians. A knee that is bent by less than this turns far for a small change of reach, so the hips give way instead.
+STIFF_KNEE = 0.4
+# The share of its slack, one less the cosine of its bend, that a knee keeps. Locking it would pop.
+KEPT_SLACK = 0.3
+# Radians. A straight knee starts to bend gently over this angle, at the cost of a millimetre on a person.
+SOFT_KNEE = 0.1
+# Later rounds make up for the skin of a foot that follows the shin, and lift a knee or a seat out of the floor.
+ROUNDS = 3
 
 
 class Feet:
     """A foot near the floor goes where the source's is, at the offset between their stances, by two-bone IK.
 
-    So it rests whenever the source's rests, and no frame depends on another.
+    Its place depends on the source's foot alone. So it rests whenever that does, and no frame depends on another.
     """
 
     def __init__(self, source: Actor, target: Actor) -> None:
-        self.source, self.target, skeleton = source, target, target.skeleton
-        feet = [
-            foot
-            for foot in np.flatnonzero(skeleton.column("foot")).tolist()
-            if all(each.rig.has_skin[foot] for each in (source, target))
+        self.target, skeleton = target, target.skeleton
+        feet = np.flatnonzero(skeleton.column("foot"))
+        self.feet = feet[
+            [all(each.outline.on(skeleton.subtrees[foot]).any() for each in (source, target)) for foot in feet]
         ]
-        self.feet = torch.tensor(feet, dtype=torch.long)
-        self.hips = [int(next(leg for leg in skeleton.limbs() if skeleton.subtrees[leg, foot])) for foot in feet]
-        self.soles = [
-            torch.cat([_sole(each, foot) for foot in feet]) if feet else torch.zeros(0, 3) for each in (source, target)
-        ]
+        limbs = skeleton.limbs()
+        self.hips, self.knees = limbs[skeleton.subtrees[limbs][:, self.feet].argmax(0)], skeleton.parents[self.feet]
+        self.shoes = target.outline[target.outline.on(skeleton.in_foot)]
+        self.soles = [Soles(each, skeleton.subtrees[self.feet]) for each in (source.outline, self.shoes)]
+        in_arm = skeleton.subtrees[skeleton.limbs("arm")].any(0)
+        self.body = target.outline[target.outline.on(~in_arm & ~skeleton.in_foot)]
 
-    def __call__(self, source: Poses, target: Poses) -> Poses:
+    def planted(self, source: Seen) -> Tensor:
+        """Return how firmly (T, F), from 0 to 1, each foot stands: it is low, and not on its side."""
+        level = smoothstep(source.rotations[:, self.feet, 2, 0].abs(), 0.95, 0.6)
+        return level * smoothstep(self.soles[0](source.outline)[1], *LIFTED[::-1])
+
+    def standing(self, source: Seen) -> np.ndarray:
+        """Return how firmly (T,) any foot stands."""
+        return self.planted(source).numpy().max(1, initial=0)
+
+    def __call__(self, source: Seen, target: Poses) -> Poses:
         if not len(self.feet):
             return target
-        bones = self.feet.repeat_interleave(2)
-        own, theirs = (
-            self.target.carried(target, bones, self.soles[1]),
-            self.source.carried(source, bones, self.soles[0]),
-        )
-        lefts = target.rotations[:, bones, :2, 0]  # A foot's left stays level as it rolls from heel to toe.
-        across, along, _ = (self.soles[1] - self.soles[0]).T[..., None]
-        offsets = pad(across * lefts + along * lefts.flip(2) * torch.tensor([-1, 1]), (0, 1))
-        heights = theirs[..., 2].unflatten(1, (-1, 2))
-        contact = (-heights / CONTACT_DEPTH).softmax(2)
-        misses = (contact[..., None] * (theirs + offsets - own).unflatten(1, (-1, 2, 3)[:2])).sum(2)
-        sole_down = (2 * target.rotations[:, self.feet, 2, 2] + 0.5).clamp(0, 1)
-        grounded = ((-((contact * heights).sum(2).clamp_min(0) / LIFTED).square()).exp() * sole_down)[..., None]
-        # The whole body takes what the feet agree on, and the legs the rest.
-        shared = (grounded * misses).sum(1) / (grounded.sum(1) + 0.02)
-        misses = misses - shared[:, None]
-        misses = grounded * misses / (1 + (misses.norm(dim=2, keepdim=True) / MAX_SHIFT) ** 4) ** 0.25
-        rotations = target.rotations.clone()
-        for hip, foot, miss in zip(self.hips, self.feet.tolist(), misses.unbind(1), strict=True):
-            self._reach(target, rotations, hip, foot, miss)
-        return self.target.posed(rotations, target.joints[:, 0] + shared)
+        theirs, own = self.soles
+        ends, heights = theirs(source.outline)
+        contact = ((theirs.rest[..., 2] - ends[..., 2]) / CONTACT_DEPTH).softmax(2)[..., None]
+        lefts = target.rotations[:, self.feet, None, :2, 0]  # A foot's left stays level as it rolls from heel to toe.
+        across, along, _ = (own.rest - theirs.rest)[..., None].unbind(2)
+        places = ends[..., :2] + across * lefts + along * lefts.flip(3) * torch.tensor([-1, 1])
 
-    def _reach(self, poses: Poses, rotations: Tensor, hip: int, foot: int, miss: Tensor) -> None:
-        """Turn a leg's `rotations` so that its foot, turned as it is, moves by `miss` (T, 3)."""
-        skeleton = self.target.skeleton
-        knee = int(skeleton.parents[foot])
-        thigh, shin = (poses.joints[:, end] - poses.joints[:, start] for start, end in ((hip, knee), (knee, foot)))
-        wanted, lengths = thigh + shin + miss, thigh.norm(dim=1) * shin.norm(dim=1)
-        way = np.sign(np.sum(skeleton.column("limits")[knee, :, 0]))
-        bent = torch.linalg.cross(thigh, shin) / lengths[:, None]
-        axis = normalize(bent + 0.2 * way * poses.rotations[:, knee, :, 0], dim=1)
-        angle = torch.atan2((bent * axis).sum(1), (thigh * shin).sum(1) / lengths)
-        slack = 1 - angle.cos() - (wanted.square().sum(1) - (thigh + shin).square().sum(1)) / (2 * lengths)
-        floor = (1 - angle.cos()).clamp_max(SOFT_REACH) + 1e-9
-        slack = torch.where(slack > floor, slack, floor * (slack / floor - 1).clamp_max(0).exp())
-        bend = vector_to_rotation(axis * ((1 - slack).clamp(-1, 1).acos() - angle.abs())[:, None])
-        swing = rotation_between(thigh + rotate(bend, shin), wanted)
-        rotations[:, knee] = bend @ rotations[:, knee]
-        leg = skeleton.subtrees[hip] & ~skeleton.subtrees[foot]
-        rotations[:, leg] = swing[:, None] @ rotations[:, leg]
+        def missed(poses: Poses) -> Tensor:
+            own_ends, own_heights = own(self.target.skin(poses, self.shoes))
+            return torch.cat([(contact * (places - own_ends[..., :2])).sum(2), (heights - own_heights)[..., None]], 2)
+
+        planted, misses, floor = self.planted(source), missed(target), source.outline[..., 2].amin(1, keepdim=True)
+        shift = self._shift(target, misses, planted)[:, None]
+        moves = planted[..., None] * _limited(misses - shift)
+        forgone = misses - shift - moves
+        poses = self._reach(Poses(target.rotations, target.joints + shift), moves)
+        for _ in range(ROUNDS - 1):
+            sunk = floor - self.target.skin(poses, self.body)[..., 2].amin(1, keepdim=True)
+            rise = pad(sunk.clamp_min(0), (2, 0))[:, None]
+            shift, moves = shift + rise, moves + planted[..., None] * (missed(poses) - forgone - rise)
+            poses = self._reach(Poses(target.rotations, target.joints + shift), moves)
+        return poses
+
+    def _legs(self, poses: Poses) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The thighs and the shins (T, F, 3), and the axes (T, F, 3) and the angles (T, F) of the knees' bends."""
+        thighs = poses.joints[:, self.knees] - poses.joints[:, self.hips]
+        shins = poses.joints[:, self.feet] - poses.joints[:, self.knees]
+        return thighs, shins, *hinge(self.target.skeleton, poses, self.knees, thighs, shins)
+
+    def _shift(self, poses: Poses, misses: Tensor, planted: Tensor) -> Tensor:
+        """The move (T, 3) of the whole body that leaves the knees least to do, and every planted foot in reach."""
+        thighs, shins, _, angles = self._legs(poses)
+        legs = normalize(thighs + shins, dim=2)
+        stiffness = legs[..., None] * legs[..., None, :] / (angles.square() + STIFF_KNEE**2)[..., None, None]
+        costs = planted[..., None, None] * (stiffness + torch.eye(3))
+        shift = torch.linalg.solve(costs.sum(1) + 0.1 * torch.eye(3), rotate(costs, misses).sum(1))
+        wanted = thighs + shins + planted[..., None] * _limited(misses - shift[:, None])
+        spare = 2 * thighs.norm(dim=2) * shins.norm(dim=2) * (1 - KEPT_SLACK) * (1 - angles.cos())
+        excess = wanted.norm(dim=2) - ((thighs + shins).square().sum(2) + spare).sqrt()
+        # Lowering the hips helps only a leg that points down.
+        down = -normalize(wanted, dim=2)[..., 2]
+        drops = planted * excess.clamp_min(0) * smoothstep(down, 0.2, 0.6) / down.clamp_min(0.2)
+        return shift - pad(drops.amax(1, keepdim=True), (2, 0))
+
+    def _reach(self, poses: Poses, moves: Tensor) -> Poses:
+        """The poses with the legs turned so that the feet, turned as they are, make these moves (T, F, 3)."""
+        thighs, shins, axes, angles = self._legs(poses)
+        wanted, lengths = thighs + shins + moves, thighs.norm(dim=2) * shins.norm(dim=2)
+        slack = 1 - angles.cos()
+        needed = slack - (wanted.square().sum(2) - (thighs + shins).square().sum(2)) / (2 * lengths)
+        least = KEPT_SLACK * slack + 1e-9
+        needed = torch.where(needed > least, needed, least * (needed / least - 1).clamp_max(0).exp())
+        changes = (1 - needed).clamp(-1, 1).acos() - angles.abs()
+        changes = changes * (1 - (-(changes.abs() + angles.abs()) / SOFT_KNEE).exp())
+        bends = vector_to_rotation(axes * changes[..., None])
+        swings = rotation_between(thighs + rotate(bends, shins), wanted)
+        rotations, subtrees = poses.rotations.clone(), self.target.skeleton.subtrees
+        rotations[:, self.knees] = bends @ rotations[:, self.knees]
+        legs, bones = (subtrees[self.hips] & ~subtrees[self.feet]).nonzero()
+        rotations[:, bones] = swings[:, legs] @ rotations[:, bones]
+        return self.target.posed(rotations, poses.joints[:, 0])
 
 
-def _sole(actor: Actor, foot: int) -> Tensor:
-    """The heel and the ball (2, 3) of a foot, in the reference pose."""
-    points = actor.points[actor.skeleton.subtrees[foot][actor.rig.probes.weights.argmax(1)]]
-    (x, back, floor), (other_x, front, _) = points.quantile(torch.tensor([0.02, 0.98]), 0)
-    return torch.stack([torch.stack([(x + other_x) / 2, back.lerp(front, share), floor]) for share in (0.9, 0.25)])
+class Soles:
+    """Reads F feet, each of some marked `bones` (F, K), from the posed points of an outline."""
+
+    def __init__(self, outline: Patch, bones: np.ndarray) -> None:
+        self.others = torch.where(outline.on(bones), 0, torch.inf)
+        # The heel and the toe are what lies furthest down and back, and down and forward.
+        reaches = torch.tensor([[0, 0.5, -1], [0, -0.5, -1]]) @ outline.points.T
+        self.shares = (reaches / CONTACT_DEPTH - self.others[:, None]).softmax(2)
+        self.rest = self.shares @ outline.points
+
+    def __call__(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the heels and the toes (T, F, 2, 3), and the height (T, F) of each foot's lowest point."""
+        return torch.einsum("fen,tnc->tfec", self.shares, points), (points[:, None, :, 2] + self.others).amin(2)
+
+
+def _limited(moves: Tensor) -> Tensor:
+    sizes = moves.norm(dim=-1, keepdim=True).clamp_min(MAX_SHIFT) / MAX_SHIFT
+    return moves * (1 + (sizes - 1).tanh()) / sizes

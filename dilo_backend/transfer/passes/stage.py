@@ -3,14 +3,22 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
+from dilo_backend.geometry.extremes import extremes
 from dilo_backend.geometry.rotations import rotate
 from dilo_backend.geometry.skinning import bone_matrices, linear_blend_skinning
-from dilo_backend.model.mannequin import reposed
+from dilo_backend.model.mannequin import reposed, unposed
 from dilo_backend.model.skeleton import Skeleton
+from dilo_backend.once import once
 from dilo_backend.registration.rig.rig import Rig
+from dilo_backend.transfer.floor import SURVEYED
+
+# A bone's outline is its furthest vertices in this many directions. A foot's is finer, and a finger's coarser.
+DIRECTIONS, FOOT_DIRECTIONS, DETAIL_DIRECTIONS = 40, 300, 8
 
 
 @dataclass(frozen=True)
@@ -19,6 +27,28 @@ class Poses:
 
     rotations: Tensor
     joints: Tensor
+
+
+@dataclass(frozen=True)
+class Seen(Poses):
+    """A source's poses, with where its mesh really has the vertices (T, N, 3) of its outline."""
+
+    outline: Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Patch:
+    """Some points (N, 3) of a skin in the reference pose, with their skin weights (N, K)."""
+
+    points: Tensor
+    weights: Tensor
+
+    def __getitem__(self, index: Tensor) -> "Patch":
+        return Patch(self.points[index], self.weights[index])
+
+    def on(self, bones: np.ndarray) -> Tensor:
+        """Mark the points (..., N) that mainly follow the marked bones (..., K)."""
+        return torch.from_numpy(bones)[..., self.weights.argmax(1)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,22 +69,24 @@ class Actor:
         return (self.rig.reference_joints - self.rig.joints[0]) / self.rig.leg_length
 
     @cached_property
-    def points(self) -> Tensor:
-        """The probes (P, 3) in the reference pose, with the root at the origin."""
-        return (self.rig.reference_probes[0] - self.rig.joints[0]) / self.rig.leg_length
+    def outline(self) -> Patch:
+        """The vertices that can touch the floor."""
+        _, patch = _outline(self.rig)
+        return Patch((patch.points - self.rig.joints[0]) / self.rig.leg_length, patch.weights)
+
+    def seen(self, rotations: Tensor, joints: Tensor, frames: np.ndarray) -> Seen:
+        """Return the poses of the mesh's frames (T, V, 3), given its bones' in the space of its surface."""
+        outline = torch.from_numpy(self.rig.surface.normalised(frames[:, _outline(self.rig)[0]])).float()
+        return Seen(self.axes.T @ rotations, self.onto_stage(joints), self.onto_stage(outline))
 
     def posed(self, rotations: Tensor, root: Tensor) -> Poses:
         """Return the poses with these rotations, bones of fixed length, and the root's joint at `root` (T, 3)."""
         return Poses(rotations, reposed(self.skeleton, self.joints, rotations) + root[:, None])
 
-    def carried(self, poses: Poses, bones: Tensor, points: Tensor) -> Tensor:
-        """Return where (T, N, 3) some bones (N,) take a point (N, 3) of the reference pose each."""
-        return poses.joints[:, bones] + rotate(poses.rotations[:, bones], points - self.joints[bones])
-
-    def skin(self, poses: Poses, probes: Tensor | slice = slice(None)) -> Tensor:
-        """Return the posed probes (T, P, 3), or some of them."""
+    def skin(self, poses: Poses, patch: Patch) -> Tensor:
+        """Return the posed points (T, N, 3) of a patch."""
         matrices = bone_matrices(poses.rotations, self.joints, poses.joints)
-        return linear_blend_skinning(self.points[probes], self.rig.probes.weights[probes], matrices)
+        return linear_blend_skinning(patch.points, patch.weights, matrices)
 
     def onto_stage(self, points: Tensor) -> Tensor:
         return (points - self.origin) @ self.axes / self.rig.leg_length
@@ -67,3 +99,38 @@ def on_stage(rig: Rig, axes: Tensor, root: Tensor, up_to_floor: float) -> Actor:
     """Return the actor whose stage has its origin on the floor, at a height in the mesh's units, under `root` (3,)."""
     level = (up_to_floor - float(torch.from_numpy(rig.surface.centre) @ axes[:, 2])) / rig.surface.size
     return Actor(rig, axes, root + (level - root @ axes[:, 2]) * axes[:, 2])
+
+
+@once
+def _outline(rig: Rig) -> tuple[np.ndarray, Patch]:
+    """The outline's vertices by their indices, and in the reference pose."""
+    skeleton, mesh, clusters = rig.skeleton, rig.surface.mesh, rig.surface.clusters
+    counted = np.flatnonzero(mesh.used & ~rig.is_scenery)
+    counted = counted[:: len(counted) // SURVEYED + 1]
+    labels = clusters.labels[clusters.twin]
+    owners = rig.weights[:, :-1].argmax(1)[labels[counted]]
+    counts = np.select([skeleton.in_foot, skeleton.is_detail], [FOOT_DIRECTIONS, DETAIL_DIRECTIONS], DIRECTIONS)[owners]
+    kinds = ((counted[counts == count], owners[counts == count], count) for count in np.unique(counts))
+    chosen = np.concatenate([some[extremes(mesh.vertices[some], bones, count)] for some, bones, count in kinds])
+    weights = normalize(torch.from_numpy(rig.weights[labels[chosen], :-1]), 1)
+    points = torch.from_numpy(rig.surface.normalised(mesh.vertices[chosen])).float()
+    return chosen, Patch(unposed(points, weights, rig.joints, rig.rotations, rig.reference_joints)[0], weights)
+
+
+def smoothstep(values: Tensor, zero: float, one: float) -> Tensor:
+    """Return a smooth step between two values, in either order, that is exactly 0 and 1 beyond them."""
+    share = ((values - zero) / (one - zero)).clamp(0, 1)
+    return share * share * (3 - 2 * share)
+
+
+def hinge(skeleton: Skeleton, poses: Poses, bones: np.ndarray, upper: Tensor, lower: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the axes (T, B, 3) and the angles (T, B) by which knees or elbows bend, between vectors (T, B, 3).
+
+    A joint that is nearly straight bends the way that the skeleton's limits allow most.
+    """
+    middles = skeleton.column("limits")[bones].sum(1) * skeleton.mirrors[bones]
+    usual = torch.from_numpy(np.sign(middles) * np.eye(3)[np.abs(middles).argmax(1)]).float()
+    upper, lower = normalize(upper, dim=2), normalize(lower, dim=2)
+    bent = torch.linalg.cross(upper, lower)
+    axes = normalize(bent + 0.3 * rotate(poses.rotations[:, bones], usual), dim=2)
+    return axes, torch.atan2((bent * axes).sum(2), (upper * lower).sum(2))
