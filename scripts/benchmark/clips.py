@@ -41,6 +41,6 @@ def played(path: Path, name: str) -> Clip:
     numbers = {nodes[joint]["name"]: joint for each in file.tree["skins"] for joint in each["joints"]}
     bones = np.stack([world(numbers[bone]) for bone in skin.names], 1)
     matrices = (bones[1:] @ np.linalg.inv(bones[0]))[:, :, :3].astype(np.float32)
-    blends = np.tensordot(skin.weights, matrices, (1, 1))
+    blends = (skin.weights @ matrices.swapaxes(0, 1).reshape(len(skin.names), -1)).reshape(-1, len(times), 3, 4)
     frames = np.einsum("vtab,vb->tva", blends[..., :3], skin.vertices) + blends[..., 3].swapaxes(0, 1)
     return Clip(frames @ Y_TO_Z_UP, skin.faces, skin.vertices @ Y_TO_Z_UP, name, rate=RATE)
