@@ -3,6 +3,7 @@ import os
 import sys
 from importlib.util import find_spec
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -96,6 +97,12 @@ def backend_address():
     backend = OwnBackend()
     yield finished(backend.address())
     backend.stop()
+
+
+@pytest.fixture(scope="module")
+def one_backend(backend_address):
+    with patch.dict(os.environ, DILO_ADDRESS=backend_address):
+        yield
 
 
 @pytest.fixture

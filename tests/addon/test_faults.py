@@ -22,7 +22,7 @@ from scripts.demo.objects import add_mesh
 from scripts.demo.puppet import puppet
 from tests.scenes import add_rigged, add_stick, select, shown, snapshot
 
-pytestmark = pytest.mark.usefixtures("addon")
+pytestmark = pytest.mark.usefixtures("own_addon")
 FIGURE = puppet(2)
 SOURCE, TARGET = 'Gi"ver \\ é', "Ta]ker's \"\\"
 KICK = 'Kick "high" \\'

@@ -1,4 +1,4 @@
-"""The panel's operator in the bpy module, with a backend process that the add-on starts itself."""
+"""The panel's operator in the bpy module, with a real backend process."""
 
 import bpy
 import numpy as np

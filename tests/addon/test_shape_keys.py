@@ -1,4 +1,4 @@
-"""Sets of shape keys, masks and faces in the bpy module, with a backend that the add-on starts itself."""
+"""Sets of shape keys, masks and faces in the bpy module, with a real backend process."""
 
 import bpy
 import numpy as np

@@ -1,15 +1,11 @@
-import os
-from unittest.mock import patch
-
 import pytest
 
 from tests.scripts.running import saved_scene
 
 
 @pytest.fixture(autouse=True, scope="module")
-def one_backend(backend_address):
-    with patch.dict(os.environ, DILO_ADDRESS=backend_address):
-        yield
+def shared_backend(one_backend):
+    """Every run of the batch script uses it."""
 
 
 @pytest.fixture(scope="session")

@@ -49,7 +49,7 @@ def environment(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def installed(tmp_path, monkeypatch, addon):
+def installed(tmp_path, monkeypatch, own_addon):
     """The add-on as if it came from its zip."""
     for module in (operators, preferences):
         monkeypatch.setattr(module, "environment", lambda: Environment(tmp_path, tmp_path))
