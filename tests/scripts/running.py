@@ -15,8 +15,11 @@ import pytest
 from blender_addon.batch import command
 from blender_addon.batch.supervisor import Journal
 from scripts.demo.puppet import puppet
+from scripts.run import BLENDER
 
 BATCH = Path(__file__).parents[2] / "scripts" / "batch.py"
+# The executable is the same whichever module runs the tests, so only the latest module's suite starts it.
+KINDS = ["module", "executable"] if sys.version.startswith(f"{BLENDER.version}.") else ["module"]
 
 
 def blender(kind, script, *words, scene=()):

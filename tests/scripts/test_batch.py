@@ -16,7 +16,7 @@ from scripts.demo.puppet import puppet
 from tests.disk import files_of_at_most
 from tests.key_scenes import NAMES, values
 from tests.scripts.reimport import gap, load, play, points
-from tests.scripts.running import BATCH, batch, blender, jobs_in, saved_scene
+from tests.scripts.running import BATCH, KINDS, batch, blender, jobs_in, saved_scene
 
 KICK, WAVE, LATE_WAVE = range(3, 10), range(1, 6), range(10, 15)
 MANIFEST = """format_version = 1
@@ -50,7 +50,7 @@ def kick(scene):
     return points([bpy.data.objects["Dancer"]], KICK)
 
 
-@pytest.fixture(scope="module", params=["module", "executable"])
+@pytest.fixture(scope="module", params=KINDS)
 def farm(request, tmp_path_factory, scene):
     """A folder in which the manifest has run, and how that ended."""
     folder = tmp_path_factory.mktemp(request.param)
@@ -218,7 +218,7 @@ def test_a_bad_manifest_is_refused_before_any_job(tmp_path, capsys, old, new, ca
 
 
 @pytest.mark.anny
-@pytest.mark.parametrize("kind", ["module", "executable"])
+@pytest.mark.parametrize("kind", KINDS)
 def test_shape_keys_go_onto_two_targets_and_play_as_the_source_does(kind, tmp_path):
     heads, scene, output = tmp_path / "heads.npz", tmp_path / "heads.blend", tmp_path / "keyed.blend"
     np.savez(heads, vertices=[person(each).vertices for each in range(3)], faces=person(0).faces, **person(0).actions)
