@@ -8,49 +8,26 @@ import torch
 from torch import Tensor
 
 from dilo_backend.analysis.locate import in_training_order
-from dilo_backend.analysis.placement import similarity
-from dilo_backend.analysis.refine import Refiner
 from dilo_backend.data.files import write_clip
 from dilo_backend.datasets.groups import Groups
 from dilo_backend.errors import InputError
-from dilo_backend.geometry.rotations import best_rotation
 from dilo_backend.model.dilo import Model
 from dilo_backend.progress import counting
-from dilo_backend.registration.fit import Fits
+from dilo_backend.registration.coder import Coder
 
 CHUNK = 128
+from dilo_backend.registration.fit import Fits
 
 
-class Coder:
-    """Encodes meshes: finds their codes, and the similarity transforms that align the generator's output to them.
-
-    With `refine`, latent optimisation follows the encoders, as in a transfer.
-    """
-
-    def __init__(self, model: Model, refine: bool) -> None:
-        self.model, self.refiner = model, Refiner(model) if refine else None
-
-    @torch.no_grad()
-    def __call__(self, points: Tensor) -> Fits:
-        """Return the codes and transforms of meshes (B, V, 3) in template order, at any place and scale."""
-        model = self.model
-        centred = points - points.mean(1, keepdim=True)
-        facing = best_rotation(model.tensor(model.template.vertices), centred, model.tensor(model.template.core))
-        deformation, shape = model.encode(centred @ facing)
-        if self.refiner:
-            joined = self.refiner(torch.cat([deformation, shape], 1), centred)
-            deformation, shape = joined.split([deformation.shape[1], shape.shape[1]], 1)
-        return Fits(deformation, shape, *similarity(model.generator(deformation, shape), points))
-
-    def rows(self, groups: Groups, rows: np.ndarray) -> Fits:
-        """Return the codes and transforms of some rows of a data set that has the model's topology."""
-        check_topology(self.model, groups)
-        chunks, fits = np.split(rows, range(CHUNK, len(rows), CHUNK)), []
-        with counting("Encoding", len(chunks)) as advance:
-            for chunk in chunks:
-                fits.append(self(self.model.tensor(groups.take(chunk, self.model.template.indices))))
-                advance()
-        return Fits.joined(fits)
+def encode_rows(coder: Coder, groups: Groups, rows: np.ndarray) -> Fits:
+    """Return the codes and transforms of some rows of a data set that has the model's topology."""
+    check_topology(coder.model, groups)
+    chunks, fits = np.split(rows, range(CHUNK, len(rows), CHUNK)), []
+    with counting("Encoding", len(chunks)) as advance:
+        for chunk in chunks:
+            fits.append(coder(coder.model.tensor(groups.take(chunk, coder.model.template.indices))))
+            advance()
+    return Fits.joined(fits)
 
 
 def check_topology(model: Model, groups: Groups) -> None:

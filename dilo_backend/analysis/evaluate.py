@@ -9,15 +9,16 @@ import numpy as np
 import torch
 
 from dilo_backend.analysis.classify import MAX_CLASSES, MAX_EXAMPLES
-from dilo_backend.analysis.codes import Coder, check_topology, decode, generated_points, swapped
+from dilo_backend.analysis.codes import check_topology, decode, encode_rows, generated_points, swapped
 from dilo_backend.analysis.metrics import centred, chamfer, d_score, pmd, predictivity
 from dilo_backend.analysis.pairs import OWN, PAIRS, SEEN, UNSEEN, Names, drawn_pairs, listed_pairs, lists_in
-from dilo_backend.analysis.placement import similarity
 from dilo_backend.analysis.residual import with_residual
 from dilo_backend.datasets.groups import Groups
 from dilo_backend.datasets.split import Split, some, split_groups
 from dilo_backend.errors import InputError
+from dilo_backend.geometry.procrustes import similarity
 from dilo_backend.model.dilo import Model
+from dilo_backend.registration.coder import Coder
 
 COPY, KEEP = "copy the source", "keep the target"
 ENCODERS, REFINED, RESIDUAL = "encoders", "refined codes", "refined, with residual"
@@ -118,7 +119,7 @@ class Benchmark:
         """Return the scores of the paper's transfer with a coder's codes."""
         model, points, scores = coder.model, generated_points(coder.model), []
         for kind, pairs in self.pairs.items():
-            targets, sources = (coder.rows(self.groups, rows) for rows in pairs.T[:2])
+            targets, sources = (encode_rows(coder, self.groups, rows) for rows in pairs.T[:2])
             scores.append(self._score(kind, _method(coder), decode(model, swapped(sources, targets)).numpy(), points))
             if coder.refiner:
                 outputs = with_residual(model, sources, targets, self.groups.take(pairs[:, 0], points))
@@ -144,7 +145,7 @@ class Benchmark:
             train = some(train[np.isin(groups.names[train], some(names[names != ""], MAX_CLASSES))], MAX_EXAMPLES)
             tested = some(tested[np.isin(groups.names[tested], groups.names[train])], CLASSIFIED_MESHES)
             if len(tested) and (classes := len(set(groups.names[train]))) > 1:
-                train_fits, test_fits = (coder.rows(groups, rows) for rows in (train, tested))
+                train_fits, test_fits = (encode_rows(coder, groups, rows) for rows in (train, tested))
                 from_deformation, from_shape = (
                     predictivity(first.cpu().numpy(), groups.names[train], second.cpu().numpy(), groups.names[tested])
                     for first, second in (

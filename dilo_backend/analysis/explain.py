@@ -16,12 +16,13 @@ from torch import Tensor
 
 from blender_addon.shared.formats.versions import write_json
 from blender_addon.shared.output import new_folder
-from dilo_backend.analysis.codes import CHUNK, Coder
+from dilo_backend.analysis.codes import CHUNK
 from dilo_backend.analysis.locate import Locator
 from dilo_backend.analysis.picture import GREY, draw_meshes
 from dilo_backend.data.mesh import Clip, Mesh
 from dilo_backend.errors import InputError
 from dilo_backend.model.dilo import Model
+from dilo_backend.registration.coder import Coder
 
 # With more of a mesh gone, the encoders see nothing like what they were trained on.
 REMOVED_SHARE = 0.2

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dilo_backend.analysis.codes import CHUNK, Coder, decode, generated_points, swapped
+from dilo_backend.analysis.codes import CHUNK, decode, encode_rows, generated_points, swapped
 from dilo_backend.analysis.encoded import Encoded, holds_codes, read_codes
 from dilo_backend.analysis.locate import Locator, in_training_order
 from dilo_backend.analysis.residual import with_residual
@@ -17,6 +17,7 @@ from dilo_backend.datasets.layout import deformation_name, frame_names, is_data_
 from dilo_backend.datasets.split import some
 from dilo_backend.errors import InputError
 from dilo_backend.progress import counting
+from dilo_backend.registration.coder import Coder
 from dilo_backend.registration.fit import Fits
 
 
@@ -27,7 +28,9 @@ def encode_path(coder: Coder, path: Path, limit: int | None = None) -> Encoded:
     if is_data_set(path):
         groups = Groups(path)
         rows = some(np.arange(len(groups.owners)), limit or len(groups.owners))
-        return Encoded(coder.rows(groups, rows), np.array(groups.identities)[groups.owners[rows]], groups.names[rows])
+        return Encoded(
+            encode_rows(coder, groups, rows), np.array(groups.identities)[groups.owners[rows]], groups.names[rows]
+        )
     files, identity = (mesh_files(path), path.resolve().name) if path.is_dir() else ([path], path.resolve().parent.name)
     if not files:
         raise InputError(f"{path} holds no mesh files")

@@ -1,4 +1,5 @@
 __lazy_modules__ = [
+    "dilo_backend.registration.coder",
     "dilo_backend.analysis.classify",
     "dilo_backend.analysis.codes",
     "dilo_backend.analysis.inputs",
@@ -13,10 +14,10 @@ from typer import Argument, Option
 
 from blender_addon.shared.formats.versions import write_json
 from dilo_backend.analysis.classify import MAX_EXAMPLES, classes_of, label
-from dilo_backend.analysis.codes import Coder
 from dilo_backend.analysis.inputs import encode_path
 from dilo_backend.cli.options import MESHES, ModelOption, Refine, check_output
 from dilo_backend.model.storage import load_model
+from dilo_backend.registration.coder import Coder
 
 
 def classify(

@@ -1,4 +1,5 @@
 __lazy_modules__ = [
+    "dilo_backend.registration.coder",
     "dilo_backend.analysis.codes",
     "dilo_backend.analysis.embed",
     "dilo_backend.analysis.inputs",
@@ -11,11 +12,11 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from dilo_backend.analysis.codes import Coder
 from dilo_backend.analysis.embed import write_embeddings
 from dilo_backend.analysis.inputs import encode_path
 from dilo_backend.cli.options import MESHES, ModelOption, Refine, Seed, check_output
 from dilo_backend.model.storage import load_model
+from dilo_backend.registration.coder import Coder
 
 
 class Colour(StrEnum):

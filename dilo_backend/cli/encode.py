@@ -1,4 +1,5 @@
 __lazy_modules__ = [
+    "dilo_backend.registration.coder",
     "dilo_backend.analysis.codes",
     "dilo_backend.analysis.encoded",
     "dilo_backend.analysis.inputs",
@@ -10,11 +11,11 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from dilo_backend.analysis.codes import Coder
 from dilo_backend.analysis.encoded import write_codes
 from dilo_backend.analysis.inputs import encode_path
 from dilo_backend.cli.options import ModelOption, Refine, check_output
 from dilo_backend.model.storage import load_model
+from dilo_backend.registration.coder import Coder
 
 
 def encode(

@@ -1,4 +1,5 @@
 __lazy_modules__ = [
+    "dilo_backend.registration.coder",
     "dilo_backend.analysis.codes",
     "dilo_backend.analysis.inputs",
     "dilo_backend.analysis.vary",
@@ -10,11 +11,12 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from dilo_backend.analysis.codes import Coder, write_decoded
+from dilo_backend.analysis.codes import write_decoded
 from dilo_backend.analysis.inputs import encode_one
 from dilo_backend.analysis.vary import interpolated, varying
 from dilo_backend.cli.options import MeshOutput, ModelOption, Vary, check_output
 from dilo_backend.model.storage import load_model
+from dilo_backend.registration.coder import Coder
 
 
 def interpolate(

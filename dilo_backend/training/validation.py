@@ -3,10 +3,10 @@
 import numpy as np
 import torch
 
-from dilo_backend.analysis.codes import Coder
 from dilo_backend.datasets.groups import Groups
 from dilo_backend.datasets.split import Split, some
 from dilo_backend.model.dilo import Model
+from dilo_backend.registration.coder import Coder
 
 MESHES = 128
 

@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from blender_addon.shared.output import replacing
-from dilo_backend.analysis.codes import Coder, decode
+from dilo_backend.analysis.codes import decode, encode_rows
 from dilo_backend.analysis.embed import draw_embeddings
 from dilo_backend.analysis.encoded import Encoded
 from dilo_backend.analysis.evaluate import Benchmark
@@ -22,6 +22,7 @@ from dilo_backend.analysis.residual import with_residual
 from dilo_backend.analysis.vary import sampled, varying
 from dilo_backend.datasets.split import some, split_groups
 from dilo_backend.model.storage import load_model
+from dilo_backend.registration.coder import Coder
 from scripts.paper.runs import DEFAULT, MINUTES, Experiment
 
 PICTURES = Path(__file__).parents[2] / "docs" / "images"
@@ -38,7 +39,7 @@ class Subject:
         self.split, self.coder = split_groups(self.groups), Coder(self.model, refine=True)
 
     def transferred(self, targets: np.ndarray, sources: np.ndarray) -> np.ndarray:
-        fits = (self.coder.rows(self.groups, rows) for rows in (sources, targets))
+        fits = (encode_rows(self.coder, self.groups, rows) for rows in (sources, targets))
         return with_residual(self.model, next(fits), next(fits), self.groups.take(targets)).numpy()
 
     def held_out(self, name: str) -> np.ndarray:
@@ -88,7 +89,7 @@ def explanations(subjects: Sequence[Subject]) -> Figure:
 def samples(subjects: Sequence[Subject]) -> Figure:
     figure = Figure((11, 5.6), layout="constrained")
     for panels, subject in zip(figure.subplots(len(subjects), SAMPLES), subjects, strict=True):
-        base = subject.coder.rows(subject.groups, subject.split.training[:1])
+        base = encode_rows(subject.coder, subject.groups, subject.split.training[:1])
         meshes = decode(subject.model, varying("deformation", sampled(subject.model, base, SAMPLES, 0), base))
         draw_meshes(list(panels), list(meshes.numpy()), subject.groups.faces, [ORANGE] * SAMPLES)
     return figure
@@ -98,7 +99,7 @@ def embeddings(subject: Subject) -> Figure:
     groups, rows = subject.groups, some(subject.split.training, EMBEDDED)
     identities = np.array(groups.identities)[groups.owners[rows]]
     figure = Figure((10, 4.6), layout="constrained")
-    encoded = Encoded(subject.coder.rows(groups, rows), identities, groups.names[rows])
+    encoded = Encoded(encode_rows(subject.coder, groups, rows), identities, groups.names[rows])
     draw_embeddings(list(figure.subplots(1, 2)), encoded, identities, seed=0)
     return figure
 

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from blender_addon.shared.formats.versions import write_json
-from dilo_backend.analysis.codes import Coder
 from dilo_backend.analysis.evaluate import Benchmark
 from dilo_backend.datasets.groups import Groups
 from dilo_backend.datasets.published import PUBLISHED
 from dilo_backend.datasets.split import split_groups
 from dilo_backend.datasets.stand_ins.generate import generate_stand_in
 from dilo_backend.model.storage import load_model
+from dilo_backend.registration.coder import Coder
 from dilo_backend.training.job import train_to_file
 from dilo_backend.training.run import Run
 

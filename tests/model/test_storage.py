@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 import torch
 
-from dilo_backend.analysis.codes import Coder, decode
+from dilo_backend.analysis.codes import decode
 from dilo_backend.errors import InputError
 from dilo_backend.model import storage
 from dilo_backend.model.storage import load_model, save_model, shipped_models
+from dilo_backend.registration.coder import Coder
 from scripts.benchmark.error import pose_error
 from tests.worms import random_poses, worm
 

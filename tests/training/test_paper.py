@@ -5,11 +5,12 @@ from dataclasses import replace
 import torch
 from torch import nn
 
-from dilo_backend.analysis.codes import Coder, decode
+from dilo_backend.analysis.codes import decode
 from dilo_backend.data.mesh import Clip, Mesh
 from dilo_backend.datasets.groups import Groups
 from dilo_backend.model.paper import PaperEncoder, PaperGenerator
 from dilo_backend.model.storage import load_model
+from dilo_backend.registration.coder import Coder
 from dilo_backend.training.config import PRESETS
 from dilo_backend.training.job import train_to_file
 from dilo_backend.transfer.pipeline import transfer

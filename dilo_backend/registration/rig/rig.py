@@ -48,7 +48,8 @@ class Rig:
     The columns of `axes` (3, 3) are the left, back and up of the floor under it. `rotations` (K, 3, 3) turn the bones
     from the skeleton's reference pose to the mesh's, with the `joints` (K, 3). `weights` (C, K + 1) are those of the
     surface's clusters, and the last is that of scenery. `samples` are dense on the hands; each stands for its `areas`.
-    `misfit` is the joints' expected miss, and `sharpness` how far a fit of DiLO's codes has overruled the network. A mesh that is bound by its own bones has their `match`.
+    `misfit` is the joints' expected miss, and `sharpness` how far a fit of DiLO's codes has overruled the network.
+    A mesh that is bound by its own bones has their `match`.
     """
 
     skeleton: Skeleton

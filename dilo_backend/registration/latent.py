@@ -8,7 +8,7 @@ import torch
 from scipy.linalg import eigh
 from torch import Tensor
 
-from dilo_backend.analysis.placement import similarity
+from dilo_backend.geometry.procrustes import similarity
 from dilo_backend.model.dilo import Model
 from dilo_backend.model.jacobian import code_jacobians
 from dilo_backend.model.losses import position_loss
