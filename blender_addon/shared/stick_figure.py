@@ -45,3 +45,8 @@ def stick_figure(parents: np.ndarray, joints: np.ndarray) -> tuple[np.ndarray, n
     faces = np.array(_BALL_FACES + _TUBE_FACES) + BLOCK * np.arange(count)[:, None, None]
     bones = np.where(np.arange(BLOCK) < len(_BALL), np.arange(count)[:, None], above[:, None])
     return vertices.reshape(-1, 3).astype(np.float32), faces.reshape(-1, 3), bones.ravel()
+
+
+def stick_joints(vertices: np.ndarray) -> np.ndarray:
+    """Return the joints (J, 3) of a stick figure's vertices (V, 3) in any pose."""
+    return vertices.reshape(-1, BLOCK, 3)[:, : len(_BALL)].mean(1)

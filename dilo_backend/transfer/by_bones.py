@@ -15,9 +15,10 @@ from dilo_backend.transfer.passes.feet import Feet
 from dilo_backend.transfer.passes.stage import Poses, on_stage
 from dilo_backend.transfer.result import Motion
 from dilo_backend.transfer.skinning.bones import bone_binding
+from dilo_backend.transfer.sources.bare import bare_home
 from dilo_backend.transfer.sources.bones import Tracked
 from dilo_backend.transfer.sources.frames import Frames
-from dilo_backend.transfer.sources.skinned import bare_home, tracker_of
+from dilo_backend.transfer.sources.skinned import tracker_of
 from dilo_backend.transfer.sources.unrested import seen_in_all_frames, world_axes
 
 
@@ -29,7 +30,7 @@ class BoneTransfer:
         frames, self.track = survey.vertices, tracker_of(source, survey.vertices)
         home, axes = frames if survey.rest is None else survey.rest[None], source.axes
         if survey.rest is None:
-            if len(frames) > 1 and not source.is_standing:
+            if len(frames) > 1 and not (source.is_standing or source.match):
                 self.track = tracker_of(
                     seen_in_all_frames(model.rigging, self.track.rig, frames, self.track(frames)), frames
                 )

@@ -26,6 +26,7 @@ from dilo_backend.transfer.placement import placement
 from dilo_backend.transfer.result import Binding, Motion, Report
 from dilo_backend.transfer.route import AUTO, Routes, routes_for
 from dilo_backend.transfer.shape_keys.keys import KeyTransfer
+from dilo_backend.transfer.sources.bare import recognised
 
 
 @dataclass(frozen=True)
@@ -144,9 +145,8 @@ def _animating(
 ) -> BodyTransfer | FaceTransfer | KeyTransfer:
     """As faces if either mesh is a head, or nothing but the head moves; else as bodies."""
     if survey.hints.is_bare:
-        if not (models := [model for model in routes.models if model.rigging]):
-            raise InputError(f"{survey.name} is a skeleton with no mesh, which needs a model with one, such as 'body'")
-        return BodyTransfer(Routes(models, stand_in=False, face=None), survey, target, options.contacts, cache)
+        model, survey = recognised(routes.models, survey, cache)
+        return BodyTransfer(Routes([model], stand_in=False, face=None), survey, target, options.contacts, cache)
     rest, only_faces = neutral(survey), routes.only_faces
     if routes.limbless:
         if survey.rest is None and len(survey.vertices) == 1:

@@ -47,8 +47,21 @@ def assigned(
         yields = (rivals & (rank >= rank[:, None])).any(1) | (rivals[:, skeleton.twins].diagonal())
         yields |= bones.below[among[picks], among[picks[0]]] & (skeleton.parents >= 0)
         if not (yields := yields & (picks >= 0)).any():
-            return np.where(picks < 0, -1, among[picks]), total / worths(skeleton).sum()
+            return _topped(skeleton, np.where(picks < 0, -1, among[picks])), total / worths(skeleton).sum()
         gains[yields, picks[yields]] = -np.inf
+
+
+def _topped(skeleton: Skeleton, found: np.ndarray) -> np.ndarray:
+    """Move the last match of a short chain, such as a back of two bones, to the chain's end if limbs hang from that.
+
+    They are then turned as the source's are.
+    """
+    chains = skeleton.column("chain")
+    for end in np.flatnonzero((chains != "") & (found < 0) & skeleton.subtrees[:, skeleton.limbs()].any(1)):
+        links = np.flatnonzero((chains == chains[end]) & (found >= 0))
+        if len(links) and end == np.flatnonzero(chains == chains[end])[-1]:
+            found[[end, links[-1]]] = found[links[-1]], -1
+    return found
 
 
 def _solved(

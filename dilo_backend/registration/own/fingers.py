@@ -9,6 +9,8 @@ from dilo_backend.registration.own.bones import OwnBones
 # A finger's first bone that starts within this share of the way from the wrist to its last is a bone of the palm.
 # A thumb is one only if it starts at the wrist.
 PALM, PALM_OF_THUMB = 0.35, 0.01
+# A bone that is shorter than this share of its parent is no forearm.
+SHORT_HAND = 0.5
 
 
 def with_fingers(skeleton: Skeleton, bones: OwnBones, found: np.ndarray, named: np.ndarray) -> np.ndarray:
@@ -39,7 +41,10 @@ def wrists(bones: OwnBones) -> np.ndarray:
     for fork in np.unique(bones.parents[tops]):
         if fork >= 0 and len(own := tops[bones.parents[tops] == fork]) > 2:
             palm = [top for top in own if bones.fellows(top)[own].sum() > 2]
-            marks[palm or fork] = True
+            marks[palm] = True
+            # Bones of a palm start at the wrist, unless a short bone of the hand leads to them.
+            own_length, above = lengths(bones.joints[[own[0], bones.parents[fork]]] - bones.joints[fork])
+            marks[fork] = not palm or own_length < SHORT_HAND * above
     return marks
 
 

@@ -1,7 +1,5 @@
 """Bind a mesh by the rig that it has, so that its joints and weights are the artist's."""
 
-from dataclasses import replace
-
 import numpy as np
 import torch
 from scipy import sparse
@@ -37,17 +35,10 @@ SPREAD_LEGS = 0.2
 @torch.no_grad()
 @using_threads(1)
 def rig_from_skin(rigging: Rigging, surface: Surface, cache: Cache) -> Rig | None:
-    """Return the rig that the skin among a mesh's hints gives.
-
-    If its bones are not the skeleton's, a mesh gets None, and a stick figure a rig that is of another kind.
-    """
-    bones = OwnBones(surface)
-    rig = _matched(rigging, surface, bones, cache) if bones.moves.any() else None
-    return rig or (replace(bind(rigging, surface), confidence=Confidence(kind=0)) if bones.is_bare else None)
-
-
-def _matched(rigging: Rigging, surface: Surface, bones: OwnBones, cache: Cache) -> Rig | None:
-    skeleton, guess = rigging.skeleton, None
+    """Return the rig that the skin among a mesh's hints gives, or None if its bones are not the skeleton's."""
+    skeleton, bones, guess = rigging.skeleton, OwnBones(surface), None
+    if not bones.moves.any():
+        return None
     stood = by_names(skeleton, bones)
     if not bones.is_bare and not (stood and stood.is_symmetric):
         guess = cache(bind, rigging, surface, None)

@@ -14,10 +14,6 @@ from dilo_backend.transfer.sources.bones import Tracked, Tracker
 VERTICES_PER_BONE = 20
 # A matched bone is read unless another that turns with it has this many times its skin, as a twist bone may.
 MATCHED_BONUS = 20
-# In leg lengths: a rest pose whose soles are this near to the height zero stands on the floor.
-ON_FLOOR = 0.1
-# Otherwise the floor is where the lowest point is in this share of the frames, since captured feet sink in at times.
-FLOOR_QUANTILE = 0.25
 
 
 class SkinTracker(Tracker):
@@ -58,16 +54,3 @@ class SkinTracker(Tracker):
 
 def tracker_of(rig: Rig, survey: np.ndarray) -> Tracker:
     return (SkinTracker if rig.match else Tracker)(rig, survey)
-
-
-def bare_home(rig: Rig, frames: np.ndarray, up: np.ndarray) -> np.ndarray:
-    """Return one pose (1, V, 3) of a stick figure that stands on its floor, at the place that it travels from.
-
-    That is its rest pose if that stands at the height zero. Motion capture's is often around the origin, far from all
-    the frames (S, V, 3).
-    """
-    rest, counted = rig.surface.mesh.vertices, ~rig.is_scenery
-    if abs((rest[counted] @ up).min()) < ON_FLOOR * rig.leg_length * rig.surface.size:
-        return rest[None]
-    heights = (frames[:, counted] @ up).min(1)
-    return frames[:1] + np.float32(np.quantile(heights, FLOOR_QUANTILE) - heights[0]) * up
