@@ -78,7 +78,8 @@ def _rig(skeleton: Skeleton, surface: Surface, bones: OwnBones, stood: Stance, g
     split_weights(skeleton, weights, surface.clusters.centres, joints.numpy(), known)
     areas = np.full(len(surface.samples.points), 1 / len(surface.samples.points))
     sure = Confidence() if stood.is_upright or not guess else guess.confidence
-    return Rig(skeleton, surface, axes, joints, rotations, weights, surface.samples, areas, not guess, 0, sure, match)
+    skin = weights, surface.samples, areas
+    return Rig(skeleton, surface, axes, joints, rotations, *skin, not guess, misfit=0, confidence=sure, match=match)
 
 
 def _axes(bones: OwnBones, trunk: Tensor) -> tuple[Tensor, Tensor]:
