@@ -20,6 +20,7 @@ import bpy
 from ..client.backend import connector
 from ..scene.request import SELECTED
 from ..shared.clash import Clash
+from ..shared.wire import AXES
 from .jobs import Input, Job, Settings
 from .loading import load
 from .manifest import read_manifest
@@ -109,6 +110,7 @@ def _parse(words: list[str]) -> argparse.Namespace:
     add("--manifest", type=Path, help="a TOML or JSON file of sources, actions and targets")
     add("--source", help="the character that moves: a file, or an object or a collection of the scene")
     add("--expressions", action="store_true", help="add the 52 ARKit shape keys, without a source")
+    add("--rig", action="store_true", default=argparse.SUPPRESS, help="give the targets an armature, without a source")
 
     add = parser.add_argument_group("with a manifest").add_argument
     add("--shard", type=_shard, metavar="I/N", help="do only the Ith of N shares of the jobs")
@@ -116,7 +118,12 @@ def _parse(words: list[str]) -> argparse.Namespace:
 
     add = parser.add_argument_group("for a single job").add_argument
     add("--target", action="append", help="a character to change, named as the source is; may be repeated")
-    add("--output", action="append", type=Path, help="a .blend, .glb, .fbx, .abc or .usd file; may be repeated")
+    add(
+        "--output",
+        action="append",
+        type=Path,
+        help="a .blend, .glb, .fbx, .abc or .usd file, or a .png contact sheet; may be repeated",
+    )
     for side in ("source", "target"):
         add(f"--{side}-without", nargs="+", action="extend", default=[], metavar="NAME", help="objects to leave out")
 
@@ -125,6 +132,11 @@ def _parse(words: list[str]) -> argparse.Namespace:
     add("--action", dest="actions", nargs="+", action="extend", metavar="NAME", help="default: what plays now")
     add("--frames", nargs=2, type=int, metavar=("FIRST", "LAST"), help="default: the source's own")
     add("--step", type=int, help="take every so many frames")
+    add("--armature", action="store_true", help="key a new armature, instead of shape keys")
+    add("--own-armature", action="store_true", help="key the armature that the target has")
+    add("--residual", action="store_true", help="with --armature, add shape keys for what its bones cannot do")
+    add("--t-pose", action="store_true", help="with --rig, bring the targets into a T-pose")
+    add("--no-contacts", dest="contacts", action="store_false", help="do not correct feet, hands and collisions")
     add("--in-place", action="store_true", help="leave out the travel")
     add("--key-per-frame", action="store_true", help="a shape key for each frame, instead of compact keys")
     add("--tolerance", type=float, help=f"of compact keys, as a share of the height (default: {Settings.tolerance})")
@@ -135,6 +147,8 @@ def _parse(words: list[str]) -> argparse.Namespace:
     add("--strength", type=float, help="a factor on the deformation")
     for side in ("source", "target"):
         add(f"--{side}-mask", nargs="?", const=SELECTED, metavar="GROUP", help="a vertex group, or else the selection")
+        add(f"--{side}-facing", choices=AXES, metavar="AXIS", help=f"in Blender's world, such as --{side}-facing=-y")
+        add(f"--{side}-up", choices=AXES, metavar="AXIS", help="in Blender's world, such as z")
     add("--softness", type=float, help="how far masks fade in, from 0 to 1")
 
     options = parser.parse_args(words)

@@ -3,68 +3,117 @@
 Blender's exporter splits clips by object or joins them all, and differently in each version.
 """
 
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from bpy_extras.io_utils import axis_conversion
 
-from ..scene.objects import current_scene, shape_keys
+from ..motion.quaternions import continuous, matrix_to_quaternion
+from ..motion.thinning import simplified
+from ..scene.objects import current_scene, evaluated, shape_keys
+from ..scene.rig.armature import pose_matrices
 from ..scene.timeline import keeping_frame, set_frame
-from ..scene.write.poses import continuous
 from .glb import Channel, Glb
 from .jobs import Clip
-from .timing import key_rate
+from .timing import Limits, key_rate
 
-Y_UP = axis_conversion(to_forward="-Z", to_up="Y").to_4x4()
+Y_UP = np.array(axis_conversion(to_forward="-Z", to_up="Y").to_4x4())
+DEFAULTS = {"translation": (0, 0, 0), "rotation": (0, 0, 0, 1), "scale": (1, 1, 1)}
 
 
-def animate_glb(path: Path, clips: list[Clip]) -> None:
+class Node(NamedTuple):
+    """A node's number and its parent's, or -1, and the object that it is or whose `bone`, by its index, it is."""
+
+    number: int
+    parent: int
+    obj: Any
+    bone: int | None
+
+
+def animate_glb(path: Path, clips: list[Clip], limits: Limits) -> None:
     """Add an animation for each clip, at the times in seconds that its action has in the source."""
     glb = Glb(path)
-    channels, weights = _sampled(glb, [frame for clip in clips for frame in clip.span])
-    for mesh, values in weights.items():
-        channels += [(at, "weights", values) for at, node in enumerate(glb.tree["nodes"]) if node.get("mesh") == mesh]
+    nodes = [node for root in glb.tree["scenes"][0]["nodes"] for node in _nodes(glb, root, None)]
+    worlds, weights = _sampled(glb, nodes, [frame for clip in clips for frame in clip.span])
+    tracks = [(node, *track) for node in nodes for track in _tracks(glb, node, worlds, limits)]
     end = 0
     for clip in clips:
         frames, rows = np.array(clip.take.times), slice(end, end := end + len(clip.span))
         times = (frames - min(frames[0], 0)) / key_rate()
-        glb.add_animation(
-            clip.take.action or "Animation", times, [(at, kind, each[rows]) for at, kind, each in channels]
-        )
+        channels: list[Channel] = []
+        for node, kind, values in tracks:
+            own = values[None, rows]
+            is_whole = node.bone is None
+            kept = slice(None) if is_whole else simplified(times, own, _limit(kind, limits), kind == "rotation")[0]
+            channels.append((node.number, kind, times[kept], own[0, kept]))
+        channels += [(number, "weights", times, values[rows]) for number, values in weights.items()]
+        glb.add_animation(clip.take.action or "Animation", channels)
     path.write_bytes(glb.packed())
 
 
-def _sampled(glb: Glb, frames: list[float]) -> tuple[list[Channel], dict[int, np.ndarray]]:
-    """Return the nodes' motion, and the weights (T, K) of each mesh that has morph targets."""
-    nodes, meshes = glb.tree["nodes"], glb.tree["meshes"]
-    objects = [current_scene().objects[node["name"]] for node in nodes]
-    parents = {
-        objects[child]: obj for node, obj in zip(nodes, objects, strict=True) for child in node.get("children", ())
+def _nodes(glb: Glb, number: int, parent: Node | None) -> Iterator[Node]:
+    """Yield a node and all below it. One that the exporter made up, such as a bone for vertices without any, stays."""
+    stored, rig = glb.tree["nodes"][number], parent and parent.obj.type == "ARMATURE" and parent.obj
+    if parent and rig and "mesh" not in stored and stored["name"] in rig.pose.bones:
+        node = Node(number, parent.number, rig, rig.pose.bones.find(stored["name"]))
+    elif obj := current_scene().objects.get(stored["name"]):
+        node = Node(number, parent.number if parent else -1, obj, None)
+    else:
+        return
+    yield node
+    for child in stored.get("children", ()):
+        yield from _nodes(glb, child, node)
+
+
+def _sampled(glb: Glb, nodes: list[Node], frames: list[float]) -> tuple[dict[int, np.ndarray], dict[int, np.ndarray]]:
+    """Return each node's world matrices (T, 4, 4) in glTF's axes, and the weights (T, K) of any morph targets."""
+    meshes = {
+        node: glb.tree["meshes"][own["mesh"]] for node in nodes if "mesh" in (own := glb.tree["nodes"][node.number])
     }
     keys = {
-        node["mesh"]: [shape_keys(obj)[name] for name in meshes[node["mesh"]]["extras"]["targetNames"]]
-        for node, obj in zip(nodes, objects, strict=True)
-        if "mesh" in node and meshes[node["mesh"]].get("weights")
+        node.number: [shape_keys(node.obj)[name] for name in mesh["extras"]["targetNames"]]
+        for node, mesh in meshes.items()
+        if mesh.get("weights")
     }
-    places, values = [], []
+    places: dict[Any, list[np.ndarray]] = {node.obj: [] for node in nodes}
+    poses: dict[Any, list[np.ndarray]] = {node.obj: [] for node in nodes if node.bone is not None}
+    values: dict[int, list[list[float]]] = {number: [] for number in keys}
     with keeping_frame() as scene:
         for frame in frames:
             set_frame(scene, frame)
-            places.append([_place(obj, parents.get(obj)) for obj in objects])
-            values.append({mesh: [key.value for key in own] for mesh, own in keys.items()})
-    channels: list[Channel] = []
-    for at, own in enumerate(np.swapaxes(places, 0, 1)):
-        channels += [
-            (at, "translation", own[:, :3]),
-            (at, "rotation", continuous(own[:, 3:7])),
-            (at, "scale", own[:, 7:]),
-        ]
-    return channels, {mesh: np.array([each[mesh] for each in values]) for mesh in keys}
+            for obj, own in places.items():
+                own.append(Y_UP @ np.array(obj.matrix_world))
+            for rig, own in poses.items():
+                own.append(pose_matrices(evaluated(rig)))
+            for number, own_keys in keys.items():
+                values[number].append([key.value for key in own_keys])
+    stacked, bones = ({obj: np.array(own) for obj, own in each.items()} for each in (places, poses))
+    # An object's own axes become glTF's too, and a bone's stay as they are.
+    worlds = {
+        node.number: stacked[node.obj] @ (Y_UP.T if node.bone is None else bones[node.obj][:, node.bone])
+        for node in nodes
+    }
+    return worlds, {number: np.array(own) for number, own in values.items()}
 
 
-def _place(obj: Any, parent: Any) -> list[float]:
-    """Return a node's translation, quaternion and scale, in glTF's axes and order."""
-    local = parent.matrix_world.inverted_safe() @ obj.matrix_world if parent else obj.matrix_world
-    location, rotation, scale = (Y_UP @ local @ Y_UP.transposed()).decompose()
-    return [*location, *rotation[1:], rotation.w, *scale]
+def _tracks(glb: Glb, node: Node, worlds: dict[int, np.ndarray], limits: Limits) -> Iterator[tuple[str, np.ndarray]]:
+    """Yield what is animated of a node, with its values (T, N). A bone leaves out what never leaves its rest."""
+    stored = glb.tree["nodes"][node.number]
+    if "skin" in stored:  # Only its bones move it.
+        return
+    local = np.linalg.pinv(worlds[node.parent]) @ worlds[node.number] if node.parent >= 0 else worlds[node.number]
+    scales = np.linalg.norm(local[:, :3, :3], axis=1) * np.where(np.linalg.det(local) < 0, -1, 1)[:, None]
+    turns = continuous(np.roll(matrix_to_quaternion(local[:, :3, :3] / np.where(scales, scales, 1)[:, None]), -1, 1))
+    for kind, values in zip(DEFAULTS, (local[:, :3, 3], turns, scales), strict=True):
+        rest = np.array(stored.get(kind, DEFAULTS[kind]))
+        rest = -rest if kind == "rotation" and rest @ values[0] < 0 else rest
+        is_in_rig = node.bone is not None or (node.parent >= 0 and "mesh" in stored and node.obj.parent_type == "BONE")
+        if not is_in_rig or np.abs(values - rest).max() > _limit(kind, limits):
+            yield kind, values
+
+
+def _limit(kind: str, limits: Limits) -> float:
+    """A quaternion moves half as far as its angle."""
+    return {"translation": limits.distance, "rotation": limits.angle / 2, "scale": limits.angle}[kind]

@@ -1,12 +1,15 @@
 """What a command line or a manifest asks for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 
 from ..scene.formats import OUTPUT_SUFFIXES
-from ..scene.request import Keying, Take, Tuning
+from ..scene.request import Keying, Output, Take, Tuning
 from ..shared.clash import Clash
 from ..shared.errors import TransferError
+from ..shared.wire import AXES
+
+SHEET = ".png"
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,16 @@ class Settings:
     softness: float = Tuning.softness
     source_mask: str | None = None
     target_mask: str | None = None
+    contacts: bool = Tuning.contacts
+    source_facing: str | None = None
+    source_up: str | None = None
+    target_facing: str | None = None
+    target_up: str | None = None
+    armature: bool = False
+    own_armature: bool = False
+    residual: bool = Keying.residual
+    rig: bool = False
+    t_pose: bool = False
 
     def __post_init__(self) -> None:
         if self.step < 1:
@@ -37,10 +50,28 @@ class Settings:
             raise TransferError("The frames must be two numbers, the first and the last")
         if self.clash not in (clashes := [each.value for each in Clash]):
             raise TransferError(f"The clash must be one of {', '.join(clashes)}, not '{self.clash}'")
+        for axis in (self.source_facing, self.source_up, self.target_facing, self.target_up):
+            if axis not in (None, *AXES):
+                raise TransferError(f"A facing or an up axis must be one of {', '.join(AXES)}, not '{axis}'")
+        if len(kinds := [name for name in ("armature", "own_armature", "rig", "keys") if getattr(self, name)]) > 1:
+            raise TransferError(f"Choose either '{kinds[0]}' or '{kinds[1]}'")
+        for option, needed in (("residual", "armature"), ("t_pose", "rig")):
+            if getattr(self, option) and not getattr(self, needed):
+                raise TransferError(f"'{option}' goes with '{needed}'")
+
+    @property
+    def keys_bones(self) -> bool:
+        return self.armature or self.own_armature
 
     @property
     def tuning(self) -> Tuning:
-        return Tuning(self.model, self.strength, self.softness, self.source_mask, self.target_mask)
+        return Tuning(**{field.name: getattr(self, field.name) for field in fields(Tuning)})
+
+    @property
+    def keying(self) -> Keying:
+        output = Output.NEW_ARMATURE if self.armature else Output.OWN_ARMATURE if self.own_armature else Keying.output
+        strips = not self.separate_actions
+        return Keying(not self.key_per_frame, self.tolerance, strips, self.in_place, output, self.residual)
 
 
 @dataclass(frozen=True)
@@ -54,7 +85,7 @@ class Input:
 
 @dataclass(frozen=True)
 class Job:
-    """One transfer, written to each of the `outputs`. Without a source, the targets get the ARKit shape keys."""
+    """One transfer, written to each of the `outputs`. Without a source, the targets get a rig or the ARKit keys."""
 
     scene: Path | None
     source: Input | None
@@ -64,10 +95,13 @@ class Job:
 
     def __post_init__(self) -> None:
         for output in self.outputs:
-            if output.suffix.lower() not in OUTPUT_SUFFIXES:
-                raise TransferError(f"{output}: an output must end in one of {', '.join(OUTPUT_SUFFIXES)}")
-        if not self.source and (self.settings.actions or self.settings.source_mask is not None):
-            raise TransferError("The expressions have no source, so they take no actions and no source mask")
+            if output.suffix.lower() not in (suffixes := (*OUTPUT_SUFFIXES, SHEET)):
+                raise TransferError(f"{output}: an output must end in one of {', '.join(suffixes)}")
+        settings = self.settings
+        if not self.source and (settings.actions or settings.source_mask is not None or settings.keys_bones):
+            raise TransferError("Without a source there are no actions, no source mask and no bones to key")
+        if self.source and settings.rig:
+            raise TransferError("'rig' takes no source; for a new armature that is animated, use 'armature'")
 
     @property
     def input_files(self) -> list[Path]:
@@ -76,11 +110,15 @@ class Job:
 
     @property
     def wants_keys(self) -> bool:
-        return not self.source or bool(self.settings.keys)
+        return bool(self.settings.keys) if self.source else not self.settings.rig
+
+    @property
+    def wants_clips(self) -> bool:
+        return bool(self.source) and not self.settings.keys
 
     def __str__(self) -> str:
         actions = f" ({', '.join(self.settings.actions)})" if self.settings.actions else ""
-        source = self.source.name if self.source else "Expressions"
+        source = self.source.name if self.source else "A rig" if self.settings.rig else "Expressions"
         return f"{source}{actions} onto {', '.join(target.name for target in self.targets)}"
 
 
@@ -94,6 +132,10 @@ class Clip:
 
 def is_blend(output: Path) -> bool:
     return output.suffix.lower() == ".blend"
+
+
+def is_sheet(output: Path) -> bool:
+    return output.suffix.lower() == SHEET
 
 
 def has_morph_targets(output: Path) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 
 import bpy
 
-from ..scene.characters import character_from, character_of
+from ..scene.characters import alone, character_from, character_of, meshes_of
 from ..scene.files import (
     active_view,
     frame_rate,
@@ -94,7 +94,10 @@ def _load_source(job: Job, views: dict[Path, tuple[str, str] | None]) -> Loaded:
         return Loaded(None, (_take(None, None, settings, None),))
     file, before = job.source.file, animated_blocks()
     objects, limits = import_with_timing(file, views[file]) if file else ([], None)
-    imported, parts = animated_blocks() - before, _parts(job.source, objects, job.wants_keys)
+    imported, parts = (
+        animated_blocks() - before,
+        _parts(job.source, objects, job.wants_keys, may_be_bare=job.wants_clips),
+    )
     for obj in objects:  # Leaves the targets their own names.
         obj.name += " (source)"
     source = _character(job.source, parts)
@@ -119,17 +122,20 @@ def _rescaled(take: Take, factor: float, source_retimed: bool) -> Take:
     return replace(scaled, speed=take.speed if source_retimed else take.speed / factor)
 
 
-def _parts(character: Input, imported: list[Any], for_keys: bool) -> list[Any]:
-    """Return a character's mesh objects. Those left out are hidden, as they would stay behind when it moves."""
+def _parts(character: Input, imported: list[Any], for_keys: bool, may_be_bare: bool = False) -> list[Any]:
+    """Return a character's meshes, or its bare skeleton. Those left out are hidden, as they would stay behind."""
     scene, name = current_scene(), character.name
     if character.file:
-        names = character_from(str(character.file), imported).parts
+        found = character_from(str(character.file), imported)
     elif not (thing := scene.objects.get(name) or bpy.data.collections.get(name)):
         raise TransferError(f"'{name}' is neither an object or a collection in the scene, nor a file")
     elif for_keys and getattr(thing, "type", "") == "MESH":
-        names = (thing.name,)
+        found = alone(thing)
     else:
-        names = character_of(thing).parts
+        found = character_of(thing)
+    if found.skeleton and may_be_bare:
+        return [scene.objects[found.skeleton]]
+    names = meshes_of(found)
     left_out = matching(character.without, names, f"'{name}' has no mesh to leave out named")
     hide(scene.objects[each] for each in left_out)
     kept = [each for each in names if each not in left_out]
@@ -141,4 +147,6 @@ def _parts(character: Input, imported: list[Any], for_keys: bool) -> list[Any]:
 
 
 def _character(character: Input, parts: list[Any]) -> Character:
+    if parts[0].type != "MESH":
+        return Character(character.name, (), parts[0].name)
     return Character(character.name, tuple(obj.name for obj in parts))

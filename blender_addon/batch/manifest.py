@@ -38,6 +38,8 @@ def read_manifest(path: Path, scene: Path | None, list_actions: Lister) -> list[
     try:
         top: Table = ({"scene": str(scene)} if scene else {}) | _checked(content, TOP)
         sources, targets = ([_checked(entry, ENTRY) for entry in top.get(side, ())] for side in ("source", "target"))
+        if not sources and all((top | target).get("rig") for target in targets):
+            sources = [{}]
         if not (sources and targets):
             raise TransferError("At least one [[source]] and one [[target]] are needed")
         folder = path.absolute().parent
@@ -55,8 +57,9 @@ def _jobs(top: Table, source: Table, target: Table, folder: Path, list_actions: 
         raise TransferError('An output is needed, such as output = "out/{source}_{target}.glb"')
     scene = _path(folder, merged["scene"]) if "scene" in merged else None
     settings = Settings(**{key: value for key, value in merged.items() if key in SETTINGS})
-    source_input, target_input = _input(source, folder), _input(target, folder)
-    names = {"source": source.get("name", source_input.name), "target": target.get("name", target_input.name)}
+    source_input, target_input = None if settings.rig and not source else _input(source, folder), _input(target, folder)
+    source_name = source_input.name if source_input else "rig"
+    names = {"source": source.get("name", source_name), "target": target.get("name", target_input.name)}
 
     def job(own: Settings, **more: str) -> Job:
         outputs = tuple(_path(folder, _filled(pattern, names | more)) for pattern in patterns)
@@ -65,9 +68,7 @@ def _jobs(top: Table, source: Table, target: Table, folder: Path, list_actions: 
     if not any("{action}" in pattern for pattern in patterns):
         yield job(settings)
     elif not settings.actions:
-        raise TransferError(
-            f"The output is named after the action, but '{source_input.name}' lists none; \"*\" takes all"
-        )
+        raise TransferError(f"The output is named after the action, but '{source_name}' lists none; \"*\" takes all")
     else:
         for action in list_actions(Job(scene, source_input, (), (), settings)):
             yield job(replace(settings, actions=(action,)), action=action)

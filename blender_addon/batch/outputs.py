@@ -2,19 +2,23 @@
 
 import hashlib
 import math
+from contextlib import nullcontext
 from itertools import repeat
 from pathlib import Path
 from typing import Any
 
-from ..scene.files import apply_modifiers_to_keys, export, is_rigged, prepare_export, save_blend
+import numpy as np
+
+from ..motion.thinning import conversion_limit
+from ..scene.files import apply_modifiers_to_keys, armatures_of, export, is_rigged, prepare_export, save_blend
 from ..scene.formats import LOOSE_USD
 from ..scene.objects import current_scene, evaluated
-from ..scene.read.takes import take_between
-from ..scene.timeline import time_stretch
 from ..shared.output import replacing
+from .fbx_takes import takes_for
 from .gltf_animation import animate_glb
 from .jobs import Clip, Job, has_morph_targets, is_blend
 from .morph_targets import key_as_poses
+from .timing import Limits, scene_frames
 
 BLOCK, VECTOR = 2**20, 12
 # Faces, UVs and the like take less room than this many frames.
@@ -28,31 +32,41 @@ def write_outputs(job: Job, parts: list[Any], clips: list[Clip], tolerance: floa
     for output in filter(is_blend, job.outputs):
         save_blend(output)
     _show(clips)
-    rigged, objects = job.wants_keys or is_rigged(parts), prepare_export(parts)
+    rigged, objects = not job.wants_clips or job.settings.keys_bones or is_rigged(parts), prepare_export(parts)
     for output in job.outputs:
         if not (is_blend(output) or has_morph_targets(output)):
-            _export(output, objects, clips, rigged)
+            _export(job, output, objects, clips, rigged)
     if keyed := list(filter(has_morph_targets, job.outputs)):
-        if not job.wants_keys:
+        if job.wants_clips:
             key_as_poses(parts, [frame for clip in clips for frame in clip.span], tolerance)
         apply_modifiers_to_keys(parts)
         for output in keyed:
-            _export(output, objects, clips, rigged)
+            _export(job, output, objects, clips, rigged)
 
 
-def _export(output: Path, objects: list[Any], clips: list[Clip], rigged: bool) -> None:
+def _export(job: Job, output: Path, objects: list[Any], clips: list[Clip], rigged: bool) -> None:
     suffix, parts = output.suffix.lower(), [obj for obj in objects if obj.type == "MESH"]
     if suffix in LOOSE_USD:
         _unpack_images(parts, output.with_name("textures"))
-    with replacing(output) as draft:
+    # A rig that the transfer did not key may move by drivers, which only Blender's exporter bakes into a .glb.
+    has_own_clips = suffix == ".glb" and (job.settings.keys_bones or not rigged)
+    limits = _limits(job, parts)
+    with replacing(output) as draft, takes_for(clips, limits) if suffix == ".fbx" else nullcontext():
         written = draft.with_suffix(suffix)  # Blender would add an extension to one in upper case.
         if suffix == ".abc":  # On a full disk, Alembic's exporter crashes Blender.
             _check_room(written, _cache_size(parts))
-        export(objects, written, rigged)
+        export(objects, written, rigged, animated=not (has_own_clips or job.settings.rig))
         _check_room(written, BLOCK)  # And USD's says nothing.
-        if suffix == ".glb" and not rigged:
-            animate_glb(written, clips)
+        if has_own_clips:
+            animate_glb(written, clips, limits)
         written.replace(draft)
+
+
+def _limits(job: Job, parts: list[Any]) -> Limits:
+    """Only keyed bones have left a part of the tolerance for this. Their armature's size stands for the height."""
+    angle = conversion_limit(job.settings.keying.allowance if job.settings.keys_bones else 0)
+    sizes = (np.ptp([bone.head_local for bone in rig.data.bones], axis=0).max() for rig in armatures_of(parts))
+    return Limits(angle, angle * min(sizes, default=1))
 
 
 def _check_room(path: Path, size: int) -> None:
@@ -85,7 +99,6 @@ def _unpack_images(parts: list[Any], folder: Path) -> None:
 
 def _show(clips: list[Clip]) -> None:
     scene = current_scene()
-    first, last = min(clip.span[0] for clip in clips), max(clip.span[-1] for clip in clips)
-    frames = take_between(first * time_stretch(scene), last * time_stretch(scene)).frames
+    frames = scene_frames(clips)
     scene.frame_start, scene.frame_end = frames[0], frames[-1]
     scene.frame_set(frames[0])

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import bpy
 import numpy as np
@@ -10,12 +10,26 @@ import numpy as np
 from ..scene.compat import HAS_SLOTS, action_curves
 from ..scene.files import frame_rate, set_frame_rate
 from ..scene.objects import current_scene
-from ..scene.read.takes import ROUNDING
+from ..scene.read.takes import ROUNDING, take_between
 from ..scene.request import Take
 from ..scene.timeline import time_stretch
+from .jobs import Clip
 
 # In order of preference. Engines know the first ones by name.
 RATES = (30, 60, 24, 25, 50, 48, 30 / 1.001, 24 / 1.001, 60 / 1.001, *range(26, 121))
+
+
+class Limits(NamedTuple):
+    """How far an export's channel may miss between its keyframes: in radians, and in its parent's units."""
+
+    angle: float
+    distance: float
+
+
+def scene_frames(clips: Sequence[Clip]) -> range:
+    """Return the scene's whole frames on which clips play."""
+    first, last = min(clip.span[0] for clip in clips), max(clip.span[-1] for clip in clips)
+    return take_between(first * time_stretch(current_scene()), last * time_stretch(current_scene())).frames
 
 
 def key_rate() -> float:

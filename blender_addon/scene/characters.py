@@ -1,6 +1,6 @@
 """Which objects make up a character, and which of those are its props."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import bpy
@@ -10,6 +10,7 @@ from ..shared.errors import TransferError
 from .compat import mesh_positions
 from .notes import notes
 from .objects import ancestors, current_scene, evaluated, transformed
+from .ownership.rigs import former_parent
 from .read.placement import Placer, riding
 from .request import Character
 
@@ -24,17 +25,25 @@ MARGIN, SMALL = 0.02, 0.3
 def character_of(thing: Any) -> Character:
     """Return a collection's meshes, or those of an object: its parents, its children and all on its armature."""
     if isinstance(thing, bpy.types.Collection):
-        return character_from(thing.name, thing.all_objects)
+        return character_from(thing.name, list(thing.all_objects))
     head = head_of(thing)
     meshes = (obj for obj in current_scene().objects if obj.type == "MESH")
-    members = (obj for obj in meshes if head in (obj, *ancestors(obj), _skin_rig(obj)) or head_of(obj) == head)
+    members = (obj for obj in meshes if head in _holders(obj) or head_of(obj) == head)
     parts = {*(obj.name for obj in members if _is_shown(obj)), *([thing.name] if thing.type == "MESH" else [])}
-    return _character(next(iter(parts)) if len(parts) == 1 else head.name, parts)
+    name = next(iter(parts)) if len(parts) == 1 else head.name
+    return _character(name, parts, () if parts else (head, *head.children_recursive))
 
 
-def character_from(name: str, objects: Iterable[Any]) -> Character:
-    """Return the character that consists of the visible meshes among `objects`."""
-    return _character(name, {obj.name for obj in objects if _is_shown(obj)})
+def character_from(name: str, objects: Collection[Any]) -> Character:
+    """Return the character that consists of the visible meshes among `objects`, or else of their skeleton."""
+    return _character(name, {obj.name for obj in objects if _is_shown(obj)}, objects)
+
+
+def meshes_of(character: Character) -> tuple[str, ...]:
+    """Return the parts of a character, for work that a bare skeleton does not serve."""
+    if not character.parts:
+        raise _no_mesh_error(character.name)
+    return character.parts
 
 
 def alone(obj: Any) -> Character:
@@ -64,6 +73,12 @@ def props_among(parts: list[Any]) -> set[str]:
     return found if len(found) < len(parts) else set()
 
 
+def _holders(obj: Any) -> set[Any]:
+    """Return an object with all that carry or deform it, or did before the add-on gave it an armature."""
+    rigs = (each.object for each in obj.modifiers if each.type == "ARMATURE")
+    return {obj, *rigs}.union(*map(_holders, filter(None, (obj.parent, former_parent(obj)))))
+
+
 def _belongs(box: np.ndarray, low: np.ndarray, high: np.ndarray) -> bool:
     """Return whether a box (2, 3) is above the body's, as a head's is, or small and within it, as an eye's is."""
     height = high[2] - low[2]
@@ -77,10 +92,16 @@ def _box(obj: Any, placer: Placer) -> np.ndarray:
     return np.stack([points.min(1), points.max(1)]) if points.size else np.zeros((2, 3))
 
 
-def _character(name: str, parts: set[str]) -> Character:
-    if not parts:
-        raise TransferError(f"'{name}' holds no visible mesh. If it is a linked instance, make a library override")
-    return Character(name, tuple(sorted(parts)))
+def _character(name: str, parts: set[str], objects: Iterable[Any]) -> Character:
+    if parts:
+        return Character(name, tuple(sorted(parts)))
+    if not (rigs := [obj for obj in objects if obj.type == "ARMATURE" and obj.data.bones]):
+        raise _no_mesh_error(name)
+    return Character(name, (), max(rigs, key=lambda rig: len(rig.data.bones)).name)
+
+
+def _no_mesh_error(name: str) -> TransferError:
+    return TransferError(f"'{name}' holds no visible mesh. If it is a linked instance, make a library override")
 
 
 def _is_shown(obj: Any) -> bool:

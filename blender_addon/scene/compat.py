@@ -50,6 +50,19 @@ def key_positions(key: Any) -> np.ndarray:
     return read_floats(key_points(key), "co")
 
 
+def mesh_shapes(mesh: Any) -> list[np.ndarray]:
+    """Return a mesh's own positions (V, 3), and then those of each of its shape keys."""
+    return [mesh_positions(mesh), *map(key_positions, mesh.shape_keys.key_blocks if mesh.shape_keys else ())]
+
+
+def set_shapes(mesh: Any, shapes: list[np.ndarray]) -> None:
+    """Set the positions that `mesh_shapes` returns."""
+    keys = map(key_points, mesh.shape_keys.key_blocks if mesh.shape_keys else ())
+    for points, shape in zip((mesh.vertices, *keys), shapes, strict=True):
+        points.foreach_set("co", shape.astype(np.float32).ravel())
+    mesh.update()
+
+
 def clear_shape_keys(obj: Any) -> None:
     """Blender 4 leaves the keys' data-block behind, and then refuses to save the file once their mesh is gone."""
     if keys := obj.data.shape_keys:

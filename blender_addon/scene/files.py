@@ -14,6 +14,7 @@ from ..shared.formats.gltf import GLTF_SUFFIXES
 from .formats import USD, export_selection, import_file, usd_frame_rate
 from .objects import current_scene, shape_keys
 from .read.shape import shaping
+from .rig.rigify import is_generated
 from .timeline import show_frame
 from .write.own_mesh import apply_modifiers
 
@@ -153,10 +154,16 @@ def apply_modifiers_to_keys(parts: list[Any]) -> None:
             undo.pop_all()
 
 
-def export(objects: list[Any], path: Path, rigged: bool) -> None:
+def armatures_of(objects: list[Any]) -> set[Any]:
+    """Return the armatures that deform the objects, or carry them on bones."""
+    deforming = (each.object for obj in objects for each in obj.modifiers if each.type == "ARMATURE")
+    return set(filter(None, (*deforming, *(obj.parent for obj in objects if obj.parent_type == "BONE"))))
+
+
+def export(objects: list[Any], path: Path, rigged: bool, animated: bool) -> None:
     """Export objects, whether they are hidden or not. `rigged` ones keep their armatures."""
-    rigs = [obj.find_armature() for obj in objects if obj.type == "MESH"] if rigged else []
-    wanted = {*objects, *filter(None, rigs)}
+    rigs = armatures_of(objects) if rigged else set()
+    wanted = {*objects, *rigs}
     # Only what is visible can be selected.
     current_scene().collection.children.link(shown := bpy.data.collections.new("Export"))
     for obj in wanted:
@@ -168,7 +175,7 @@ def export(objects: list[Any], path: Path, rigged: bool) -> None:
             obj.hide_set(False)
         obj.select_set(obj in wanted)
     with _naming(Path(path.name), "written"):
-        export_selection(path, rigged)
+        export_selection(path, rigged, animated, has_controls=any(map(is_generated, rigs)))
 
 
 def _holder_for(obj: Any) -> Any:

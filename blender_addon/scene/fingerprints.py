@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .compat import keyframe_values
+from .compat import keyframe_values, mesh_shapes
 
 GOLDEN_RATIO = (5**0.5 - 1) / 2
 # Twice the relative precision of Blender's coordinates.
@@ -48,6 +48,17 @@ def curve_digest(curve: Any) -> str:
 def strip_digest(track: Any, strip: Any) -> str:
     """Return a hash of a strip's timing and blending, and of its track's name. Muting does not count."""
     return _digest((track.name, [getattr(strip, name) for name in STRIP_FIELDS], len(strip.modifiers)))
+
+
+def shapes_digest(mesh: Any) -> str:
+    return _digest((), *mesh_shapes(mesh))
+
+
+def bones_digest(rig: Any) -> str:
+    """Return a hash of an armature's bones at rest. Entering Edit Mode and leaving it again does not change it."""
+    bones = sorted(rig.data.bones, key=lambda bone: bone.name)
+    places = np.array([(bone.head_local, bone.tail_local) for bone in bones], np.float32)
+    return _digest([(bone.name, bone.parent and bone.parent.name) for bone in bones], places)
 
 
 def _settings(struct: Any) -> list[Any]:

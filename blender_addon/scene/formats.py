@@ -24,6 +24,7 @@ USD = (*LOOSE_USD, ".usdz")
 IMPORTERS = {
     **{suffix: ["import_scene.gltf"] for suffix in GLTF_SUFFIXES},
     ".fbx": ["import_scene.fbx"],
+    ".bvh": ["import_anim.bvh"],
     ".obj": ["wm.obj_import"],
     ".ply": ["wm.ply_import", "import_mesh.ply"],
     ".stl": ["wm.stl_import"],
@@ -37,8 +38,11 @@ EXPORTERS = {
     ".abc": ["wm.alembic_export"],
 } | {suffix: ["wm.usd_export"] for suffix in USD}
 OUTPUT_SUFFIXES = tuple(EXPORTERS)
-# Otherwise FBX animation comes in a frame late.
-IMPORT_SETTINGS = {".fbx": {"anim_offset": 0}}
+# Otherwise FBX animation comes in a frame late, and BVH's at the scene's rate, with turns that blend badly.
+IMPORT_SETTINGS: dict[str, dict[str, Any]] = {
+    ".fbx": {"anim_offset": 0},
+    ".bvh": {"frame_start": 0, "update_scene_fps": True, "rotate_mode": "QUATERNION"},
+}
 
 
 def import_file(path: Path) -> None:
@@ -121,16 +125,21 @@ def check_exporter(path: Path) -> None:
     _operator(EXPORTERS, path, "write")
 
 
-def export_selection(path: Path, rigged: bool) -> None:
-    """Write the selected objects as they play over the scene's frames; but a .glb that is not `rigged` is still."""
-    _call(_operator(EXPORTERS, path, "write"), path, _export_settings(path.suffix.lower(), rigged))
+def export_selection(path: Path, rigged: bool, animated: bool, has_controls: bool) -> None:
+    """Write the selected objects, as they play over the scene's frames if a .glb or an .fbx is to be `animated`.
+
+    Of a rig that `has_controls`, only the deforming bones are written.
+    """
+    settings = _export_settings(path.suffix.lower(), rigged, animated)
+    bones = {"export_def_bones": has_controls, "use_armature_deform_only": has_controls}
+    _call(_operator(EXPORTERS, path, "write"), path, settings | bones)
 
 
-def _export_settings(suffix: str, rigged: bool) -> dict[str, Any]:
+def _export_settings(suffix: str, rigged: bool, animated: bool) -> dict[str, Any]:
     if suffix == ".glb":
         return {
             "export_format": "GLB", "use_selection": True, "use_active_scene": True,
-            "export_skins": rigged, "export_animations": rigged, "export_try_sparse_sk": rigged,
+            "export_skins": rigged, "export_animations": animated, "export_try_sparse_sk": animated,
             # One animation of all that plays, drivers included.
             "export_animation_mode": "SCENE", "export_anim_scene_split_object": False, "export_nla_strips": False,
         }  # fmt: skip
@@ -139,7 +148,7 @@ def _export_settings(suffix: str, rigged: bool) -> dict[str, Any]:
             "use_selection": True, "add_leaf_bones": False, "path_mode": "COPY", "embed_textures": True,
             # Each of these would lose the shape keys, their animation, or its accuracy.
             "use_mesh_modifiers": False, "bake_anim_use_all_actions": False, "bake_anim_use_nla_strips": False,
-            "bake_anim_simplify_factor": 0,
+            "bake_anim_simplify_factor": 0, "bake_anim": animated,
         }  # fmt: skip
     if suffix == ".abc":
         return {

@@ -18,16 +18,16 @@ def any_object(name: str) -> Any:
     return found
 
 
-def scene_object(name: str) -> Any:
-    """Return the scene's mesh object of that name."""
-    if (found := any_object(name)).type != "MESH":
-        raise TransferError(f"'{name}' is not a mesh")
+def scene_object(name: str, kind: str = "MESH") -> Any:
+    """Return the scene's mesh object of that name, or its armature."""
+    if (found := any_object(name)).type != kind:
+        raise TransferError(f"'{name}' is not {'a mesh' if kind == 'MESH' else 'an armature'}")
     return found
 
 
-def settled_object(name: str) -> Any:
-    """Return a mesh object that is not in Edit Mode, where its mesh would be out of date."""
-    found = scene_object(name)
+def settled_object(name: str, kind: str = "MESH") -> Any:
+    """Return an object that is not in Edit Mode, where its data would be out of date."""
+    found = scene_object(name, kind)
     if found.mode == "EDIT":
         raise TransferError(f"'{name}' is in Edit Mode; switch to Object Mode")
     return found

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from enum import Enum
 from itertools import accumulate
 
 from ..shared.clash import Clash
@@ -13,23 +14,40 @@ from ..shared.wire import DEFAULT_SOFTNESS
 SELECTED = ""
 
 
+class Output(Enum):
+    """What holds a transferred animation."""
+
+    SHAPE_KEYS = "SHAPE_KEYS"
+    NEW_ARMATURE = "NEW_ARMATURE"
+    OWN_ARMATURE = "OWN_ARMATURE"
+
+
 @dataclass(frozen=True)
 class Tuning:
-    """The backend's model or route, a factor on the result, and each side's mask: a vertex group, if any."""
+    """The backend's model or route, a factor on the result, and whether it corrects `contacts` such as planted feet.
+
+    Each side may have a mask, which is a vertex group, and the world's axes that it is facing along and has as up.
+    """
 
     model: str = "auto"
     strength: float = 1.0
     softness: float = DEFAULT_SOFTNESS
     source_mask: str | None = None
     target_mask: str | None = None
+    contacts: bool = True
+    source_facing: str | None = None
+    source_up: str | None = None
+    target_facing: str | None = None
+    target_up: str | None = None
 
 
 @dataclass(frozen=True)
 class Character:
-    """Mesh objects that move as one. Messages call them by `name`."""
+    """Mesh objects that move as one, or else an armature that has none: a bare `skeleton`. Messages use `name`."""
 
     name: str
     parts: tuple[str, ...]
+    skeleton: str | None = None
 
 
 @dataclass(frozen=True)
@@ -61,12 +79,20 @@ class Keying:
 
     `compact` keys are as few as leave each vertex within `tolerance`, a share of the target's height. Actions become
     `strips` that play one after another, or else stay on their own frames, with all but the first muted.
+    A new armature gets shape keys for a moving face, and with `residual` for all else that its bones cannot do.
     """
 
     compact: bool = True
     tolerance: float = 0.003
     strips: bool = True
     in_place: bool = False
+    output: Output = Output.SHAPE_KEYS
+    residual: bool = False
+
+    @property
+    def allowance(self) -> float:
+        """The share of the height by which a vertex may miss."""
+        return self.tolerance if self.compact else 0.0
 
 
 @dataclass(frozen=True)
@@ -87,6 +113,11 @@ class Request:
             start = math.ceil(spans[-1][-1]) + 1
             spans.append([start + (time - times[0]) for time in times] if self.keying.strips else times)
         return spans
+
+    @property
+    def frames(self) -> list[float]:
+        """Return the spans in a row."""
+        return [frame for span in self.spans for frame in span]
 
     @property
     def rows(self) -> list[slice]:

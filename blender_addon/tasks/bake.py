@@ -1,19 +1,28 @@
 """Transfer an animation, from start to finish."""
 
 from contextlib import closing
+from dataclasses import replace
 
 from ..client.client import Client
+from ..scene.objects import any_object, transformed
+from ..scene.ownership.rigs import has_result_rig, was_rigged, without_result_rigs
+from ..scene.read.attachments import with_attachments
 from ..scene.read.edits import EditWatch
-from ..scene.read.shape import Survey
+from ..scene.read.shape import Rig, Survey
+from ..scene.read.skeleton_source import source_of
 from ..scene.read.source import Source
-from ..scene.read.target import Target, read_target
-from ..scene.request import Request, check_distinct
+from ..scene.read.target import read_target
+from ..scene.request import Character, Output, Request, check_distinct
+from ..scene.rig.own_rig import read_own_rig
 from ..scene.timeline import current_frame, keeping_frame, set_frame
 from ..scene.write.animation import Baked, write_animation
 from ..shared.errors import TransferError
 from ..shared.limits import check_size
+from .bone_frames import NewRigFrames, OwnRigFrames
 from .frames import Frames
-from .job import Job, Progress, Steps, connected, showing
+from .job import Job, Progress, Steps, ask, connected, showing
+
+Gatherer = Frames | NewRigFrames | OwnRigFrames
 
 
 def bake(request: Request) -> Steps[None]:
@@ -24,22 +33,21 @@ def bake(request: Request) -> Steps[None]:
 
 def _bake(request: Request, watch: EditWatch) -> Steps[None]:
     _check(request)
-    source, tuning = Source(request.source, request.takes), request.tuning
-    targets = []
+    source, tuning = source_of(request.source, request.takes), request.tuning
+    gatherers = []
     for character in request.targets:
         with keeping_frame() as scene:  # So that the result does not depend on where the playhead is.
             if source.frames != [(None, current_frame())]:
                 set_frame(scene, request.spans[0][0])
-            targets.append(read_target(character, tuning.target_mask, dressed=True))
-        check_size(f"'{character.name}'", TransferError, vertices=targets[-1].vertex_count, frames=len(source.frames))
+            gatherers.append(_gatherer(character, request))
         yield Progress("Reading the meshes")
     results, summaries = [], []
     with closing(source), closing((yield from connected())) as client:
         survey = yield from showing(source.survey(tuning.source_mask), Progress("Reading the meshes"))
-        for target in targets:
-            baked, report = yield from _onto(client, source, survey, target, request)
+        while gatherers:
+            baked, report = yield from _onto(client, source, survey, gatherers.pop(0), request)
             results.append(baked)
-            summaries.append(f"onto '{target.name}' as {len(baked.blend.shapes)} keys ({report})")
+            summaries.append(f"onto '{baked.target.name}' as {_described(baked)} ({report})")
         yield from showing(source.check_unchanged(survey, watch.disturbed), Progress("Writing the keys", 0.99))
     earlier = write_animation(request, results)
     yield Progress(f"{len(source.frames)} frames {'; '.join(summaries)}{earlier.summary}", 1.0)
@@ -51,13 +59,41 @@ def _check(request: Request) -> None:
         raise TransferError("Choose at least one action")
     if not request.keying.tolerance > 0:
         raise TransferError(f"The tolerance must be above zero, not {request.keying.tolerance}")
+    tuning = request.tuning
+    is_whole = tuning.strength == 1 and tuning.source_mask is None and tuning.target_mask is None
+    if request.keying.output is not Output.SHAPE_KEYS and not is_whole:
+        raise TransferError("An armature takes the whole motion; use shape keys with a mask or another strength")
     check_size(f"'{request.source.name}'", TransferError, frames=request.rows[-1].stop)
 
 
-def _onto(client: Client, source: Source, survey: Survey, target: Target, request: Request) -> Steps[tuple[Baked, str]]:
-    count = len(source.frames)
-    frames = Frames(target, count)
-    with closing(Job(client, survey, target, request.tuning, keys=False)) as job:
-        bound = yield from job.move(count, f"'{target.name}': frame", source.read, frames.receive)
-    keying = frames.keyed(request, bound["whole"], source.is_expressive)
-    return (yield from showing(keying, Progress(f"'{target.name}': making keys", 0.99))), bound["summary"]
+def _gatherer(character: Character, request: Request) -> Gatherer:
+    """Read a target, and return what will gather its frames."""
+    objects, output = list(map(any_object, character.parts)), request.keying.output
+    # An armature from the Rig button is the character's own.
+    has_own = any(was_rigged(obj) and not has_result_rig(obj) for obj in objects)
+    is_own = output is Output.OWN_ARMATURE or (output is Output.NEW_ARMATURE and has_own)
+    with without_result_rigs([] if is_own else with_attachments(objects)):
+        target = read_target(character, request.tuning.target_mask, dressed=True)
+    if not is_own:
+        return (Frames if output is Output.SHAPE_KEYS else NewRigFrames)(target, request)
+    rig = read_own_rig(target)
+    sent = Rig(rig.names, rig.parents, transformed(rig.rest[:, :3, 3], rig.world), rig.skin)
+    return OwnRigFrames(replace(target, shape=replace(target.shape, rig=sent)), request, rig)
+
+
+def _onto(
+    client: Client, source: Source, survey: Survey, frames: Gatherer, request: Request
+) -> Steps[tuple[Baked, str]]:
+    name, view = frames.target.name, frames.view(source.is_expressive)
+    with closing(Job(client, survey, frames.target, request.tuning, keys=False)) as job:
+        bound = yield from job.move(len(source.frames), f"'{name}': frame", source.read, frames.receive, **view)
+        if isinstance(frames, NewRigFrames):
+            bound |= yield from ask(client, "armature", f"'{name}': making bones", job=job.number)
+    return (yield from showing(frames.keyed(bound), Progress(f"'{name}': making keys", 0.99))), bound["summary"]
+
+
+def _described(baked: Baked) -> str:
+    keys = f"{len(baked.blend.shapes)} keys"
+    if not baked.bones:
+        return keys
+    return f"{baked.bones.keys.keyed.sum()} bones" + f" and {keys}" * bool(baked.deformed)

@@ -72,6 +72,6 @@ def _onto(
             len(names),
             f"'{name}': key",
             lambda chunk: source.read(names[chunk]),
-            lambda _chunk, deformed, _root: offsets.extend(part.within(deformed - target.shape.vertices)),
+            lambda _chunk, reply: offsets.extend(part.within(reply["deformed"] - target.shape.vertices)),
         )
     return NewKeys(part, places, offsets), bound["summary"]

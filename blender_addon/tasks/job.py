@@ -18,6 +18,7 @@ from ..shared.wire import Message
 
 # Blender reads the next chunk while the backend works on the last.
 CHUNKS_IN_FLIGHT = 2
+USUAL = Tuning()
 
 Value = TypeVar("Value")
 
@@ -41,19 +42,26 @@ def ask(client: Client, op: str, text: str, **fields: Any) -> Steps[Message]:
     return (yield from showing(client.wait(client.send(op, **fields)), Progress(text)))
 
 
-def mesh_fields(mesh: Survey | Target, side: str) -> Message:
+def mesh_fields(mesh: Survey | Target, side: str, tuning: Tuning = USUAL) -> Message:
     """Return a request's fields for the mesh on one `side`, "source" or "target"."""
-    vertices = mesh.vertices if isinstance(mesh, Survey) else mesh.shape.vertices
-    name = mesh.name if isinstance(mesh, Survey) else f"'{mesh.name}'"
-    return {side: vertices, f"{side}_name": name, f"{side}_faces": mesh.shape.faces, f"{side}_mask": mesh.shape.mask}
+    shape, is_survey = mesh.shape, isinstance(mesh, Survey)
+    fields: Message = {"name": mesh.name if is_survey else f"'{mesh.name}'", "faces": shape.faces, "mask": shape.mask}
+    fields |= {key: axis for key in ("facing", "up") if (axis := getattr(tuning, f"{side}_{key}"))}
+    if shape.joints:
+        fields |= {"joint_names": list(shape.joints), "joints": np.array(list(shape.joints.values()))}
+    if rig := shape.rig:
+        fields |= {"skin_names": list(rig.names), "skin_parents": rig.parents, "skin_joints": rig.joints}
+        fields |= {"skin_bones": rig.skin.bones, "skin_weights": rig.skin.weights}
+    vertices = mesh.vertices if isinstance(mesh, Survey) else shape.vertices
+    return {side: vertices} | {f"{side}_{key}": value for key, value in fields.items()}
 
 
 def match_fields(survey: Survey, target: Target, tuning: Tuning) -> Message:
-    fields = {"model": tuning.model, "strength": tuning.strength, "softness": tuning.softness}
+    fields = {key: getattr(tuning, key) for key in ("model", "strength", "softness", "contacts")}
     paired = sorted(survey.shape.landmarks.keys() & target.shape.landmarks.keys())
     for side, mesh in (("source", survey), ("target", target)):
         landmarks = np.array([mesh.shape.landmarks[number] for number in paired], int)
-        fields |= mesh_fields(mesh, side) | {f"{side}_landmarks": landmarks}
+        fields |= mesh_fields(mesh, side, tuning) | {f"{side}_landmarks": landmarks}
     return fields | {"rest": survey.shape.vertices if survey.at_rest else None}
 
 
@@ -61,7 +69,7 @@ class Job:
     """A source bound to a target on the backend, until it is closed."""
 
     def __init__(self, client: Client, survey: Survey, target: Target, tuning: Tuning, keys: bool) -> None:
-        self.client, self.vertex_count = client, survey.vertices.shape[1] + len(target.shape.vertices)
+        self.client, self.vertex_counts = client, (survey.vertices.shape[1], len(target.shape.vertices))
         self.number = client.send("bind", keys=keys, **match_fields(survey, target, tuning))
 
     def close(self) -> None:
@@ -72,27 +80,29 @@ class Job:
         count: int,
         noun: str,
         read: Callable[[slice], Generator[None, None, np.ndarray]],
-        receive: Callable[[slice, np.ndarray, np.ndarray], None],
+        receive: Callable[[slice, Message], None],
+        **view: Any,
     ) -> Steps[Message]:
         """Stream `count` frames through the backend in chunks, and return its reply to the binding.
 
-        `read` gives a chunk's source vertices (T, V, 3). `receive` gets the chunk, the target's vertices (T, W, 3) and
-        its root motion (T, 4, 4). The first chunks are read while the backend still registers the meshes.
+        `read` gives a chunk's source vertices (T, V, 3), and `receive` gets the chunk with the backend's reply in this
+        `view`. The first chunks are read while the backend still registers the meshes.
         """
-        waiting, done, fitting = deque(chunks(count, self.vertex_count)), 0, Progress("Fitting the meshes")
-        sent: deque[int] = deque()
+        has_vertices = not view or view.get("correctives")
+        waiting = deque(chunks(count, sum(self.vertex_counts) if has_vertices else self.vertex_counts[0]))
+        sent: deque[tuple[slice, int]] = deque()
 
         def send_more(progress: Progress) -> Steps[None]:
             while waiting and len(sent) < CHUNKS_IN_FLIGHT:
-                vertices = yield from showing(read(waiting.popleft()), progress)
-                sent.append(self.client.send("frames", job=self.number, vertices=vertices))
+                vertices = yield from showing(read(chunk := waiting.popleft()), progress)
+                sent.append((chunk, self.client.send("frames", job=self.number, vertices=vertices, **view)))
 
-        yield from send_more(fitting)
+        yield from send_more(fitting := Progress("Fitting the meshes"))
         bound = yield from showing(self.client.wait(self.number), fitting)
         while sent:
-            yield (progress := Progress(f"{noun} {done} of {count}", done / count))
-            reply = yield from showing(self.client.wait(sent.popleft()), progress)
-            receive(slice(done, done := done + len(reply["root"])), reply["deformed"], reply["root"])
+            chunk, number = sent.popleft()
+            yield (progress := Progress(f"{noun} {chunk.start} of {count}", chunk.start / count))
+            receive(chunk, (yield from showing(self.client.wait(number), progress)))
             yield from send_more(progress)
         return bound
 

@@ -4,13 +4,13 @@ import bpy
 
 from ..client.backend import connector
 from ..scene.read.isolation import remove_isolated_scene
-from . import landmarks, lists, operator, panel, settings, tool_panels, tools
+from . import landmarks, lists, operator, panel, rigging, settings, tool_panels, tools
 from .status import status
 
 # Each module's classes that carry the add-on's prefix, in the order in which they stand there.
 CLASSES = [
     each
-    for module in (settings, operator, tools, landmarks, lists, panel, tool_panels)
+    for module in (settings, operator, tools, landmarks, lists, panel, rigging, tool_panels)
     for name, each in vars(module).items()
     if name.startswith(("DILO_", "Dilo")) and each.__module__ == module.__name__
 ]

@@ -1,16 +1,18 @@
 """The requests that the panel's settings stand for."""
 
+from dataclasses import replace
 from typing import Any
 
 from ..scene.read.key_source import key_names
 from ..scene.read.takes import actions_for, current_pose, take_of, timeline_take
-from ..scene.request import SELECTED, Character, Keying, KeysRequest, Request, Take, Tuning
+from ..scene.request import SELECTED, Character, Keying, KeysRequest, Output, Request, Take, Tuning
 from ..shared.clash import Clash
 from ..shared.errors import TransferError
 from .selection import chosen_objects, chosen_pair
 from .settings import (
     ACTIONS,
     ANIMATION,
+    AUTOMATIC,
     COMPACT,
     EXPRESSIONS,
     GROUP,
@@ -40,8 +42,15 @@ def chosen_takes(context: Any, source: Character) -> tuple[Take, ...]:
 def chosen_request(context: Any) -> Request:
     settings = context.scene.dilo
     source, targets = chosen_pair(context)
-    keying = Keying(settings.keying == COMPACT, settings.tolerance / 100, settings.layout == STRIPS, settings.in_place)
-    return Request(source, tuple(targets), chosen_takes(context, source), _tuning(settings, ANIMATION), keying)
+    keying = Keying(
+        compact=settings.keying == COMPACT,
+        tolerance=settings.tolerance / 100,
+        strips=settings.layout == STRIPS,
+        in_place=settings.in_place,
+        output=Output(settings.output),
+        residual=settings.residual,
+    )
+    return Request(source, tuple(targets), chosen_takes(context, source), chosen_tuning(settings, ANIMATION), keying)
 
 
 def chosen_keys(context: Any, mode: str) -> KeysRequest:
@@ -51,21 +60,22 @@ def chosen_keys(context: Any, mode: str) -> KeysRequest:
     if mode == EXPRESSIONS:
         if not targets:
             raise TransferError("Select a head, or fill in the Target field")
-        return KeysRequest(None, names, None, clash, _tuning(settings, mode))
+        return KeysRequest(None, names, None, clash, chosen_tuning(settings, mode))
     if not (source and targets):
         raise TransferError(
             "Select the mesh that has the keys and Shift-select the others, or fill in the Source field"
         )
     keys = tuple(name for name in key_names(source) if name not in settings.left_out)
-    return KeysRequest(source.name, names, keys, clash, _tuning(settings, mode))
+    return KeysRequest(source.name, names, keys, clash, chosen_tuning(settings, mode))
 
 
-def _tuning(settings: Any, mode: str) -> Tuning:
+def chosen_tuning(settings: Any, mode: str) -> Tuning:
     source_mask = None if mode == EXPRESSIONS else _mask(settings.source_mask, settings.source_group)
     target_mask = _mask(settings.target_mask, settings.target_group)
-    return Tuning(
-        settings.model.strip() or Tuning.model, settings.strength, settings.softness, source_mask, target_mask
-    )
+    model = settings.model.strip() or Tuning.model
+    tuning = Tuning(model, settings.strength, settings.softness, source_mask, target_mask, settings.contacts)
+    axes = {key: getattr(settings, key) for key in ("source_facing", "source_up", "target_facing", "target_up")}
+    return replace(tuning, **{key: axis for key, axis in axes.items() if axis != AUTOMATIC and mode == ANIMATION})
 
 
 def _mask(kind: str, group: str) -> str | None:

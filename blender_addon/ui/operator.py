@@ -103,7 +103,7 @@ class Stepping(bpy.types.Operator):
 
 
 class DILO_OT_transfer(Stepping):
-    """Make the target move as the source does, with animated shape keys"""
+    """Make the target move as the source does"""
 
     bl_idname = "dilo.transfer"
     bl_label = "Transfer Deformation"

@@ -7,10 +7,11 @@ import bpy
 
 from ..scene.characters import alone
 from ..scene.objects import scene_object
-from ..scene.ownership.record import is_baked
+from ..scene.ownership.remove import is_changed
 from ..scene.read.key_source import key_names
 from ..scene.read.takes import take_of
-from ..scene.request import Character
+from ..scene.request import Character, Output
+from ..scene.rig.joints import current_guide
 from ..shared.errors import TransferError
 from .selection import chosen_characters, chosen_objects, field, field_name
 from .settings import ACTIONS, ALL, ANIMATION, COMPACT, EXPRESSIONS, GROUP, KEYS, POSE, RANGE, WHOLE
@@ -19,6 +20,7 @@ from .status import status
 # Labels do not wrap by themselves. Pixels at an interface scale of one.
 CHARACTER_WIDTH = 6.5
 MARGINS = 85
+CHECK_JOINTS = "Check Joints"
 OPERATORS = {ANIMATION: "dilo.transfer", KEYS: "dilo.copy_keys", EXPRESSIONS: "dilo.add_expressions"}
 
 
@@ -53,6 +55,8 @@ class DILO_PT_transfer(Sidebar):
         fields.separator()
         if settings.mode == ANIMATION:
             _frames(fields, settings, source)
+            fields.separator()
+            fields.prop(settings, "output")
         else:
             if source and key_names(obj := scene_object(source.name)):
                 _ticks(fields, "keys", obj.data.shape_keys, "key_blocks", settings, "listed_key")
@@ -65,13 +69,20 @@ class DILO_PT_transfer(Sidebar):
         if status.running:
             button.operator("dilo.cancel", icon="CANCEL")
         else:
-            button.operator(OPERATORS[settings.mode], icon="SHAPEKEY_DATA")
-            if settings.mode == ANIMATION and any(is_baked(scene_object(n)) for each in targets for n in each.parts):
+            button.operator(
+                OPERATORS[settings.mode], icon="ARMATURE_DATA" if _keys_bones(settings) else "SHAPEKEY_DATA"
+            )
+            if settings.mode == ANIMATION and any(is_changed(scene_object(n)) for each in targets for n in each.parts):
                 button.operator("dilo.remove", text="", icon="TRASH")
         if status.error:
             show_message(layout, context, status.error, "ERROR")
+            _offer_joints(layout, source, targets)
         elif status.progress:
             show_message(layout, context, status.progress.text, "SORTTIME" if status.running else "CHECKMARK")
+        if current_guide():
+            row = layout.row(align=True)
+            row.operator("dilo.confirm_joints", icon="CHECKMARK")
+            row.operator("dilo.discard_joints", text="", icon="X")
 
 
 class DILO_PT_options(SubPanel):
@@ -86,12 +97,16 @@ class DILO_PT_options(SubPanel):
             layout.prop(settings, "keying")
             if settings.keying == COMPACT:
                 layout.prop(settings, "tolerance")
+            row = layout.row()
+            row.prop(settings, "contacts")
+            if settings.output == Output.NEW_ARMATURE.value:
+                row.prop(settings, "residual")
         layout.prop(settings, "strength")
         sides = {"source": source} if settings.mode != EXPRESSIONS else {}
         sides["target"] = targets[0] if targets else None
         for side, character in sides.items():
             layout.prop(settings, f"{side}_mask")
-            if character and getattr(settings, f"{side}_mask") == GROUP:
+            if character and character.parts and getattr(settings, f"{side}_mask") == GROUP:
                 richest = max(map(scene_object, character.parts), key=lambda obj: len(obj.vertex_groups))
                 layout.prop_search(settings, f"{side}_group", richest, "vertex_groups")
         if any(getattr(settings, f"{side}_mask") != WHOLE for side in sides):
@@ -115,6 +130,17 @@ def shown_choice(context: Any) -> tuple[Character | None, list[Character]]:
     return source, targets
 
 
+def _offer_joints(layout: Any, source: Character | None, targets: list[Character]) -> None:
+    """Draw the button that a refusal speaks of, for the character that it names."""
+    named = [each for each in (*targets, source) if each and each.parts and f"'{each.name}'" in status.error]
+    if CHECK_JOINTS in status.error:
+        layout.operator("dilo.check_joints", icon="BONE_DATA").character = named[0].name if named else ""
+
+
+def _keys_bones(settings: Any) -> bool:
+    return settings.mode == ANIMATION and settings.output != Output.SHAPE_KEYS.value
+
+
 def _side(layout: Any, settings: Any, side: str, chosen: list[Character]) -> None:
     """Draw the Source or Target field, and the characters that it or else the selection stands for."""
     row = layout.row(align=True)
@@ -123,7 +149,7 @@ def _side(layout: Any, settings: Any, side: str, chosen: list[Character]) -> Non
         row.prop(settings, f"{side}_is_collection", text="", icon="OUTLINER_COLLECTION")
     for each in chosen:
         if len(each.parts) > 1 or not field(settings, side):
-            text = each.name if len(each.parts) == 1 else f"{each.name} ({len(each.parts)} meshes)"
+            text = each.name if len(each.parts) < 2 else f"{each.name} ({len(each.parts)} meshes)"
             layout.label(text=text, icon="RESTRICT_SELECT_OFF", translate=False)
 
 

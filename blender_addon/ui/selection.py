@@ -5,8 +5,8 @@ from typing import Any
 
 from ..scene.characters import alone, character_of
 from ..scene.objects import scene_object
-from ..scene.ownership.record import is_baked
-from ..scene.read.attachments import attachments_of
+from ..scene.ownership.remove import is_changed
+from ..scene.read.attachments import with_attachments
 from ..scene.read.key_source import key_names
 from ..scene.read.takes import is_animated
 from ..scene.request import Character
@@ -38,11 +38,14 @@ def chosen_characters(context: Any) -> tuple[Character | None, list[Character]]:
         meshes = [each for each in named if getattr(each, "type", "") == "MESH"]
         if len(meshes) == 2:
             return alone(meshes[0]), [alone(meshes[1])]
+    # A bare skeleton can only be a source.
+    others = [each for each in others if each.parts or (not source and is_animated(each))]
+    others.sort(key=lambda each: bool(each.parts))
     if not source:
         choices = others if target else others[:-1]
         choices = choices if len(choices) < 2 else list(filter(is_animated, others))
         source = choices[0] if len(choices) == 1 else None
-    return source, [target] if target else [each for each in others if each != source]
+    return source, [target] if target else [each for each in others if each != source and each.parts]
 
 
 def chosen_pair(context: Any) -> tuple[Character, list[Character]]:
@@ -53,13 +56,22 @@ def chosen_pair(context: Any) -> tuple[Character, list[Character]]:
 
 
 def baked_targets(context: Any) -> list[Any]:
-    """Return the targets' objects that have a transferred animation. One part stands for its whole character."""
+    """Return the targets' objects that Remove has work on. One part stands for its whole character."""
     source, targets = chosen_characters(context)
     if source and not field(context.scene.dilo, "source") and not is_animated(source):
         targets = [source, *targets]  # It is selected first, but has no animation of its own to give.
     wholes = [character_of(scene_object(each.name)) if each.parts == (each.name,) else each for each in targets]
     meshes = [list(map(scene_object, each.parts)) for each in wholes]
-    return list(dict.fromkeys(obj for own in meshes for obj in (*own, *attachments_of(own)) if is_baked(obj)))
+    return list(dict.fromkeys(obj for own in meshes for obj in with_attachments(own) if is_changed(obj)))
+
+
+def still_characters(context: Any) -> list[Character]:
+    """Return the character in the Target field, or else those that are selected."""
+    if target := field(context.scene.dilo, "target"):
+        return [character_of(target)]
+    if not (characters := [each for each in selected_characters(context) if each.parts]):
+        raise TransferError("Select a character, or fill in the Target field")
+    return characters
 
 
 def chosen_meshes(context: Any) -> list[Any]:
@@ -84,7 +96,7 @@ def selected_characters(context: Any) -> list[Character]:
 
 
 def _overlap(one: Character, other: Character | None) -> bool:
-    return other is not None and not set(one.parts).isdisjoint(other.parts)
+    return other is not None and (one == other or not set(one.parts).isdisjoint(other.parts))
 
 
 def chosen_objects(context: Any, mode: str) -> tuple[Any, list[Any]]:

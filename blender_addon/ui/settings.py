@@ -13,8 +13,9 @@ from bpy.props import (
     StringProperty,
 )
 
-from ..scene.request import Keying, Tuning
+from ..scene.request import Keying, Output, Tuning
 from ..shared.clash import Clash
+from ..shared.wire import AXES
 
 ANIMATION, KEYS, EXPRESSIONS = "ANIMATION", "KEYS", "EXPRESSIONS"
 MODES = [
@@ -47,8 +48,18 @@ LAYOUTS = [
 ]
 COMPACT = "COMPACT"
 KEYINGS = [
-    (COMPACT, "Compact", "As few shape keys as the tolerance allows, with animated weights"),
-    ("PER_FRAME", "Key per Frame", "One shape key for each frame: exact, but large"),
+    (COMPACT, "Compact", "As few shape keys or keyframes as the tolerance allows"),
+    ("PER_FRAME", "Key per Frame", "A shape key or a keyframe for each frame: exact, but large"),
+]
+OUTPUTS = [
+    (Output.SHAPE_KEYS.value, "Shape Keys", "Animated shape keys, which hold every detail"),
+    (Output.NEW_ARMATURE.value, "New Armature", "A skeleton with skin weights, as game engines take it"),
+    (Output.OWN_ARMATURE.value, "Own Armature", "Actions on the armature that the target has"),
+]
+AUTOMATIC = "AUTO"
+DIRECTIONS = [
+    (AUTOMATIC, "Auto", "Find it from the mesh"),
+    *((axis, axis.upper().rjust(2, "+"), "An axis of the world") for axis in AXES),
 ]
 VARIED = [
     ("deformation", "Pose", "Draw new poses"),
@@ -70,6 +81,8 @@ def _side_fields(side: str, description: str) -> dict[str, Any]:
             name=name, description="A collection whose meshes are one character", type=bpy.types.Collection
         ),
         f"{side}_is_collection": BoolProperty(name="Collection", description="Choose a collection, not an object"),
+        f"{side}_facing": EnumProperty(name="Facing", description=f"Where the {side} faces at rest", items=DIRECTIONS),
+        f"{side}_up": EnumProperty(name="Up", description=f"Where the {side} has its head at rest", items=DIRECTIONS),
     }
 
 
@@ -88,6 +101,16 @@ class DiloSettings(bpy.types.PropertyGroup):
         "listed_action": IntProperty(name="Action"),
         "layout": EnumProperty(name="As", items=LAYOUTS),
         "in_place": BoolProperty(name="In Place", description="Leave out the way across the floor"),
+        "output": EnumProperty(name="Output", items=OUTPUTS),
+        "residual": BoolProperty(
+            name="Residual", description="Add shape keys for what the bones cannot do, such as a breath"
+        ),
+        "contacts": BoolProperty(
+            name="Contacts",
+            description="Keep feet planted, hands where they touch, and limbs out of the body",
+            default=Tuning.contacts,
+        ),
+        "t_pose": BoolProperty(name="T-Pose", description="Bring the character into a T-pose as it is rigged"),
         "keying": EnumProperty(name="Keys", items=KEYINGS),
         "tolerance": FloatProperty(
             name="Tolerance",

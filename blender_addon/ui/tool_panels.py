@@ -7,6 +7,7 @@ from ..scene.objects import scene_object
 from ..scene.write.copies import BLEND, SLIDERS
 from ..scene.write.marking import landmark_numbers
 from .panel import SubPanel, shown_choice
+from .settings import ANIMATION
 
 
 class DILO_PT_match(SubPanel):
@@ -21,6 +22,8 @@ class DILO_PT_match(SubPanel):
         row.operator("dilo.place_landmarks", icon="PINNED")
         row.prop(context.scene.dilo, "show_landmarks", text="", icon="HIDE_OFF")
         row.operator("dilo.clear_landmarks", text="", icon="X")
+        if context.scene.dilo.mode == ANIMATION:
+            _directions(layout, context.scene.dilo)
         source, targets = shown_choice(context)
         for character in filter(None, (source, *targets)):
             if numbers := landmark_numbers(character):
@@ -57,3 +60,13 @@ class DILO_PT_explore(SubPanel):
         column = layout.column(align=True)
         column.operator("dilo.export_set", icon="EXPORT")
         column.prop(settings, "set_folder", text="")
+
+
+def _directions(layout: Any, settings: Any) -> None:
+    grid = layout.grid_flow(row_major=True, columns=3, even_columns=True, align=True)
+    for text in ("", "Facing", "Up"):
+        grid.label(text=text)
+    for side in ("source", "target"):
+        grid.label(text=side.title())
+        grid.prop(settings, f"{side}_facing", text="")
+        grid.prop(settings, f"{side}_up", text="")

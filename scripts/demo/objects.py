@@ -21,15 +21,15 @@ def add_mesh(name: str, vertices: np.ndarray, faces: np.ndarray, colour: tuple[f
     return obj
 
 
-def add_clip(name: str, clip: Clip, colour: tuple[float, ...] = (0.8, 0.8, 0.8)) -> Any:
-    """A mesh that plays the clip from frame 1, with a shape key per frame."""
+def add_clip(name: str, clip: Clip, colour: tuple[float, ...] = (0.8, 0.8, 0.8), frames: range | None = None) -> Any:
+    """A mesh that plays the clip on `frames`, or else from frame 1, with a shape key per frame."""
     obj = add_mesh(name, clip.vertices[0] if clip.rest is None else clip.rest, clip.faces, colour)
     obj.shape_key_add(name="Basis")
-    count = len(clip.vertices)
-    for frame, vertices in enumerate(clip.vertices, 1):
+    frames = frames or range(1, len(clip.vertices) + 1)
+    for number, (frame, vertices) in enumerate(zip(frames, clip.vertices, strict=True)):
         key = obj.shape_key_add(name=f"Frame {frame}", from_mix=False)
         key.data.foreach_set("co", vertices.ravel())
-        for neighbour in range(max(frame - 1, 1), min(frame + 1, count) + 1):
+        for neighbour in frames[max(number - 1, 0) : number + 2]:
             key.value = float(neighbour == frame)
             key.keyframe_insert("value", frame=neighbour)
     return obj

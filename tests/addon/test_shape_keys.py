@@ -56,7 +56,7 @@ def test_a_driven_animated_set_plays_on_two_targets_and_survives_gltf(source, ta
         assert person(index).error(JAW, shape(obj, JAW)) < 0.3
 
     bpy.context.scene.frame_end = 26
-    export([target, other], tmp_path / "heads.glb", rigged=True)
+    export([target, other], tmp_path / "heads.glb", rigged=True, animated=True)
     bpy.ops.wm.read_homefile(use_empty=True)
     bpy.ops.import_scene.gltf(filepath=str(tmp_path / "heads.glb"))
     for name in ("Ann", "Bo"):

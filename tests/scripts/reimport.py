@@ -4,7 +4,7 @@ import bpy
 import numpy as np
 from scipy.spatial import KDTree
 
-from blender_addon.scene.compat import mesh_positions
+from blender_addon.scene.compat import assign_action, mesh_positions, slots_for
 from blender_addon.scene.files import import_objects, open_scene
 from blender_addon.scene.objects import evaluated, transformed
 
@@ -23,6 +23,13 @@ def play(action):
         if animation := owner.animation_data:
             strip = animation.nla_tracks[action].strips[0]
             animation.action, animation.action_slot = strip.action, strip.action_slot
+
+
+def play_take(name):
+    """Have an imported FBX play one of its takes, whose actions are called `Owner|Take`."""
+    for owner in (*bpy.data.objects, *bpy.data.shape_keys):
+        for action in (each for each in bpy.data.actions if each.name.split("|")[:2] == [owner.name, name]):
+            assign_action(owner, action, slots_for(action, owner)[0])
 
 
 def points(objects, frames):

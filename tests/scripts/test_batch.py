@@ -15,7 +15,7 @@ from scripts.benchmark.heads import person
 from scripts.demo.puppet import puppet
 from tests.disk import files_of_at_most
 from tests.key_scenes import NAMES, values
-from tests.scripts.reimport import gap, load, play, points
+from tests.scripts.reimport import gap, load, play, play_take, points
 from tests.scripts.running import BATCH, KINDS, batch, blender, jobs_in, saved_scene
 
 KICK, WAVE, LATE_WAVE = range(3, 10), range(1, 6), range(10, 15)
@@ -78,14 +78,10 @@ def test_a_failed_job_is_reported_and_stops_no_other(farm):
     assert knight["clips"] == [{"action": "Kick", "first": 3, "last": 9}, {"action": "Wave", "first": 10, "last": 14}]
 
 
-@pytest.mark.parametrize("suffix", ["fbx", "abc", "usd"])
-def test_an_export_shows_the_baked_vertices_on_the_timeline(farm, baked, suffix):
+@pytest.mark.parametrize("suffix", ["abc", "usd"])
+def test_a_cache_shows_the_baked_vertices_on_the_timeline(farm, baked, suffix):
     folder = farm.folder
-    if (
-        suffix != "fbx"
-        and farm.kind == "executable"
-        and (error := jobs_in(folder / "cast.report.json")[2].get("error"))
-    ):
+    if farm.kind == "executable" and (error := jobs_in(folder / "cast.report.json")[2].get("error")):
         assert "cannot write '.abc' files" in error and not (folder / "out" / f"Knight.{suffix}").exists()
     else:
         assert gap(points(load(folder / "out" / f"Knight.{suffix}"), [*KICK, *LATE_WAVE]), baked) < 1e-4
@@ -96,6 +92,14 @@ def test_a_glb_has_each_action_as_an_animation(farm, baked):
     for action, frames in (("Kick", KICK), ("Wave", WAVE)):
         play(action)
         seen.extend(points(objects, frames))
+    assert gap(seen, baked) < 1e-4
+
+
+def test_an_fbx_has_each_action_as_a_take(farm, baked):
+    objects, seen = load(farm.folder / "out" / "Knight.fbx"), []
+    for action, frames in (("Kick", KICK), ("Wave", WAVE)):
+        play_take(action)
+        seen.extend(points(objects, range(len(frames))))
     assert gap(seen, baked) < 1e-4
 
 
@@ -155,11 +159,13 @@ def test_an_output_that_does_not_fit_on_the_disk_leaves_the_earlier_one(scene, t
     assert list(tmp_path.iterdir()) == [output] and output.read_bytes() == b"earlier"
 
 
-def test_separate_actions_keep_their_frames_in_a_blend_and_are_lined_up_in_an_export(scene, tmp_path):
+def test_separate_actions_keep_their_frames_in_a_blend_and_all_play_in_an_export(scene, tmp_path):
     blend, fbx = tmp_path / "out.blend", tmp_path / "out.fbx"
     words = "--action", "Kick", "Wave", "--separate-actions", "--step", 2, "--output", blend, "--output", fbx
-    assert batch(scene, "--source", "Dancer", "--target", "Extras", *words) == 0
-    exported = points(load(fbx), LATE_WAVE)
+    assert batch(scene, "--source", "Dancer", "--target", "Extras", "--key-per-frame", *words) == 0
+    objects = load(fbx)
+    play_take("Wave")
+    exported = points(objects, range(len(WAVE)))
     load(blend)
     taker = bpy.data.objects["Hero"]
     for owner in (taker, taker.data.shape_keys):

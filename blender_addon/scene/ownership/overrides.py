@@ -5,20 +5,25 @@ from functools import reduce
 from typing import Any
 
 from ..write.changes import assign
+from .bones import bone_reference, referenced_bone
 
 # The `path` from the object to a struct, or to a collection and the `item` in it, and its values `before` and `after`.
+# With a `bone`, the path starts from that pose bone.
 Override = dict[str, Any]
 MODIFIER_OFF = {"show_viewport": False, "show_render": False}
 
 
-def override(obj: Any, path: str, values: dict[str, Any], undo: ExitStack, item: Any = None) -> list[Override]:
+def override(
+    obj: Any, path: str, values: dict[str, Any], undo: ExitStack, item: Any = None, bone: str = ""
+) -> list[Override]:
     """Set `values` on the struct at `path`, or on an `item` of the collection there. Return the change, if any."""
-    holder = _resolved(obj, path)
+    holder = _resolved(obj.pose.bones[bone] if bone else obj, path)
     struct = holder if item is None else item
     after = {name: value for name, value in values.items() if getattr(struct, name) != value}
     if not after:
         return []
     change = {"path": path, "before": {name: getattr(struct, name) for name in after}, "after": after}
+    change |= {"bone": bone_reference(obj, bone)} if bone else {}
     for name, value in after.items():
         assign(struct, name, value, undo)
     return [change if item is None else change | {"item": identity(item, list(holder))}]
@@ -27,7 +32,8 @@ def override(obj: Any, path: str, values: dict[str, Any], undo: ExitStack, item:
 def restore(obj: Any, overrides: list[Override], undo: ExitStack) -> None:
     """Put back each value that is still as the transfer left it. One that the user has set since is theirs."""
     for change in reversed(overrides):
-        struct = _resolved(obj, change["path"])
+        start = obj.pose.bones.get(referenced_bone(obj, change["bone"])) if "bone" in change else obj
+        struct = _resolved(start, change["path"])
         if struct is not None and "item" in change:
             struct = _found(list(struct), change["item"], change["after"])
         for name, value in change["after"].items() if struct is not None else ():

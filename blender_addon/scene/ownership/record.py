@@ -1,5 +1,6 @@
 """The record that a transfer leaves on each object that it changes: what it added, and what was there before."""
 
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,6 +9,8 @@ import numpy as np
 from mathutils import Matrix
 
 from ..notes import newer_release_error, notes, read_versioned, write_versioned
+from ..write.changes import reparent
+from .bones import bone_reference, referenced_bone
 from .migration import upgraded_record
 from .overrides import Override
 from .provenance import result_players
@@ -30,6 +33,8 @@ class Record:
         `rides`, perhaps through other objects. Bones are `bone_reference`s.
     keys: the shape keys that it added, as `describe_keys` gives them.
     mesh: the mesh that it copied, to make it single-user or to apply the modifiers that `mirrors` switched off.
+    rig: the armature whose bones it keyed to move this object.
+    pose: on that armature, its bones' pose before, as `clear_pose` gives it.
     """
 
     result: str = ""
@@ -40,6 +45,8 @@ class Record:
     keys: dict[str, Any] | None = None
     mesh: Any = None
     mirrors: list[Override] = field(default_factory=list)
+    rig: Any = None
+    pose: list[dict[str, Any]] = field(default_factory=list)
 
     @property
     def added_animation(self) -> list[str]:
@@ -75,21 +82,16 @@ def is_baked(obj: Any) -> bool:
     return PROPERTY in notes(obj)
 
 
-def bone_reference(rig: Any, name: str) -> dict[str, Any]:
-    """Return what `referenced_bone` needs to find a bone again after it is renamed: its name and its rest position."""
-    bone = rig.data.bones.get(name) if rig.type == "ARMATURE" else None
-    return {"name": name} | ({"ends": _ends(bone)} if bone else {})
+def parenting_of(obj: Any) -> dict[str, Any]:
+    """Return what `restore_parent` needs."""
+    bone, inverse = bone_reference(obj.parent, obj.parent_bone), numbers_of(obj.matrix_parent_inverse)
+    return {"parent": obj.parent, "type": obj.parent_type, "bone": bone, "inverse": inverse}
 
 
-def referenced_bone(rig: Any, reference: dict[str, Any]) -> str:
-    """Return the current name of a bone."""
-    bones = rig.data.bones if "ends" in reference else ()
-    names = [bone.name for bone in bones if np.allclose(_ends(bone), reference["ends"], atol=1e-5)]
-    return names[0] if names and reference["name"] not in names else reference["name"]
-
-
-def _ends(bone: Any) -> list[float]:
-    return [*bone.head_local, *bone.tail_local]
+def restore_parent(obj: Any, before: dict[str, Any], undo: ExitStack) -> None:
+    parent = before.get("parent")
+    kind, bone = (before["type"], referenced_bone(parent, before["bone"])) if parent else ("OBJECT", "")
+    reparent(obj, parent, kind, bone, matrix_of(before["inverse"]), undo)
 
 
 def numbers_of(matrix: Matrix) -> list[float]:

@@ -23,6 +23,10 @@ def attachments_of(parts: Collection[Any]) -> list[Any]:
     return [obj for obj in own if obj not in above]
 
 
+def with_attachments(parts: Collection[Any]) -> list[Any]:
+    return [*parts, *attachments_of(parts)]
+
+
 def growth_surface(obj: Any) -> Any:
     """Return the mesh whose deformation hair follows by itself, through the node Deform Curves on Surface."""
     trees = [each.node_group for each in obj.modifiers if each.type == "NODES" and each.node_group]

@@ -5,7 +5,7 @@ from typing import Any
 
 import bpy
 
-from ..objects import current_scene, scene_object
+from ..objects import any_object, current_scene
 
 # The dot keeps it out of Blender's lists.
 NAME = ".DiLO stage"
@@ -29,7 +29,7 @@ def isolated_scene(parts: Sequence[str]) -> Any:
         for setting in RENDER_SETTINGS:
             setattr(scene.render, setting, getattr(current_scene().render, setting))
         for name in parts:
-            scene.collection.objects.link(scene_object(name))
+            scene.collection.objects.link(any_object(name))
     return scene
 
 

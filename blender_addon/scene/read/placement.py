@@ -8,7 +8,8 @@ from typing import Any
 from mathutils import Matrix
 
 from ..objects import ancestors, edited_error
-from ..ownership.record import matrix_of, read_record, referenced_bone
+from ..ownership.bones import referenced_bone
+from ..ownership.record import matrix_of, read_record
 from ..playback import DELTA_PATHS, SCALE_PATHS, TRANSFORM_PATHS, animated_paths
 
 

@@ -1,16 +1,17 @@
 """Read objects as they were modelled, and join a character's into the one mesh that the backend takes."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from mathutils import Matrix
 
+from ...motion.skin import Skin
 from ...shared.errors import TransferError
 from ...shared.limits import check_size
 from ..compat import key_positions, mesh_positions
-from ..landmarks import read_landmarks
+from ..landmarks import read_joints, read_landmarks
 from ..objects import evaluated, keep_modifiers, shape_keys, stand_in, transformed, triangles
 from .masks import check_mask, read_mask
 from .seams import Seams, show_basis
@@ -23,17 +24,33 @@ POSING = {
 
 
 @dataclass(frozen=True)
+class Rig:
+    """The bones that a mesh has, each after its parent, with their `joints` (J, 3) in the mesh's space."""
+
+    names: tuple[str, ...]
+    parents: np.ndarray
+    joints: np.ndarray
+    skin: Skin
+
+
+@dataclass(frozen=True)
 class Shape:
-    """Vertices (V, 3), triangles (F, 3), a mask (V,) if any, and the vertex that each numbered landmark is on."""
+    """Vertices (V, 3), triangles (F, 3), a mask (V,) if any, and the vertex that each numbered landmark is on.
+
+    `joints` are the places (3,) that the user has confirmed, by bone. A whole character may be bound by its `rig`.
+    """
 
     vertices: np.ndarray
     faces: np.ndarray
     mask: np.ndarray | None
     landmarks: dict[int, int]
+    joints: dict[str, np.ndarray] = field(default_factory=dict)
+    rig: Rig | None = None
 
     def placed(self, world: Matrix) -> "Shape":
         faces = self.faces[:, ::-1] if world.is_negative else self.faces
-        return Shape(transformed(self.vertices, world), faces, self.mask, self.landmarks)
+        joints = {name: transformed(place, world) for name, place in self.joints.items()}
+        return Shape(transformed(self.vertices, world), faces, self.mask, self.landmarks, joints)
 
 
 @dataclass(frozen=True)
@@ -50,7 +67,8 @@ def shape_of(obj: Any, mesh: Any, group: str | None, vertices: np.ndarray | None
     """Return the local shape of `mesh`, which is the object's own or an evaluated one, or it with other `vertices`."""
     check_size(f"'{obj.name}'", TransferError, vertices=len(mesh.vertices))
     vertices = mesh_positions(mesh) if vertices is None else vertices
-    return Shape(vertices, triangles(mesh), read_mask(obj, mesh, group), read_landmarks(obj, vertices))
+    marks = read_landmarks(obj, vertices), read_joints(obj)
+    return Shape(vertices, triangles(mesh), read_mask(obj, mesh, group), *marks)
 
 
 def modelled(obj: Any, modifiers: Collection[str], without: Collection[str], group: str | None = None) -> Shape:
@@ -92,4 +110,5 @@ def joined(name: str, shapes: Sequence[Shape], group: str | None) -> Shape:
         np.concatenate([shape.faces + start for shape, start in placed]),
         None if group is None else np.concatenate(masks),
         {number: vertex + start for shape, start in placed for number, vertex in shape.landmarks.items()},
+        {bone: place for shape in shapes for bone, place in shape.joints.items()},
     )

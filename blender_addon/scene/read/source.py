@@ -11,7 +11,7 @@ import numpy as np
 
 from ...shared.errors import TransferError
 from ...shared.schedule import READ_SECONDS, chunks, survey_frames
-from ..characters import props_among
+from ..characters import meshes_of, props_among
 from ..compat import mesh_positions
 from ..fingerprints import fingerprint, rounding_error
 from ..objects import edited_error, evaluated, mesh_object, settled_object, shape_keys, transformed
@@ -38,8 +38,7 @@ class Source:
     """Reads the frames of all takes, in a row, without the character's props. It must be closed."""
 
     def __init__(self, character: Character, takes: Sequence[Take]) -> None:
-        self.character, props = character, props_among(list(map(mesh_object, character.parts)))
-        self.parts = [name for name in character.parts if name not in props]
+        self.character, self.parts = character, self._parts_of(character)
         self.frames = [(take.action, round(at * take.speed, 4)) for take in takes for at in take.times]
         # Whether shape keys move on top of a rig, as a face's do.
         self.is_expressive = False
@@ -100,13 +99,20 @@ class Source:
         for chunk in chunks(len(self.frames), survey.vertices.shape[1]) if disturbed else ():
             yield from self.read(chunk)
 
+    def _parts_of(self, character: Character) -> list[str]:
+        props = props_among(list(map(mesh_object, meshes_of(character))))
+        return [name for name in character.parts if name not in props]
+
+    def _found(self, name: str) -> Any:
+        return settled_object(name)
+
     def _each(
         self, frames: Sequence[tuple[str | None, float]], read: Callable[[list[Any], Any], Value]
     ) -> Generator[None, None, list[Value]]:
         """Return `read(objects, scene)` for each frame. Between steps the scene is as the user left it."""
         values: list[Value] = []
         while len(values) < len(frames):
-            objects = list(map(settled_object, self.parts))
+            objects = list(map(self._found, self.parts))
             action, alike = next(groupby(frames[len(values) :], itemgetter(0)))
             start, deadline = time.monotonic(), 0.0
             opened = [obj for obj in objects if obj.name in self._seams and self._seams[obj.name].have_opened]

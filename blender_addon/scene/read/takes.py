@@ -10,7 +10,8 @@ import bpy
 
 from ...shared.errors import TransferError
 from ..compat import action_curves, slot_name, slots_for
-from ..objects import ancestors, current_scene, scene_object
+from ..objects import ancestors, any_object, current_scene, scene_object
+from ..ownership.bones import REST_POSE
 from ..ownership.provenance import digests, is_generated
 from ..playback import players
 from ..request import Character, Take
@@ -21,10 +22,6 @@ from ..write.changes import animation_of, assign, set_transform, switch_action, 
 PROBED_CURVES = 60
 # Imported keys sit up to this far off whole frames.
 ROUNDING = 0.01
-REST_POSE = {
-    "location": [0, 0, 0], "rotation_euler": [0, 0, 0], "rotation_quaternion": [1, 0, 0, 0],
-    "rotation_axis_angle": [0, 0, 1, 0], "scale": [1, 1, 1],
-}  # fmt: skip
 
 
 def actions_for(character: Character) -> list[str]:
@@ -147,7 +144,7 @@ def _is_armature(block: Any) -> bool:
 
 def _animated_blocks(character: Character) -> list[Any]:
     """Return the data-blocks whose actions can move a character."""
-    blocks = []
+    blocks = [rig := any_object(character.skeleton), *ancestors(rig)] if character.skeleton else []
     for obj in map(scene_object, character.parts):
         blocks += [each.object for each in obj.modifiers if each.type == "ARMATURE"]
         blocks += [obj.data.shape_keys, obj, *ancestors(obj)]

@@ -10,10 +10,11 @@ from mathutils import Matrix
 
 from ...motion.props import contact_weights
 from ...shared.errors import TransferError
-from ..characters import alone, props_among
+from ..characters import alone, meshes_of, props_among
 from ..compat import key_positions, mesh_positions
 from ..objects import any_object, edited_error, mesh_object, shape_keys, transformed
 from ..ownership.provenance import user_paths
+from ..ownership.rigs import has_result_rig
 from ..ownership.shape_keys import animated_keys, transferred_keys
 from ..playback import DELTA_PATHS, SCALE_PATHS, TRANSFORM_PATHS, animated_paths
 from ..request import Character
@@ -55,6 +56,11 @@ class Part:
     def world(self) -> Matrix:
         return self.space @ self.basis
 
+    @property
+    def standing(self) -> np.ndarray:
+        """The world-space vertices (V, 3), or else the pivot."""
+        return transformed(self.local.vertices if self.is_mesh else self.pivot[None], self.world)
+
     def within(self, offsets: np.ndarray) -> np.ndarray:
         """Return world-space offsets (..., 3) in the object's local space."""
         inverse = np.array(self.world.to_3x3().inverted(), np.float32)
@@ -89,6 +95,11 @@ class Target:
         return {part: slice(end - len(part.local.vertices), end) for part, end in zip(parts, ends, strict=True)}
 
     @property
+    def main(self) -> Part:
+        """The body's part with the most vertices."""
+        return max(self.body, key=lambda part: len(part.local.vertices))
+
+    @property
     def vertex_count(self) -> int:
         return sum(len(part.local.vertices) for part in self.columns)
 
@@ -107,7 +118,7 @@ def read_target(
     character: Character, group: str | None, without: Collection[str] = (), dressed: bool = False
 ) -> Target:
     """Return a character at rest, `without` some shape keys. If `dressed`, its curves and hair count as props."""
-    meshes = list(map(mesh_object, character.parts))
+    meshes = list(map(mesh_object, meshes_of(character)))
     attached = list(filter(_needs_keyframes, attachments_of(meshes))) if dressed else []
     placer, props = Placer([*meshes, *attached]), props_among(meshes) | {obj.name for obj in attached}
     parts = {obj.name: _read_part(obj, placer, group, without) for obj in (*meshes, *attached)}
@@ -176,7 +187,9 @@ def _key_layers(obj: Any, left_out: Collection[str]) -> dict[str, Any]:
 def _signature(obj: Any) -> int:
     """Return a hash that changes when the user edits, moves or re-parents an object, but not with the frame."""
     placed = animated_paths(obj).isdisjoint(TRANSFORM_PATHS | DELTA_PATHS | SCALE_PATHS)
-    placement = obj.matrix_basis.copy().freeze() if placed else None, obj.parent and obj.parent.name, obj.parent_bone
+    # A target is read both with and without an earlier transfer's armature.
+    parenting = () if has_result_rig(obj) else (obj.parent and obj.parent.name, obj.parent_bone)
+    placement = obj.matrix_basis.copy().freeze() if placed else None, *parenting
     if obj.type != "MESH":
         return hash(placement)
     animated = animated_keys(obj)

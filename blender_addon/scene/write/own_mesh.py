@@ -18,7 +18,7 @@ from .changes import assign
 def unshare(objects: Iterable[Any], undo: ExitStack) -> None:
     """Give each object that shares its mesh a copy, the last of them too, so that the original stays as it is."""
     for obj in [each for each in objects if _is_shared(each.data)]:
-        assign(obj, "data", _copy(obj.data, undo), undo)
+        assign(obj, "data", copy_mesh(obj.data, undo), undo)
 
 
 def _is_shared(mesh: Any) -> bool:
@@ -33,12 +33,12 @@ def apply_mirrors(obj: Any, undo: ExitStack) -> list[Override]:
 def apply_modifiers(obj: Any, names: list[str], undo: ExitStack) -> list[Override]:
     """Apply modifiers to a copy of the mesh and of its shape keys, switch them off, and return those switches."""
     if names:
-        _apply(obj, names, mesh := _copy(obj.data, undo))
+        _apply(obj, names, mesh := copy_mesh(obj.data, undo))
         assign(obj, "data", mesh, undo)
     return [each for name in names for each in override(obj, "modifiers", MODIFIER_OFF, undo, obj.modifiers[name])]
 
 
-def _copy(original: Any, undo: ExitStack) -> Any:
+def copy_mesh(original: Any, undo: ExitStack) -> Any:
     mesh = original.copy()
     undo.callback(bpy.data.meshes.remove, mesh)
     mesh.use_fake_user = False

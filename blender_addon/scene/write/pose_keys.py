@@ -1,5 +1,6 @@
 """Write a baked deformation as shape keys with animated weights."""
 
+from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import Any
 
@@ -9,6 +10,7 @@ from ...motion.compact import Blend
 from ..objects import shape_keys
 from ..ownership.overrides import override
 from ..ownership.record import Record
+from ..ownership.rigs import RigRecord
 from ..ownership.shape_keys import baked_keys, describe_keys
 from ..playback import animated_paths
 from ..read.key_source import key_names
@@ -48,8 +50,8 @@ def write_pose_keys(objects: dict[Part, Any], target: Target, blend: Blend, trac
     tracks.add(list(objects.values()), "data.shape_keys", target.name, "Shapes", weights, silenced)
 
 
-def give_own_meshes(records: dict[Any, Record], undo: ExitStack) -> None:
-    """Make the meshes of all objects that are to get keys single-user and whole, and record the originals."""
+def give_own_meshes(records: Mapping[Any, Record | RigRecord], undo: ExitStack) -> None:
+    """Make the meshes of objects that are to get keys or weights single-user and whole, and record the originals."""
     originals = {obj: obj.data for obj in records}
     unshare([obj for obj in records if not mirrors(obj)], undo)
     for obj, record in records.items():

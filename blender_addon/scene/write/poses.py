@@ -7,8 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 from mathutils import Matrix
 
+from ...motion.quaternions import continuous
 from ...shared.schedule import READ_SECONDS
 from ..objects import any_object, transformed
+from ..ownership.rigs import without_result_rigs
 from ..read.placement import Placer, carried_among
 from ..read.target import Part, Target
 from ..timeline import keeping_frame, set_frame
@@ -32,15 +34,24 @@ class Path:
     is_sheared: bool
 
 
+def still_path(part: Part, count: int) -> Path:
+    """Return the path of `count` frames on which a part stays where it stands."""
+    unscaled = part.basis @ Matrix.Diagonal([*part.scale, 1]).inverted_safe()
+    location, rotation = (np.tile(each[:], (count, 1)) for each in (unscaled.translation, unscaled.to_quaternion()))
+    return Path(location, rotation, travels=False, is_sheared=False)
+
+
 def parent_spaces(target: Target, frames: Sequence[float]) -> Generator[None, None, dict[Part, np.ndarray]]:
     """Return the parent spaces (T, 4, 4) of the parts under a moving parent, which their keyframes must cancel."""
     uppermost = {any_object(part.name): part for part in target.columns if not part.leader}
-    spaces: dict[Part, list[Matrix]] = {uppermost[obj]: [] for obj in carried_among(uppermost)}
+    with without_result_rigs(any_object(part.name) for part in target.columns):
+        spaces: dict[Part, list[Matrix]] = {uppermost[obj]: [] for obj in carried_among(uppermost)}
     done = 0 if spaces else len(frames)
     while done < len(frames):
         objects = {part: any_object(part.name) for part in target.columns}
-        placer, deadline = Placer(objects.values()), time.monotonic() + READ_SECONDS
-        with keeping_frame() as scene:
+        placer = Placer(objects.values())
+        with keeping_frame() as scene, without_result_rigs(objects.values()):
+            deadline = time.monotonic() + READ_SECONDS
             while done < len(frames) and time.monotonic() < deadline:
                 set_frame(scene, frames[done])
                 for part, seen in spaces.items():
@@ -88,10 +99,3 @@ def _nearest_rotations(matrices: np.ndarray) -> Generator[None, None, list]:
         rotations += [Matrix(each).to_quaternion().normalized() for each in matrices[start : start + BLOCK].tolist()]
         yield
     return rotations
-
-
-def continuous(quaternions: np.ndarray) -> np.ndarray:
-    """Flip quaternions (T, 4), in place, into the hemisphere of the one before, so that blends take the short way."""
-    flips = (quaternions[1:] * quaternions[:-1]).sum(1) < 0
-    quaternions[1:] *= np.where(np.cumsum(flips) % 2, -1, 1)[:, None]
-    return quaternions

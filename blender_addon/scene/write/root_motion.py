@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from mathutils import Matrix, Quaternion
 
-from ..ownership.overrides import MODIFIER_OFF, override
-from ..ownership.record import Record, bone_reference, numbers_of
+from ..ownership.bones import bone_reference
+from ..ownership.overrides import MODIFIER_OFF, Override, override
+from ..ownership.record import Record, numbers_of, parenting_of
 from ..playback import DELTA_PATHS, TRANSFORM_PATHS
 from ..read.placement import Mount, riding
 from ..read.shape import POSING
@@ -20,23 +21,30 @@ from .tracks import Channels, Tracks
 REACTING = {"CLOTH", "SOFT_BODY", "CORRECTIVE_SMOOTH"}
 
 
-def release(obj: Any, part: Part, record: Record, undo: ExitStack) -> set[str]:
-    """Switch off an object's posing modifiers, constraints and rigid body, and take it off its bone.
-
-    Return the data paths of those switches, which keyframes or drivers could turn on again.
-    """
-    switches: list[tuple[str, Any, dict[str, Any]]] = []
-    switches += [("modifiers", each, MODIFIER_OFF) for each in obj.modifiers if each.type in POSING - REACTING]
-    switches += [("constraints", each, {"mute": True}) for each in obj.constraints]
-    for path, item, values in switches:
-        record.overrides += override(obj, path, values, undo, item)
-    paths = {item.path_from_id(name) for _, item, values in switches for name in values}
-    if obj.rigid_body:
-        record.overrides += override(obj, "rigid_body", {"kinematic": True}, undo)
-        paths.add("rigid_body.kinematic")
+def release(obj: Any, part: Part, record: Record, undo: ExitStack) -> None:
+    """Switch off what poses or moves an object, and take it off its bone."""
+    record.overrides += switch_off(obj, undo)
     if part.mount:
         _remount(obj, part.mount, record, undo)
+
+
+def switch_off(obj: Any, undo: ExitStack) -> list[Override]:
+    """Switch off an object's posing modifiers, constraints and rigid body, and return those changes."""
+    return [each for path, item, values in _switches(obj) for each in override(obj, path, values, undo, item)]
+
+
+def switch_paths(obj: Any) -> set[str]:
+    """Return the data paths of what `switch_off` sets, which keyframes or drivers could turn on again."""
+    paths = {(item or obj.rigid_body).path_from_id(name) for _, item, values in _switches(obj) for name in values}
     return paths | {each.path_from_id("enabled") for each in obj.constraints}
+
+
+def _switches(obj: Any) -> list[tuple[str, Any, dict[str, Any]]]:
+    return [
+        *(("modifiers", each, MODIFIER_OFF) for each in obj.modifiers if each.type in POSING - REACTING),
+        *(("constraints", each, {"mute": True}) for each in obj.constraints),
+        *([("rigid_body", None, {"kinematic": True})] if obj.rigid_body else []),
+    ]
 
 
 def key_root(obj: Any, part: Part, path: Path, switches: set[str], tracks: Tracks) -> None:
@@ -57,11 +65,7 @@ def key_root(obj: Any, part: Part, path: Path, switches: set[str], tracks: Track
 
 def _remount(obj: Any, mount: Mount, record: Record, undo: ExitStack) -> None:
     holder, rides = mount.holder_of(obj), riding(obj)
-    record.parenting = {
-        "parent": obj.parent,
-        "type": obj.parent_type,
-        "bone": bone_reference(obj.parent, obj.parent_bone),
-        "inverse": numbers_of(obj.matrix_parent_inverse),
+    record.parenting = parenting_of(obj) | {
         "holder": holder,
         "rides": bone_reference(*rides) if rides and rides[0] == holder else None,
     }

@@ -58,8 +58,9 @@ class Tracks:
         pinned = {each: value for block in blocks.values() for each, value in _strip_values(block, silenced).items()}
 
         def curves(rows: slice) -> Channels:
-            length = rows.stop - rows.start
-            return [*channels(rows), *((*each, np.full(length, value)) for each, value in pinned.items())]
+            own, length = channels(rows), rows.stop - rows.start
+            keyed = {each[:2] for each in own}
+            return [*own, *((*each, np.full(length, value)) for each, value in pinned.items() if each not in keyed)]
 
         on_strips, sharing = [], []
         for obj, block in blocks.items():
@@ -92,7 +93,7 @@ class Tracks:
         Return whether a copy must take the place of the active action, and whether the new ones must go on strips.
         """
         record, block = self.records[obj], animated_blocks(obj)[path]
-        had_data = bool(block.animation_data) and path not in self.earlier.records[obj].added_animation
+        had_data = bool(block.animation_data) and path not in self.earlier.records.get(obj, Record()).added_animation
         animation = animation_of(block, self.undo)
         before = {"path": path, "had_data": had_data}
         taken_off = {"action": animation.action, "slot": slot_handle(animation)}

@@ -1,6 +1,6 @@
 """Check that Blender shows what a transfer meant, whatever kind of output was written."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
@@ -19,6 +19,8 @@ from .changes import assign
 
 # Each check evaluates the whole scene. What overrides a result does so on nearly every frame.
 CHECKED_FRAMES = 3
+# A control rig has hundreds of drivers.
+NAMED_CAUSES = 8
 # As a share of a coordinate: what single precision loses in a chain of parents.
 ROUNDING = 1e-5
 
@@ -37,26 +39,44 @@ class Expectation:
     keyed: set[str] | None = None
 
 
-def verify(expectations: Sequence[Expectation], own_modifiers: Collection[Any] = ()) -> None:
+@dataclass(frozen=True)
+class BonePlaces:
+    """Bones' `matrices` (N, K, 4, 4) on the checked frames. They place `points` (K, P, 3) within `tolerance`.
+
+    All is in the armature's space, but for the points, which are in their bone's.
+    """
+
+    names: tuple[str, ...]
+    points: np.ndarray
+    matrices: np.ndarray
+    tolerance: float
+
+
+def verify(expectations: Sequence[Expectation], poses: Mapping[Any, Sequence[BonePlaces]]) -> None:
     """Raise an error that names the likely cause, unless Blender shows what is expected. All have the same frames.
 
     The user's layers on top of a result are held still meanwhile: animated scale and shape keys, and every modifier
-    that is on, but for the writer's `own_modifiers`.
+    that is on, but for those of the armatures whose `poses` are expected.
     """
     frames = expectations[0].frames
     with keeping_frame() as scene, ExitStack() as undo:
         for part in (part for expected in expectations for part in expected.points):
-            _hold_layers(any_object(part.name), part, own_modifiers, undo)
+            _hold_layers(any_object(part.name), part, poses, undo)
         for row, frame in enumerate(frames):
             if len(frames) > 1:  # A single pose holds on every frame.
                 set_frame(scene, frame)
             for expected in expectations:
                 for part, points in expected.points.items():
                     _compare(part, points[row], expected, frame)
+            for rig, own in poses.items():
+                for places in own:
+                    _compare_bones(rig, places, row, frame)
 
 
-def _hold_layers(obj: Any, part: Part, own_modifiers: Collection[Any], undo: ExitStack) -> None:
-    shown = [each for each in obj.modifiers if each.show_viewport and each not in own_modifiers]
+def _hold_layers(obj: Any, part: Part, rigs: Collection[Any], undo: ExitStack) -> None:
+    shown = [
+        each for each in obj.modifiers if each.show_viewport and not (each.type == "ARMATURE" and each.object in rigs)
+    ]
     hidden = {each.path_from_id("show_viewport"): False for each in shown if obj.type == "MESH"}
     for path, block in animated_blocks(obj).items():
         values = part.layers.get(path, {}) | ({} if path else hidden)
@@ -81,9 +101,21 @@ def _compare(part: Part, wanted: np.ndarray, expected: Expectation, frame: float
         miss = np.sqrt(np.square(points - wanted).sum(1).max(initial=0))
         if miss <= expected.tolerance + ROUNDING * np.abs(wanted).max(initial=0):
             return
-    raise TransferError(
-        f"'{obj.name}' would not show the result on frame {frame:g}, so nothing was changed. {_causes(obj)}"
-    )
+    raise _not_shown(f"'{obj.name}'", obj, frame)
+
+
+def _compare_bones(rig: Any, places: BonePlaces, row: int, frame: float) -> None:
+    if (shown := evaluated(rig)).is_evaluated:
+        misses = np.array([shown.pose.bones[name].matrix for name in places.names]) - places.matrices[row]
+        gaps = np.linalg.norm(places.points @ misses[:, :3, :3].swapaxes(1, 2) + misses[:, None, :3, 3], axis=2).max(1)
+        if gaps.max() > places.tolerance:
+            raise _not_shown(
+                f"The bone '{places.names[(gaps > places.tolerance).argmax()]}' of '{rig.name}'", rig, frame
+            )
+
+
+def _not_shown(what: str, obj: Any, frame: float) -> TransferError:
+    return TransferError(f"{what} would not show the result on frame {frame:g}, so nothing was changed. {_causes(obj)}")
 
 
 def _uncarried(part: Part, expected: Expectation) -> Matrix:
@@ -107,4 +139,4 @@ def _causes(obj: Any) -> str:
     found += [f"the script '{getattr(each, '__name__', each)}' that runs on each frame" for each in handlers]
     if not found:
         return "Check its NLA tracks and the animation of its parents"
-    return f"It may be moved by {' or '.join(dict.fromkeys(found))}; switch that off"
+    return f"It may be moved by {' or '.join(list(dict.fromkeys(found))[:NAMED_CAUSES])}; switch that off"

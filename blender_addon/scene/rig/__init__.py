@@ -1,0 +1,1 @@
+"""Armatures: making one, reading a character's own, and keying its bones."""
