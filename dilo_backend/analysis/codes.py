@@ -14,9 +14,9 @@ from dilo_backend.errors import InputError
 from dilo_backend.model.dilo import Model
 from dilo_backend.progress import counting
 from dilo_backend.registration.coder import Coder
+from dilo_backend.registration.fit import Fits
 
 CHUNK = 128
-from dilo_backend.registration.fit import Fits
 
 
 def encode_rows(coder: Coder, groups: Groups, rows: np.ndarray) -> Fits:
