@@ -139,9 +139,12 @@ def test_a_skeletons_own_shape_tells_all_its_bones(name):
     turn = Y_UP @ Rotation.from_euler("z", 140, degrees=True).as_matrix()
     ends = np.flatnonzero(skeleton.subtrees.sum(1) == 1)
     joints = np.vstack([skeleton.joints[order], skeleton.joints[ends] + 0.01 * skeleton.directions[ends]]) @ turn.T
-    bones = OwnBones(
-        prepare(mesh_of(Skin.bare(("",) * len(joints), np.append(parents, order.argsort()[ends]), joints)))
-    )
+    names = (*(skeleton.names[bone] if skeleton.names[bone] == "Head" else "" for bone in order), *[""] * len(ends))
+    skin = Skin.bare(("",) * len(joints), np.append(parents, order.argsort()[ends]), joints)
+    bones = OwnBones(prepare(mesh_of(skin)))
+    if name == "quadruped":
+        assert by_shape(skeleton, bones) is None
+        bones = OwnBones(prepare(mesh_of(replace(skin, names=names))))
     found = with_fingers(skeleton, bones, by_shape(skeleton, bones).found, bones.named(skeleton))
     np.testing.assert_array_equal(found, order.argsort())
 

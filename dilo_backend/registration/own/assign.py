@@ -16,7 +16,7 @@ CANDIDATES = 160
 # along, onto its twist bones, to make room for a collar bone.
 MAIN, MINOR = 3.0, 1.0
 # The cost of a bone that does not hang from its parent's match, as a share of its worth; and of a foot, or of a leg or
-# a spine that hangs from the bone above the hips, which are common.
+# a spine that hangs from the bone above its own, which are common.
 DETACHED, DETACHED_FOOT, SIBLING = 1.2, 0.4, 0.2
 # The cost of each own bone that is passed over, and of a length that is off by the character's size.
 PASSED, STRETCH = 0.2, 4.0
@@ -73,6 +73,7 @@ def _solved(
     passed = PASSED * (levels - levels[:, None] - 1)
     beside = bones.below[np.ix_(bones.parents[among], among)] & (bones.parents[among, None] >= 0)
     is_foot, large, detached = skeleton.column("foot"), ~skeleton.is_detail, DETACHED * worths(skeleton)
+    limbs, chains = skeleton.limbs(), skeleton.column("chain")
 
     def children(bone: int) -> list[int]:
         return np.flatnonzero((skeleton.parents == bone) & large).tolist()
@@ -83,7 +84,8 @@ def _solved(
     @cache
     def best(bone: int, anchor: int) -> tuple[np.ndarray, np.ndarray]:
         """For each match of the nearest matched bone above, the worth of this one's subtree, and its match or -1."""
-        apart = DETACHED_FOOT if is_foot[bone] else np.where(beside & (anchor == 0), SIBLING, detached[bone])
+        may_be_beside = anchor == 0 or (bone in limbs and chains[anchor] != "")
+        apart = DETACHED_FOOT if is_foot[bone] else np.where(beside & may_be_beside, SIBLING, detached[bone])
         costs = np.where(below.T, np.inf, np.where(below, passed, apart))
         costs += STRETCH * np.abs(spans - lengths(expected[bone] - expected[anchor])) / bones.size
         totals, without = gains[bone] + beneath(bone, bone) - costs, beneath(bone, anchor)

@@ -22,14 +22,14 @@ from dilo_backend.registration.rig.rig import Rig
 # put it, and where the reference pose does.
 REACH, LOOSE_REACH = 0.15, 0.3
 # What a name adds to a match's quality: when the names make a sound skeleton, and when they do not. Rigs count the
-# bones of a chain, such as the back, in many ways, so their names always count the lesser.
+# bones of the back in many ways, so their names always count the lesser.
 TRUSTED_NAME, DOUBTED_NAME = 3.0, 0.15
 # What it adds to a hand's quality that fingers part there, and takes from any that a bare bone has none below it.
 WRIST, END_SITE = 0.5, 0.3
 # The builds that are tried: factors on the legs, and the shares of the height that hair, ears or an end site add.
 LEGS, HEADROOMS = (1, 0.55), (0.03, 0.25)
 # A joint within this share of the size from the middle is on neither side.
-MIDLINE = 0.01
+MIDLINE = 0.025
 # Of the bones that may be twins, so many pairs vote for the direction from left to right, within so many radians.
 MAX_PAIRS, PARALLEL = 200, 0.15
 # A skeleton of another kind reaches less than this share of the greatest worth.
@@ -44,13 +44,12 @@ def by_names(skeleton: Skeleton, bones: OwnBones) -> Stance | None:
     if not stood or not stood.is_upright:
         return None
     named, joints = stood.found, bones.joints @ stood.trunk
-    # A chain's bones are expected at their usual shares of the way to the next named bone.
-    is_loose = (skeleton.column("chain") != "") & skeleton.subtrees[
-        :, (named >= 0) & (skeleton.column("chain") == "")
-    ].any(1)
+    # The back's bones are expected at their usual shares of the way to the neck.
+    is_loose = (skeleton.column("chain") != "") & skeleton.subtrees[:, skeleton.limbs()].any(1)
     expected = completed_joints(skeleton, joints[named], (named >= 0) & ~is_loose)
     names = np.where(is_loose, DOUBTED_NAME, TRUSTED_NAME)[:, None] * (named[:, None] == np.arange(len(bones)))
     qualities = 1 - cdist(expected, joints) / (REACH * bones.size) + names + _signs(skeleton, bones)
+    qualities -= stood.is_symmetric * _off_side(skeleton, bones, joints[:, 0] - joints[named[0], 0])
     return _whole(skeleton, bones, assigned(skeleton, bones, qualities, expected)[0])
 
 
@@ -86,7 +85,18 @@ def by_shape(skeleton: Skeleton, bones: OwnBones) -> Stance | None:
                 options.append((worth + CONVENTION_BONUS * (axes[0, 0] > 0.9 and axes[:, 2].sum() > 0), stood))
             elif worth < MIN_WORTH / 2:
                 break
+    options = [each for each in options if _is_head_first(skeleton, bones, each[1])]
     return max(options, key=lambda each: each[0])[1] if options else None
+
+
+def _is_head_first(skeleton: Skeleton, bones: OwnBones, stood: Stance) -> bool:
+    """On legs alone, a tail passes for a neck, so the facing or a name such as "Head" must tell the two ends apart."""
+    if len(skeleton.limbs("arm")) or bones.hints.facing:
+        return True
+    named, limbs = bones.named(skeleton), skeleton.limbs()
+    own = (bones.joints[named] - bones.joints[stood.found[limbs]].mean(0)) @ stood.trunk[:, 1]
+    usual = skeleton.joints[:, 1] - skeleton.joints[limbs, 1].mean()
+    return bool(((named >= 0) * own) @ usual > 0)
 
 
 def _whole(skeleton: Skeleton, bones: OwnBones, found: np.ndarray) -> Stance | None:
@@ -100,12 +110,18 @@ def _signs(skeleton: Skeleton, bones: OwnBones) -> np.ndarray:
     return signs - END_SITE * (bones.is_leaf & bones.is_bare) * ~skeleton.in_foot[:, None]
 
 
+def _off_side(skeleton: Skeleton, bones: OwnBones, leftwards: np.ndarray) -> np.ndarray:
+    """Mark the pairs (K, J) that are on opposite sides, or that put a bone of the middle on a side, like an ear."""
+    sides, own = np.sign(skeleton.joints[:, :1]), np.sign(leftwards) * (np.abs(leftwards) > MIDLINE * bones.size)
+    return (own != 0) & (own != sides)
+
+
 def _shaped(skeleton: Skeleton, bones: OwnBones, axes: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yield, for some builds, the qualities (K, J) by nearness to the reference pose along `axes`, and its joints."""
     joints = bones.joints @ axes
     low, high = (each(joints[bones.moves], 0) for each in (np.min, np.max))
     joints = joints - ((low[0] + high[0]) / 2, np.median(joints[bones.moves, 1]), low[2])
-    is_crossed = np.sign(skeleton.joints[:, :1]) * joints[:, 0] < -MIDLINE * bones.size
+    is_off_side = _off_side(skeleton, bones, joints[:, 0])
     reference = skeleton.joints - (0, np.median(skeleton.joints[:, 1]), skeleton.joints[:, 2].min())
     for legs, headroom in product(LEGS, HEADROOMS):
         expected = reference - np.outer((1 - legs) * reference[:, 2].clip(max=reference[0, 2]), (0, 0, 1))
@@ -116,7 +132,7 @@ def _shaped(skeleton: Skeleton, bones: OwnBones, axes: np.ndarray) -> Iterator[t
             inwards = np.maximum((expected[arm, 0] - joints[:, 0]) * np.sign(reference[arm, 0]), 0)
             for bone in np.flatnonzero(skeleton.subtrees[arm])[1:]:
                 distances[bone] = np.abs(distances[arm] - lengths(expected[bone] - expected[arm])) + 2 * inwards
-        yield 1 - distances / (LOOSE_REACH * bones.size) - is_crossed, expected
+        yield 1 - distances / (LOOSE_REACH * bones.size) - is_off_side, expected
 
 
 def _ways_to_stand(bones: OwnBones) -> list[np.ndarray]:
