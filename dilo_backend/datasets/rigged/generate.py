@@ -16,6 +16,7 @@ from dilo_backend.data.files import mesh_files, read_mesh
 from dilo_backend.data.formats.gltf import read_gltf_skin
 from dilo_backend.data.formats.npz import write_npz
 from dilo_backend.data.mesh import Mesh
+from dilo_backend.data.skin import Skin
 from dilo_backend.datasets.rigged.builds import Builder
 from dilo_backend.datasets.rigged.generated import GENERATORS
 from dilo_backend.datasets.rigged.pool import Pool
@@ -23,7 +24,6 @@ from dilo_backend.datasets.rigged.poses import Poser
 from dilo_backend.datasets.rigged.samples import STANDING_SHARE
 from dilo_backend.datasets.rigged.store import RiggedSet, pack_of, write_rigged
 from dilo_backend.errors import InputError
-from dilo_backend.geometry.axes import UP_AXES
 from dilo_backend.model.canonical import Character, aimed, canonical_character
 from dilo_backend.model.mannequin import Build, Mannequin, boxes, reposed, unposed
 from dilo_backend.model.skeleton import Skeleton
@@ -59,7 +59,11 @@ def gather(
         characters[path.stem] = canonical_character(read_gltf_skin(path), skeleton, str(path))
     if not characters:
         raise InputError(f"All the characters of {folder} are left out")
-    strangers = {path.stem: _unrigged(read_mesh(path), skeleton) for path in skin_files(others)} if others else {}
+    meshes: dict[str, Mesh | Skin] = {path.stem: read_mesh(path) for path in skin_files(others)} if others else {}
+    for kind in GENERATORS.keys() - {skeleton.name} if generated else ():
+        skins = islice(GENERATORS[kind](np.random.default_rng(seed)), generated // 2)
+        meshes |= {f"{kind}-{number}": skin for number, skin in enumerate(skins)}
+    strangers = {name: _unrigged(mesh, skeleton) for name, mesh in meshes.items()}
     return RiggedSet(skeleton, characters, strangers)
 
 
@@ -113,8 +117,8 @@ def mannequin_of(character: Character, skeleton: Skeleton) -> Mannequin:
     return Mannequin(vertices, weights, Build(straight, boxes(vertices - straight[owners], owners, len(skeleton))[1]))
 
 
-def _unrigged(mesh: Mesh, skeleton: Skeleton) -> Character:
-    """A glTF mesh, which has Y up, with all its weight on the root."""
-    vertices = mesh.vertices @ UP_AXES[1].numpy()
+def _unrigged(mesh: Mesh | Skin, skeleton: Skeleton) -> Character:
+    """A mesh, which may stand any way, with all its weight on the root."""
+    vertices = mesh.vertices
     weights = np.eye(len(skeleton), dtype=np.float32)[np.zeros(len(vertices), int)]
     return Character(vertices - vertices.mean(0), mesh.faces, skeleton.joints, weights, np.zeros(len(skeleton), bool))

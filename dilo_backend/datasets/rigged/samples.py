@@ -13,13 +13,14 @@ from dilo_backend.datasets.rigged.pool import Pool
 from dilo_backend.datasets.rigged.poses import Poser
 from dilo_backend.datasets.rigged.primitives import Outfitter, Primitives
 from dilo_backend.datasets.rigged.store import RiggedSet
+from dilo_backend.geometry.axes import QUARTER_TURNS
 from dilo_backend.geometry.rotations import axes_to_rotation, compose, nearest_rotation, rotate, vector_to_rotation
 from dilo_backend.geometry.skinning import posed_joints
 from dilo_backend.model.binding_network import BALANCE, CLOSE_UP, CLOSE_UP_REACH, ROUGH, View, normalisation
 
 STANDING_SHARE = 0.38
-# Each of these is that share of the samples: a mesh of another kind, a character with no limbs, a heap of shapes.
-IMPOSTOR_SHARE = 0.025
+# The shares of samples that are a mesh of another kind, a character with no limbs, and a heap of shapes.
+IMPOSTOR_SHARES = (0.055, 0.025, 0.01)
 MISSING_LIMB_SHARE, MISSING_OPTIONAL_SHARE = 0.012, 0.15
 # Points are drawn this many times over, and those inside the character are the first to go.
 SURPLUS = 1.4
@@ -65,6 +66,8 @@ class Sampler(Chance):
     occluding: Tensor
     mirror: Tensor
     about_turn: Tensor
+    quarter_turns: Tensor
+    impostor_shares: Tensor
 
     def __init__(self, rigged: RiggedSet) -> None:
         super().__init__()
@@ -86,13 +89,15 @@ class Sampler(Chance):
         self.table(
             "occluding", np.flatnonzero(np.pad(~skeleton.is_detail, (0, shapes - len(skeleton)), constant_values=1))
         )
+        self.table("quarter_turns", QUARTER_TURNS)
+        self.table("impostor_shares", np.array(IMPOSTOR_SHARES)[:, None])
         self.table("mirror", [-1.0, 1, 1])
         self.table("about_turn", np.diag([-1.0, -1, 1]))
 
     @torch.no_grad()
     def forward(self, view: View, count: int, size: int) -> Batch:
         """Return `count` clouds of `size` points."""
-        other, limbless, heap = self.sometimes(0 if view is CLOSE_UP else IMPOSTOR_SHARE, 3, count)
+        other, limbless, heap = self.sometimes(0 if view is CLOSE_UP else self.impostor_shares, 3, count)
         other = other & (self.pool.other_count > 0)
         builds = self.build(count, other)
         standing = self.sometimes(STANDING_SHARE, count) | other
@@ -117,7 +122,7 @@ class Sampler(Chance):
             importance = present * known * ~self.is_detail
         # The order is shuffled again, since the network takes its tokens and its queries from the front.
         kept = pick(scores.topk(size, largest=False, sorted=False).indices, self.uniform(count, size).argsort(1))
-        miss = self._miss(view, count)
+        miss = self._miss(view, other | limbless | heap)
         is_real = ~(other | limbless | heap)
         flags = torch.stack([is_real, miss.diagonal(dim1=1, dim2=2).sum(1) > FRONT_TRACE, standing], 1).float()
         points, normals, bones, weights = (
@@ -231,12 +236,16 @@ class Sampler(Chance):
         reach = CLOSE_UP_REACH * spread * (0.15 * self.normal(len(joints), 1, 1)).exp()
         return (cloud.points - centre).norm(dim=2) > reach[..., 0]
 
-    def _miss(self, view: View, count: int) -> Tensor:
+    def _miss(self, view: View, impostors: Tensor) -> Tensor:
         """The rotations (B, 3, 3) by which the views miss the front."""
+        count = len(impostors)
         if view is CLOSE_UP:
             return vector_to_rotation(CLOSE_UP_SPREAD * self.normal(count, 3))
         near = vector_to_rotation(VIEW_SPREAD * self.normal(count, 3) * 2 * self.uniform(count, 1))
         near = torch.where(self.sometimes(BACK_VIEW_SHARE, count, 1, 1), compose(self.about_turn, near), near)
+        # The search for a front tries an impostor every way, and a dog looks most like a person on its hind legs.
+        turned = self.quarter_turns[(self.uniform(count) * len(self.quarter_turns)).long()]
+        near = torch.where(impostors[:, None, None], compose(turned, near), near)
         anywhere = self.sometimes(ANY_VIEW_SHARES[view is not ROUGH], count, 1, 1)
         return torch.where(anywhere, axes_to_rotation(self.normal(count, 2, 3)), near)
 
