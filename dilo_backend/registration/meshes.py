@@ -17,9 +17,11 @@ from dilo_backend.registration.rig.from_skin import rig_from_skin
 from dilo_backend.registration.rig.rig import Rig
 
 # Of a mesh in several poses, up to this many are bound, until one is this sure.
-TRIED_POSES, SURE = 3, 0.9
+TRIED_POSES, SURE_RIG = 3, 0.9
 # The least confidence that is taken, and the least when landmarks vouch for the match.
 MIN_CONFIDENCE, MIN_VOUCHED = 0.5, 0.1
+# Characters are far surer than this. A mesh that is not, and that is doubtful otherwise too, is of another kind.
+OF_THE_KIND = 0.97
 CONFIRM = "press Check Joints in the panel, or run 'dilo rig --preview', to correct and confirm its joints"
 
 
@@ -48,7 +50,8 @@ class Doubt(Enum):
 def doubt_about(rig: Rig, vouched: bool = False) -> Doubt | None:
     sure, least = rig.confidence, MIN_VOUCHED if vouched else MIN_CONFIDENCE
     chances = {Doubt.KIND: sure.kind, Doubt.FACING: sure.facing, Doubt.JOINTS: sure.joints, Doubt.FUSED: sure.free}
-    return next((doubt for doubt, chance in chances.items() if chance < least), None)
+    doubt = next((doubt for doubt, chance in chances.items() if chance < least), None)
+    return Doubt.KIND if doubt and sure.kind < OF_THE_KIND else doubt
 
 
 def rig_of(model: Model, poses: list[Mesh], cache: Cache, reference: Rig | None = None) -> Rig:
@@ -62,7 +65,7 @@ def rig_of(model: Model, poses: list[Mesh], cache: Cache, reference: Rig | None 
         return rig
     for pose in poses[:1] if hints.joints else poses[:: -(-len(poses) // TRIED_POSES)]:
         rigs.append(cache(bind, model.rigging, cache(prepare, pose), reference))
-        if rigs[-1].confidence.overall > SURE:
+        if rigs[-1].confidence.overall > SURE_RIG:
             break
     best = max(rigs, key=lambda rig: rig.confidence.overall)
     return best if best.confidence.kind < MIN_VOUCHED else cache(_refined, model, best)

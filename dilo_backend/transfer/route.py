@@ -10,7 +10,7 @@ from dilo_backend.data.mesh import Mesh
 from dilo_backend.errors import FitError, InputError
 from dilo_backend.model.dilo import Kind, Model
 from dilo_backend.model.storage import load_model, shipped_models
-from dilo_backend.registration.meshes import Doubt, doubt_about, rig_of
+from dilo_backend.registration.meshes import SURE_RIG, Doubt, doubt_about, rig_of
 from dilo_backend.registration.prepare import prepare
 from dilo_backend.registration.register import register, register_rigged
 from dilo_backend.registration.registration import Registration
@@ -135,7 +135,7 @@ def _by_rigs(model: Model, poses: list[Mesh], target: Mesh, vouched: bool, cache
     meshes = poses, [target]
     rigs = list(side_by_side(*(partial(rig_of, model, each, cache) for each in meshes)))
     if len(target.landmarks):
-        worse = int(rigs[1].confidence.overall <= rigs[0].confidence.overall)
+        worse = int(rigs[0].confidence.overall >= min(rigs[1].confidence.overall, SURE_RIG))
         rigs[worse] = rig_of(model, meshes[worse], cache, rigs[1 - worse])
     doubts = [doubt_about(rig, vouched) for rig in rigs]
     for (mesh, *_), doubt in zip(meshes, doubts, strict=True):

@@ -78,8 +78,8 @@ def test_a_mesh_of_another_topology_or_a_scan_is_fitted_first_where_it_lies(tmp_
 
 
 def test_frames_of_another_topology_are_searched_once_unless_their_order_differs(body_model, walker, monkeypatch):
-    searches, search = [], locate.register_poses
-    monkeypatch.setattr(locate, "register_poses", lambda *given: searches.append(1) or search(*given))
+    searches, search = [], locate.registration_of
+    monkeypatch.setattr(locate, "registration_of", lambda *given: searches.append(1) or search(*given))
     soups, locator = walker.vertices[:, walker.faces], Locator(body_model)
     faces = np.arange(walker.faces.size).reshape(-1, 3)
     for soup, count in ((soups[0], 1), (soups[14], 1), (np.random.default_rng(0).permutation(soups[14]), 2)):

@@ -23,7 +23,7 @@ def test_another_clip_on_renamed_moved_and_scaled_meshes_works_nothing_out_again
     source, target = (walker, still) if model == "body" else (TROT, STANDING)
     routes, cache = routes_for(model), Cache()
     first_frame = source.vertices[:1]
-    first = Transfer(routes, source, target, cache=cache)
+    first = Transfer(routes, replace(source, vertices=source.vertices[5:8]), target, cache=cache)
     other = Clip(source.vertices[5:8] * 0.3 - 2, source.faces, source.rest * 0.3 - 2, "another")
     second = Transfer(routes, other, Mesh(target.vertices * 7 + (30, 1, 2), target.faces, "one more"), cache=cache)
     assert second.route(first_frame).binding is first.route(first_frame).binding

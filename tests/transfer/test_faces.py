@@ -15,6 +15,7 @@ from dilo_backend.datasets.bodies.shapes import load_anny
 from dilo_backend.errors import FitError, InputError
 from dilo_backend.geometry.fields import closest, lengths, ramp
 from dilo_backend.geometry.rigid import Rigid
+from dilo_backend.model.dilo import Kind
 from dilo_backend.model.storage import load_model
 from dilo_backend.transfer.key_sets import add_expressions
 from dilo_backend.transfer.pipeline import transfer
@@ -203,7 +204,7 @@ def test_a_head_onto_something_without_a_face_is_an_error(moved, giver):
 
 def test_a_face_model_without_named_expressions_carries_the_skin_s_moves(giver):
     model, other = load_model("face"), person(1)
-    model.named_poses = {}
+    model.named_poses, model.kind = {}, Kind.SURFACE
     result = transfer(giver.clip(["jawOpen"]), other.mesh, model)
     assert other.error("jawOpen", result.vertices[0]) < 0.35
     with pytest.raises(InputError, match="source is a single pose"):

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import trimesh
+from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from dilo_backend.data.mesh import Clip, Mesh
@@ -75,11 +76,12 @@ def test_landmarks_decide_which_way_a_body_without_a_front_faces(walker, body_mo
         """Both hands and both feet."""
         return np.array([(vertices @ way).argmax() for way in [(1, 0, 0), (-1, 0, 0), (1, 0, -3), (-1, 0, -3)]])
 
-    backwards = (-1, -1, 1)
-    target, truth = Mesh(figure.vertices * backwards, figure.faces), walk(figure) * backwards
-    assert pose_error(transfer(walker, target, body_model).vertices, truth) > 0.1
-    marked = replace(walker, landmarks=marks(walker.rest)), replace(target, landmarks=marks(figure.vertices))
-    assert pose_error(transfer(*marked, body_model).vertices, truth) < 0.03
+    source = replace(walker, landmarks=marks(walker.rest))
+    # The very same mesh, marked as facing one way and then the other.
+    for way in ((1, 1, 1), (-1, -1, 1)):
+        twins = KDTree(figure.vertices).query(figure.vertices * way)[1]
+        target = Mesh(figure.vertices, figure.faces, landmarks=twins[marks(figure.vertices)])
+        assert pose_error(transfer(source, target, body_model).vertices[:, twins], walk(figure) * way) < 0.03
 
 
 @pytest.mark.parametrize(

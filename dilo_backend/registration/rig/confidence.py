@@ -10,9 +10,9 @@ from dilo_backend.model.skeleton import Skeleton
 from dilo_backend.registration.rig.looks import Looks
 
 # The lead over the next best way of standing at which the facing is as likely wrong as right, and its scale.
-EVEN_MARGIN, MARGIN_SCALE = 0.0, 1.0
-# Likewise for the miss, in radians, that the network expects of its rotations; its scale is of the logarithm.
-EVEN_ERROR, ERROR_SCALE = 0.6, 0.15
+EVEN_MARGIN, MARGIN_SCALE = 0.7, 0.7
+# Likewise for the miss that the network expects of its joints; its scale is of the logarithm.
+EVEN_ERROR, ERROR_SCALE = 0.06, 0.2
 # An arm is fused to the body when between these shares of the area follow both it and what lies beyond it.
 FUSED_SHARE = (0.012, 0.03)
 # The weight from which a cluster counts as following a bone.
@@ -37,7 +37,7 @@ class Confidence:
 
 def confidence(skeleton: Skeleton, looks: Looks, margin: float, weights: np.ndarray, areas: np.ndarray) -> Confidence:
     """Return the confidence in looks whose way of standing led by `margin`, and in weights (C, K + 1) on areas (C,)."""
-    error = float(looks.errors[:, ~skeleton.is_detail, 1].mean())
+    error = float(looks.errors[:, ~skeleton.is_detail, 0].mean())
     return Confidence(
         float(looks.flags[:, 0].mean().sigmoid()),
         float(expit((margin - EVEN_MARGIN) / MARGIN_SCALE)),

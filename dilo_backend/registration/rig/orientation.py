@@ -25,7 +25,7 @@ FINALISTS = 3
 # When the best leads by less than this, it and its rival each get so many more looks.
 CLEAR_MARGIN, DUEL_LOOKS = 5.0, 6
 # Added to a score, whose unit is the logarithm of a chance. It decides only for a figure with no front of its own.
-CONVENTION_BONUS = 0.4
+CONVENTION_BONUS = 1.2
 # What a doubling of the expected error costs a score.
 ERROR_COST = 2.0
 
