@@ -1,7 +1,8 @@
 #!/bin/sh
-# Makes the shipped body model. Usage: recipes/body.sh NEW_DATA_FOLDER (it takes 3.5 GB)
+# Makes the shipped body model. Usage: recipes/body.sh PEOPLE ANIMALS NEW_DATA_FOLDER (it takes 1.8 GB)
+# PEOPLE and ANIMALS are folders of the rigged .glb files that docs/training.md lists, each named PACK-CHARACTER.glb.
 set -eu
-data=${1:?name a new folder for the training set}
-dilo dataset --output "$data" --identities 800 --poses 48 --seed 0
-dilo train "$data" --output "$(dirname "$0")/../dilo_backend/models/body.safetensors" \
-    --epochs 50 --encoder-epochs 50 --vertices 1536 --validation 0 --up z --seed 0
+here=$(dirname "$0")
+data=${3:?name the folders of people and of animals, and a new one for the training set}
+[ -d "$data" ] || dilo dataset --output "$data" --rigged "$1" --others "$2" --generated 48 --identities 600 --poses 32
+dilo train "$data" --output "$here/../dilo_backend/models/body.safetensors" --config "$here/body.toml" --resume

@@ -59,8 +59,8 @@ def refined(model: Model, rig: Rig, fitted: Registration) -> Rig:
         axes, joints, rotations = standing(skeleton, rig.surface.points, joints, rotations, mesh.hints)
     else:
         axes, rotations = floor_axes(rotations[0], mesh.hints), aimed(skeleton, joints, rotations)
-    weights = _weights(rig, fitted, mannequin, trust)
-    return replace(rig, axes=axes, joints=joints, rotations=rotations, weights=weights, sharpness=share)
+    skin = _weights(rig, fitted, mannequin, trust)
+    return replace(rig, axes=axes, joints=joints, rotations=rotations, weights=skin, sharpness=share)
 
 
 def _weights(rig: Rig, fitted: Registration, mannequin: Mannequin, trust: float) -> np.ndarray:

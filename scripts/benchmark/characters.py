@@ -55,7 +55,8 @@ def posed(skeleton: Skeleton, character: Character, rotations: Tensor) -> np.nda
     joints = torch.from_numpy(character.joints)
     turns = rotations @ aimed(skeleton, joints).mT
     matrices = bone_matrices(turns, joints, reposed(skeleton, joints, turns))
-    frames = linear_blend_skinning(*map(torch.from_numpy, (character.vertices, character.weights)), matrices).numpy()
+    vertices, weights = torch.from_numpy(character.vertices), torch.from_numpy(character.weights)
+    frames = linear_blend_skinning(vertices, weights, matrices).numpy()
     frames[..., 2] -= frames[..., 2].min(1, keepdims=True)
     return frames
 

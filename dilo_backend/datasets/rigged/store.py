@@ -42,7 +42,10 @@ def write_rigged(folder: Path, rigged: RiggedSet) -> None:
     arrays: dict[str, np.ndarray] = {}
     for number, character in enumerate((*rigged.characters.values(), *rigged.others.values())):
         bones, weights = strongest(character.weights, INFLUENCES)
-        fields = vars(character) | {"weights": weights.astype(np.float16), "bones": bones.astype(np.uint8)}
+        fields: dict[str, np.ndarray] = vars(character) | {
+            "weights": weights.astype(np.float16),
+            "bones": bones.astype(np.uint8),
+        }
         arrays |= {f"{number}.{key}": values for key, values in fields.items()}
     header = {"skeleton": asdict(rigged.skeleton), "characters": [*rigged.characters], "others": [*rigged.others]}
     write_npz(folder / RIGS, header=json.dumps(header), **arrays)
