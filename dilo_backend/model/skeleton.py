@@ -186,6 +186,10 @@ class Skeleton:
         return self.subtrees[self.limbs()].any(0)
 
     @cached_property
+    def in_arm(self) -> np.ndarray:
+        return self.subtrees[self.limbs("arm")].any(0)
+
+    @cached_property
     def in_foot(self) -> np.ndarray:
         return self.subtrees[self.column("foot")].any(0)
 

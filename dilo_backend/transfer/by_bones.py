@@ -1,5 +1,7 @@
 """The transfer between two meshes that are bound to one named skeleton."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -12,7 +14,9 @@ from dilo_backend.transfer.decoding.bones import BoneDecoder
 from dilo_backend.transfer.decoding.residual import SkinResidual
 from dilo_backend.transfer.floor import Floor
 from dilo_backend.transfer.passes.feet import Feet
-from dilo_backend.transfer.passes.stage import Poses, on_stage
+from dilo_backend.transfer.passes.stage import Poses, Seen, on_stage
+from dilo_backend.transfer.passes.arms import Arms
+from dilo_backend.transfer.passes.arm_chains import arm_bones
 from dilo_backend.transfer.result import Motion
 from dilo_backend.transfer.skinning.bones import bone_binding
 from dilo_backend.transfer.sources.bare import bare_home
@@ -47,7 +51,9 @@ class BoneTransfer:
         self.source = on_stage(source, axes, self.track(home[:1]).joints[0, 0], self.floor.source_level)
         self.target = on_stage(target, target.axes, target.joints[0], self.floor.level)
         self.feet = Feet(self.source, self.target) if contacts else None
-        self.passes = [self.feet] if self.feet else []
+        self.passes: list[Callable[[Seen, Poses], Poses]] = [self.feet] if self.feet else []
+        if contacts and len(arm_bones(target.skeleton)):
+            self.passes.append(Arms(self.source, self.target))
 
     def __call__(self, frames: np.ndarray) -> Motion:
         tracked = self.track(frames)

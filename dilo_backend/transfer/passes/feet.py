@@ -38,8 +38,7 @@ class Feet:
         self.hips, self.knees = limbs[skeleton.subtrees[limbs][:, self.feet].argmax(0)], skeleton.parents[self.feet]
         self.shoes = target.outline[target.outline.on(skeleton.in_foot)]
         self.soles = [Soles(each, skeleton.subtrees[self.feet]) for each in (source.outline, self.shoes)]
-        in_arm = skeleton.subtrees[skeleton.limbs("arm")].any(0)
-        self.body = target.outline[target.outline.on(~in_arm & ~skeleton.in_foot)]
+        self.body = target.outline[target.outline.on(~skeleton.in_arm & ~skeleton.in_foot)]
 
     def planted(self, source: Seen) -> Tensor:
         """Return how firmly (T, F), from 0 to 1, each foot stands: it is low, and not on its side."""

@@ -71,8 +71,11 @@ class Actor:
     @cached_property
     def outline(self) -> Patch:
         """The vertices that can touch the floor."""
-        _, patch = _outline(self.rig)
-        return Patch((patch.points - self.rig.joints[0]) / self.rig.leg_length, patch.weights)
+        return _outline(self.rig)[1]
+
+    @cached_property
+    def probes(self) -> Patch:
+        return Patch((self.rig.reference_probes[0] - self.rig.joints[0]) / self.rig.leg_length, self.rig.probes.weights)
 
     def seen(self, rotations: Tensor, joints: Tensor, frames: np.ndarray) -> Seen:
         """Return the poses of the mesh's frames (T, V, 3), given its bones' in the space of its surface."""
@@ -112,9 +115,14 @@ def _outline(rig: Rig) -> tuple[np.ndarray, Patch]:
     counts = np.select([skeleton.in_foot, skeleton.is_detail], [FOOT_DIRECTIONS, DETAIL_DIRECTIONS], DIRECTIONS)[owners]
     kinds = ((counted[counts == count], owners[counts == count], count) for count in np.unique(counts))
     chosen = np.concatenate([some[extremes(mesh.vertices[some], bones, count)] for some, bones, count in kinds])
-    weights = normalize(torch.from_numpy(rig.weights[labels[chosen], :-1]), 1)
-    points = torch.from_numpy(rig.surface.normalised(mesh.vertices[chosen])).float()
-    return chosen, Patch(unposed(points, weights, rig.joints, rig.rotations, rig.reference_joints)[0], weights)
+    return chosen, patch_of(rig, rig.surface.normalised(mesh.vertices[chosen]), rig.weights[labels[chosen]])[0]
+
+
+def patch_of(rig: Rig, points: np.ndarray, weights: np.ndarray) -> tuple[Patch, Tensor]:
+    """Return the patch of a surface's points (N, 3) with weights (N, K + 1), and the matrices (N, 3, 3) that pose it."""
+    skin = normalize(torch.from_numpy(weights[:, :-1]).float(), 1)
+    reference, linear = unposed(torch.from_numpy(points).float(), skin, rig.joints, rig.rotations, rig.reference_joints)
+    return Patch((reference - rig.joints[0]) / rig.leg_length, skin), linear
 
 
 def smoothstep(values: Tensor, zero: float, one: float) -> Tensor:
