@@ -22,7 +22,9 @@ def winding_numbers(points: np.ndarray, vectors: np.ndarray, shape: tuple[int, .
 
 def signed_distances(inside: np.ndarray) -> np.ndarray:
     """Return each cell's distance, in cells, from the surface of those that are marked. It is negative inside."""
-    distances = np.where(inside, 0.5 - ndimage.distance_transform_edt(inside), ndimage.distance_transform_edt(~inside) - 0.5)
+    distances = np.where(
+        inside, 0.5 - ndimage.distance_transform_edt(inside), ndimage.distance_transform_edt(~inside) - 0.5
+    )
     return ndimage.gaussian_filter(distances.astype(np.float32), BLUR)
 
 

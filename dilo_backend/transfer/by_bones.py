@@ -13,10 +13,10 @@ from dilo_backend.registration.rig.rig import Rig
 from dilo_backend.transfer.decoding.bones import BoneDecoder
 from dilo_backend.transfer.decoding.residual import SkinResidual
 from dilo_backend.transfer.floor import Floor
+from dilo_backend.transfer.passes.arm_chains import arm_bones
+from dilo_backend.transfer.passes.arms import Arms
 from dilo_backend.transfer.passes.feet import Feet
 from dilo_backend.transfer.passes.stage import Poses, Seen, on_stage
-from dilo_backend.transfer.passes.arms import Arms
-from dilo_backend.transfer.passes.arm_chains import arm_bones
 from dilo_backend.transfer.result import Motion
 from dilo_backend.transfer.skinning.bones import bone_binding
 from dilo_backend.transfer.sources.bare import bare_home

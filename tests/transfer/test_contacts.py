@@ -2,8 +2,10 @@
 
 import numpy as np
 import pytest
+from scipy.spatial import ConvexHull
 
 from dilo_backend.data.mesh import Clip, Mesh
+from dilo_backend.geometry.fields import closest
 from scripts.demo.puppet import puppet
 from tests.transfer.test_details import lunge, part, posed, restyled
 
@@ -50,3 +52,75 @@ def test_feet_stay_and_knees_move_evenly_on_legs_of_half_and_twice_the_length(pl
         return np.degrees(np.abs(np.diff(bends, 2)).max())
 
     assert jerk(result) < jerk(plain) + 2
+
+
+WIDE = (1.8, 1.8, 1)
+STOUT = restyled(
+    SOURCE, {"Hips": WIDE, "LowerBack": (2, 2, 1), "LeftUpLeg": (1.6, 1.6, 1), "LeftHand": (1.2, 1.4, 1.4)}
+)
+BROAD = restyled(SOURCE, {"Spine1": (1.5, 1, 1), "LeftArm": (1.5, 1, 1), "LeftForeArm": (1.6, 1, 1)})
+LOWER_ARMS = ("LeftForeArm", "LeftHand", "RightForeArm", "RightHand")
+
+
+def parts(figure, *bones):
+    return np.any([part(figure, bone) for bone in bones], 0)
+
+
+def gap(frame, figure, some, others):
+    return closest(frame[parts(figure, *some)], frame[parts(figure, *others)])[0].min() / np.ptp(figure.vertices[:, 2])
+
+
+def sunk(frames, figure):
+    """The share of the forearms and hands that is inside the trunk or the thighs, whose pieces are convex."""
+    arms, inside = frames[:, parts(figure, *LOWER_ARMS)][:, ::9], []
+    for frame, points in zip(frames, arms, strict=True):
+        hulls = (ConvexHull(frame[part(figure, bone)]) for bone in ("Hips", "LowerBack", "LeftUpLeg", "RightUpLeg"))
+        inside.append(np.any([(points @ hull.equations[:, :3].T < -hull.equations[:, 3]).all(1) for hull in hulls], 0))
+    return np.mean(inside)
+
+
+@pytest.fixture(scope="module")
+def swinging():
+    """Arms that swing close by the sides, in a loop whose last frame is its first."""
+    swings = 25 * np.sin(np.linspace(0, 2 * np.pi, 41))
+    return posed(SOURCE, *({"LeftArm": (each, 84, 0), "RightArm": (-each, 84, 0)} for each in swings))
+
+
+def test_arms_swing_smoothly_around_a_stout_body(played, swinging):
+    result, plain = (played(swinging, STOUT, contacts=each).vertices for each in (True, False))
+    assert sunk(plain[::5], STOUT) > 0.1
+    assert sunk(result[::5], STOUT) < 0.2 * sunk(plain[::5], STOUT)
+    assert np.linalg.norm(np.diff(result, 2, axis=0), axis=2).max() < 0.015 * np.ptp(STOUT.vertices[:, 2])
+    # The last frame is in another chunk than the first.
+    np.testing.assert_allclose(result[-1], result[0], atol=1e-4)
+
+
+def test_arms_that_are_clear_of_everything_are_left_alone(played):
+    frames = posed(SOURCE, {"LeftArm": (0, 30, -20)}, {"RightArm": (0, -30, 0), "RightForeArm": (0, 0, -60)})
+    result, plain = (played(frames, STOUT, contacts=each) for each in (True, False))
+    arms = [number for number, name in enumerate(result.binding.bones.names) if "Arm" in name or "Hand" in name]
+    np.testing.assert_allclose(result.rotations[:, arms], plain.rotations[:, arms], atol=1e-4)
+
+
+def test_hands_that_clap_meet_on_broad_shoulders(played):
+    frames = posed(SOURCE, {f"{side}Arm": (-90, 0, -105) for side in ("Left", "Right")})
+    hands = ["LeftHand"], ["RightHand"]
+    assert gap(frames[0], SOURCE, *hands) < 0.01
+    result, plain = (played(frames, BROAD, contacts=each).vertices[0] for each in (True, False))
+    assert gap(result, BROAD, *hands) < 0.015 < gap(plain, BROAD, *hands)
+
+
+def test_a_hand_on_the_thigh_stays_there_on_broad_shoulders(played):
+    frames = posed(SOURCE, {"LeftArm": (0, 88, 0)})
+    touching = ["LeftHand"], ["LeftUpLeg", "LeftLeg"]
+    assert gap(frames[0], SOURCE, *touching) < 0.01
+    result, plain = (played(frames, BROAD, contacts=each).vertices[0] for each in (True, False))
+    assert gap(result, BROAD, *touching) < 0.015 < gap(plain, BROAD, *touching)
+
+
+def test_long_arms_stay_above_the_floor_and_do_not_lift_the_feet(played):
+    frames = on_left_foot(posed(SOURCE, lunge(0, 0.33) | {"LeftArm": (0, 70, 0), "LeftForeArm": (0, 0, -20)}))
+    result, plain = (played(frames, BROAD, contacts=each).vertices[0, :, 2] for each in (True, False))
+    floor, foot = BROAD.vertices[:, 2].min(), part(BROAD, "LeftFoot")
+    assert result.min() > floor - 0.003
+    assert result[foot].min() < floor + 0.003 < plain[foot].min()

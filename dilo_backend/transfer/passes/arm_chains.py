@@ -29,10 +29,13 @@ def segments_of(skeleton: Skeleton, bones: np.ndarray) -> np.ndarray:
 
 
 class ArmChains:
-    """T poses of A arms, each of three `bones` (A, 3), that are turned away from `poses` by `angles` (T, A, 7)."""
+    """T poses of A arms, each of three `bones` (A, 3), that are turned away from `poses` by `angles` (T, A, 7).
 
-    def __init__(self, actor: Actor, poses: Poses, bones: np.ndarray) -> None:
-        self.actor, self.poses, self.bones = actor, poses, bones
+    Rates are measured in a `unit` of length.
+    """
+
+    def __init__(self, actor: Actor, poses: Poses, bones: np.ndarray, unit: float) -> None:
+        self.actor, self.poses, self.bones, self.unit = actor, poses, bones, unit
         self.starts = poses.joints[:, bones]
         self.links = self.starts.diff(dim=2)
         self.hinges, self.bends = hinge(actor.skeleton, poses, bones[:, 1], *self.links.unbind(2))
@@ -48,7 +51,7 @@ class ArmChains:
         # The columns are the axes that the angles turn about.
         self.axes = torch.cat([torch.eye(3).expand_as(upper), upper @ self.hinges[..., None], lower], 3)
         pivots = self.joints[:, :, [0, 0, 0, 1, 2, 2, 2]].mT
-        self._twists = torch.cat([self.axes, torch.linalg.cross(pivots, self.axes, dim=2)], 2)
+        self._twists = torch.cat([self.axes, torch.linalg.cross(pivots, self.axes, dim=2)], 2) / self.unit
 
     def moved(self, points: Tensor) -> Tensor:
         """Return where the segments take their points (T, A, 3, N, 3) of the first poses."""

@@ -43,7 +43,9 @@ class Body:
         owners = hosts[patch.weights.argmax(1)]
         self.bones = np.unique(owners)
         # For each of the skeleton's bones, the number of the field that stands for it.
-        self.fields = self.bones.searchsorted(nearest_marked(skeleton.parents, np.isin(range(len(skeleton)), self.bones)))
+        self.fields = self.bones.searchsorted(
+            nearest_marked(skeleton.parents, np.isin(range(len(skeleton)), self.bones))
+        )
 
         margin = MARGIN * np.ptp(points, axis=0).max()
         low, high = np.vstack([points, joints[self.bones]]).min(0), np.vstack([points, joints[self.bones]]).max(0)
@@ -71,7 +73,7 @@ class Body:
         self.centres, self.radii = corners.mean(1), (corners[:, 1] - corners[:, 0]) / 2
 
     def __call__(self, poses: Poses, points: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the signed distances (T, B, N) of points (T, N, 3) from each bone, and their gradients (T, B, 3, N)."""
+        """Return the signed distances (T, B, N) of points (T, N, 3) from each bone, and the gradients (T, B, 3, N)."""
         rotations = poses.rotations[:, self.bones]
         local = rotations.mT @ (points.mT[:, None] - poses.joints[:, self.bones, :, None]) - self.centres
         within = local.clamp(-self.radii, self.radii)

@@ -6,14 +6,14 @@ from torch import Tensor
 from torch.nn.functional import normalize, pad
 
 from dilo_backend.geometry.rotations import rotate, rotation_between, vector_to_rotation
-from dilo_backend.transfer.passes.stage import Actor, Patch, Poses, Seen, hinge, smoothstep
+from dilo_backend.transfer.passes.stage import UP, Actor, Patch, Poses, Seen, hinge, smoothstep
 
 # The depth of what bears the weight, and the heights between which a foot is let go.
-CONTACT_DEPTH, LIFTED = 0.02, (0.05, 0.35)
+CONTACT_DEPTH, LIFTED = 0.02, (0.025, 0.14)
 # A foot is moved in full up to this far, and never twice as far: beyond, sliding is the lesser evil.
 MAX_SHIFT = 0.25
-# Radians. A knee that is bent by less than this turns far for a small change of reach, so the hips give way instead.
-STIFF_KNEE = 0.4
+# The same for the part that is due to rolling on a sole of another length, which a toon's shoes make vast.
+MAX_ROLL = 0.04
 # The share of its slack, one less the cosine of its bend, that a knee keeps. Locking it would pop.
 KEPT_SLACK = 0.3
 # Radians. A straight knee starts to bend gently over this angle, at the cost of a millimetre on a person.
@@ -38,6 +38,9 @@ class Feet:
         self.hips, self.knees = limbs[skeleton.subtrees[limbs][:, self.feet].argmax(0)], skeleton.parents[self.feet]
         self.shoes = target.outline[target.outline.on(skeleton.in_foot)]
         self.soles = [Soles(each, skeleton.subtrees[self.feet]) for each in (source.outline, self.shoes)]
+        # From the source's heels and toes to the target's, and from its ankles, when both stand in the reference pose.
+        self.sole_offsets = self.soles[1].rest - self.soles[0].rest
+        self.ankle_offsets = (target.joints - source.joints)[self.feet] - UP * self.sole_offsets.mean(1)
         self.body = target.outline[target.outline.on(~skeleton.in_arm & ~skeleton.in_foot)]
 
     def planted(self, source: Seen) -> Tensor:
@@ -55,24 +58,32 @@ class Feet:
         theirs, own = self.soles
         ends, heights = theirs(source.outline)
         contact = ((theirs.rest[..., 2] - ends[..., 2]) / CONTACT_DEPTH).softmax(2)[..., None]
-        lefts = target.rotations[:, self.feet, None, :2, 0]  # A foot's left stays level as it rolls from heel to toe.
-        across, along, _ = (own.rest - theirs.rest)[..., None].unbind(2)
-        places = ends[..., :2] + across * lefts + along * lefts.flip(3) * torch.tensor([-1, 1])
+        turns = target.rotations[:, self.feet]
+        places = ends + _headed(turns[:, :, None], self.sole_offsets)
 
         def missed(poses: Poses) -> Tensor:
+            """The moves (T, F, 3) that put the soles where the source's are."""
             own_ends, own_heights = own(self.target.skin(poses, self.shoes))
-            return torch.cat([(contact * (places - own_ends[..., :2])).sum(2), (heights - own_heights)[..., None]], 2)
+            return torch.cat([(contact * (places - own_ends)).sum(2)[..., :2], (heights - own_heights)[..., None]], 2)
 
-        planted, misses, floor = self.planted(source), missed(target), source.outline[..., 2].amin(1, keepdim=True)
-        shift = self._shift(target, misses, planted)[:, None]
-        moves = planted[..., None] * _limited(misses - shift)
-        forgone = misses - shift - moves
-        poses = self._reach(Poses(target.rotations, target.joints + shift), moves)
+        misses, planted, floor = missed(target), self.planted(source), source.outline[..., 2].amin(1, keepdim=True)
+        ankles = (source.joints - target.joints)[:, self.feet] + _headed(turns, self.ankle_offsets)
+        forgone = _forgone(misses - ankles, heights)
+
+        def moved(misses: Tensor, rise: Tensor) -> Tensor:
+            """The moves (T, F, 3) of the feet under hips that rise (T, 1). A lifted one only clears the floor."""
+            left = misses - UP * rise[..., None]
+            moves = planted[..., None] * _limited(left - forgone, MAX_SHIFT)
+            return moves + UP * (floor - heights + left[..., 2] - moves[..., 2]).clamp_min(0)[..., None]
+
+        # The hips keep their path, at the height that the lowest foot gives them, and the legs do the rest.
+        rise = heights.amin(1, keepdim=True) - (heights - misses[..., 2]).amin(1, keepdim=True)
+        rise = rise - self._drop(target, moved(misses, rise), planted)
+        poses = self._reach(target, rise, moves := moved(misses, rise))
         for _ in range(ROUNDS - 1):
-            sunk = floor - self.target.skin(poses, self.body)[..., 2].amin(1, keepdim=True)
-            rise = pad(sunk.clamp_min(0), (2, 0))[:, None]
-            shift, moves = shift + rise, moves + planted[..., None] * (missed(poses) - forgone - rise)
-            poses = self._reach(Poses(target.rotations, target.joints + shift), moves)
+            misses = missed(poses) + moves + UP * rise[..., None]
+            rise = rise + (floor - self.target.skin(poses, self.body)[..., 2].amin(1, keepdim=True)).clamp_min(0)
+            poses = self._reach(target, rise, moves := moved(misses, rise))
         return poses
 
     def _legs(self, poses: Poses) -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -81,23 +92,19 @@ class Feet:
         shins = poses.joints[:, self.feet] - poses.joints[:, self.knees]
         return thighs, shins, *hinge(self.target.skeleton, poses, self.knees, thighs, shins)
 
-    def _shift(self, poses: Poses, misses: Tensor, planted: Tensor) -> Tensor:
-        """The move (T, 3) of the whole body that leaves the knees least to do, and every planted foot in reach."""
+    def _drop(self, poses: Poses, moves: Tensor, planted: Tensor) -> Tensor:
+        """How far (T, 1) the hips must come down for the planted feet to make their moves (T, F, 3)."""
         thighs, shins, _, angles = self._legs(poses)
-        legs = normalize(thighs + shins, dim=2)
-        stiffness = legs[..., None] * legs[..., None, :] / (angles.square() + STIFF_KNEE**2)[..., None, None]
-        costs = planted[..., None, None] * (stiffness + torch.eye(3))
-        shift = torch.linalg.solve(costs.sum(1) + 0.1 * torch.eye(3), rotate(costs, misses).sum(1))
-        wanted = thighs + shins + planted[..., None] * _limited(misses - shift[:, None])
+        wanted = thighs + shins + moves
         spare = 2 * thighs.norm(dim=2) * shins.norm(dim=2) * (1 - KEPT_SLACK) * (1 - angles.cos())
         excess = wanted.norm(dim=2) - ((thighs + shins).square().sum(2) + spare).sqrt()
         # Lowering the hips helps only a leg that points down.
         down = -normalize(wanted, dim=2)[..., 2]
         drops = planted * excess.clamp_min(0) * smoothstep(down, 0.2, 0.6) / down.clamp_min(0.2)
-        return shift - pad(drops.amax(1, keepdim=True), (2, 0))
+        return drops.amax(1, keepdim=True)
 
-    def _reach(self, poses: Poses, moves: Tensor) -> Poses:
-        """The poses with the legs turned so that the feet, turned as they are, make these moves (T, F, 3)."""
+    def _reach(self, poses: Poses, rise: Tensor, moves: Tensor) -> Poses:
+        """The poses, higher by `rise` (T, 1), with legs that move the feet (T, F, 3) and do not turn them."""
         thighs, shins, axes, angles = self._legs(poses)
         wanted, lengths = thighs + shins + moves, thighs.norm(dim=2) * shins.norm(dim=2)
         slack = 1 - angles.cos()
@@ -112,7 +119,7 @@ class Feet:
         rotations[:, self.knees] = bends @ rotations[:, self.knees]
         legs, bones = (subtrees[self.hips] & ~subtrees[self.feet]).nonzero()
         rotations[:, bones] = swings[:, legs] @ rotations[:, bones]
-        return self.target.posed(rotations, poses.joints[:, 0])
+        return self.target.posed(rotations, poses.joints[:, 0] + UP * rise)
 
 
 class Soles:
@@ -130,6 +137,20 @@ class Soles:
         return torch.einsum("fen,tnc->tfec", self.shares, points), (points[:, None, :, 2] + self.others).amin(2)
 
 
-def _limited(moves: Tensor) -> Tensor:
-    sizes = moves.norm(dim=-1, keepdim=True).clamp_min(MAX_SHIFT) / MAX_SHIFT
+def _headed(turns: Tensor, offsets: Tensor) -> Tensor:
+    """Offsets (..., 3) turned about the vertical as feet (..., 3, 3) are. A foot's left stays level as it rolls."""
+    (x, y, _), (across, along, up) = turns[..., 0].unbind(-1), offsets.unbind(-1)
+    return torch.stack([across * x - along * y, across * y + along * x, up.expand_as(x * up)], -1)
+
+
+def _forgone(rolls: Tensor, heights: Tensor) -> Tensor:
+    """What is left out (T, F, 3) of the moves that are due to rolling. The lowest foot still touches down."""
+    excess = rolls - _limited(rolls, MAX_ROLL)
+    raised = heights + (-excess[..., 2]).clamp_min(0)
+    floats = raised - heights - raised.amin(1, keepdim=True) + heights.amin(1, keepdim=True)
+    return excess * (1 - UP) - UP * floats.clamp_min(0)[..., None]
+
+
+def _limited(moves: Tensor, limit: float) -> Tensor:
+    sizes = moves.norm(dim=-1, keepdim=True).clamp_min(limit) / limit
     return moves * (1 + (sizes - 1).tanh()) / sizes

@@ -19,6 +19,7 @@ from dilo_backend.transfer.floor import SURVEYED
 
 # A bone's outline is its furthest vertices in this many directions. A foot's is finer, and a finger's coarser.
 DIRECTIONS, FOOT_DIRECTIONS, DETAIL_DIRECTIONS = 40, 300, 8
+UP = torch.tensor([0.0, 0, 1])
 
 
 @dataclass(frozen=True)
@@ -119,7 +120,7 @@ def _outline(rig: Rig) -> tuple[np.ndarray, Patch]:
 
 
 def patch_of(rig: Rig, points: np.ndarray, weights: np.ndarray) -> tuple[Patch, Tensor]:
-    """Return the patch of a surface's points (N, 3) with weights (N, K + 1), and the matrices (N, 3, 3) that pose it."""
+    """Return the patch of a surface's points (N, 3) with weights (N, K + 1), and what poses it (N, 3, 3)."""
     skin = normalize(torch.from_numpy(weights[:, :-1]).float(), 1)
     reference, linear = unposed(torch.from_numpy(points).float(), skin, rig.joints, rig.rotations, rig.reference_joints)
     return Patch((reference - rig.joints[0]) / rig.leg_length, skin), linear
