@@ -50,14 +50,14 @@ class BoneTransfer:
         self.floor = Floor(home, self.pieces.binding, (axes[:, 2].numpy(), target.axes[:, 2].numpy()), counted, scale)
         self.source = on_stage(source, axes, self.track(home[:1]).joints[0, 0], self.floor.source_level)
         self.target = on_stage(target, target.axes, target.joints[0], self.floor.level)
-        self.feet = Feet(self.source, self.target) if contacts else None
+        self.feet = Feet(self.source, self.target, self._seen(self.track(frames), frames)) if contacts else None
         self.passes: list[Callable[[Seen, Poses], Poses]] = [self.feet] if self.feet else []
         if contacts and len(arm_bones(target.skeleton)):
             self.passes.append(Arms(self.source, self.target))
 
     def __call__(self, frames: np.ndarray) -> Motion:
         tracked = self.track(frames)
-        source = self.source.seen(tracked.turns @ self.source.rig.rotations, tracked.joints, frames)
+        source = self._seen(tracked, frames)
         poses = self.target.posed(self.source.axes.T @ self.decode(tracked), source.joints[:, 0])
         for correct in self.passes:
             poses = correct(source, poses)
@@ -82,6 +82,9 @@ class BoneTransfer:
         parts = self._with_scenery(local, offsets, root)
         residual = self.residual(tracked, local) if tracked and self.residual else None
         return Motion(self.pieces.binding, parts.rotations.numpy(), parts.positions.numpy(), root.numpy(), residual)
+
+    def _seen(self, tracked: Tracked, frames: np.ndarray) -> Seen:
+        return self.source.seen(tracked.turns @ self.source.rig.rotations, tracked.joints, frames)
 
     def _with_scenery(self, rotations: Tensor, joints: Tensor, root: Tensor) -> Frames:
         """All the binding's parts. Scenery undoes the root's motion, and so stays where it is."""

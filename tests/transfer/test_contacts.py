@@ -102,12 +102,19 @@ def test_arms_that_are_clear_of_everything_are_left_alone(played):
     np.testing.assert_allclose(result.rotations[:, arms], plain.rotations[:, arms], atol=1e-4)
 
 
-def test_hands_that_clap_meet_on_broad_shoulders(played):
+def test_hands_that_clap_meet_and_do_not_cross_on_long_arms(played):
     frames = posed(SOURCE, {f"{side}Arm": (-90, 0, -105) for side in ("Left", "Right")})
+
+    def apart(frame, figure):
+        left, right = (frame[part(figure, f"{side}Hand")].mean(0) for side in ("Left", "Right"))
+        return (left - right) / np.ptp(figure.vertices[:, 2])
+
     hands = ["LeftHand"], ["RightHand"]
     assert gap(frames[0], SOURCE, *hands) < 0.01
     result, plain = (played(frames, BROAD, contacts=each).vertices[0] for each in (True, False))
-    assert gap(result, BROAD, *hands) < 0.015 < gap(plain, BROAD, *hands)
+    assert gap(result, BROAD, *hands) < 0.015
+    misses = [np.linalg.norm(apart(each, BROAD) - apart(frames[0], SOURCE)) for each in (result, plain)]
+    assert misses[0] < 0.015 < misses[1]
 
 
 def test_a_hand_on_the_thigh_stays_there_on_broad_shoulders(played):

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
+from dilo_backend.geometry.hierarchy import nearest_marked
 from dilo_backend.geometry.rotations import rotate, rotation_between, vector_to_rotation
 from dilo_backend.transfer.passes.stage import UP, Actor, Patch, Poses, Seen, hinge, smoothstep
 
@@ -26,9 +27,10 @@ class Feet:
     """A foot near the floor goes where the source's is, at the offset between their stances, by two-bone IK.
 
     Its place depends on the source's foot alone. So it rests whenever that does, and no frame depends on another.
+    The ground is as high as the lowest foot in a `survey` of the clip, which may play on a stage above the floor.
     """
 
-    def __init__(self, source: Actor, target: Actor) -> None:
+    def __init__(self, source: Actor, target: Actor, survey: Seen) -> None:
         self.target, skeleton = target, target.skeleton
         feet = np.flatnonzero(skeleton.column("foot"))
         self.feet = feet[
@@ -41,12 +43,17 @@ class Feet:
         # From the source's heels and toes to the target's, and from its ankles, when both stand in the reference pose.
         self.sole_offsets = self.soles[1].rest - self.soles[0].rest
         self.ankle_offsets = (target.joints - source.joints)[self.feet] - UP * self.sole_offsets.mean(1)
+        self.ground = max(min(self.soles[0](survey.outline)[1].flatten().tolist(), default=0), 0)
+        # Toes that the source does not show would move by a guess, and so stay flat instead.
+        self.leaders = nearest_marked(
+            skeleton.parents, source.rig.has_skin | ~skeleton.in_foot | skeleton.column("foot")
+        )
         self.body = target.outline[target.outline.on(~skeleton.in_arm & ~skeleton.in_foot)]
 
     def planted(self, source: Seen) -> Tensor:
         """Return how firmly (T, F), from 0 to 1, each foot stands: it is low, and not on its side."""
         level = smoothstep(source.rotations[:, self.feet, 2, 0].abs(), 0.95, 0.6)
-        return level * smoothstep(self.soles[0](source.outline)[1], *LIFTED[::-1])
+        return level * smoothstep(self.soles[0](source.outline)[1] - self.ground, *LIFTED[::-1])
 
     def standing(self, source: Seen) -> np.ndarray:
         """Return how firmly (T,) any foot stands."""
@@ -55,6 +62,7 @@ class Feet:
     def __call__(self, source: Seen, target: Poses) -> Poses:
         if not len(self.feet):
             return target
+        target = self.target.posed(target.rotations[:, self.leaders], target.joints[:, 0])
         theirs, own = self.soles
         ends, heights = theirs(source.outline)
         contact = ((theirs.rest[..., 2] - ends[..., 2]) / CONTACT_DEPTH).softmax(2)[..., None]
