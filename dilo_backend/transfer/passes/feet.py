@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize, pad
+from torch.nn.functional import normalize
 
 from dilo_backend.geometry.hierarchy import nearest_marked
 from dilo_backend.geometry.rotations import rotate, rotation_between, vector_to_rotation
