@@ -1,5 +1,7 @@
 """Read meshes and clips from files and folders, and write clips. Vertex order and count never change."""
 
+__lazy_modules__ = ["dilo_backend.data.formats.bvh", "dilo_backend.data.formats.gltf_animation"]
+
 import re
 import sys
 from dataclasses import replace

@@ -1,5 +1,6 @@
 """Register one mesh to one model, through the cache, and say why that cannot be trusted."""
 
+from dataclasses import astuple
 from enum import Enum
 
 import torch
@@ -26,7 +27,7 @@ CONFIRM = "press Check Joints in the panel, or run 'dilo rig --preview', to corr
 
 
 class Doubt(Enum):
-    """Why a rig is refused, and what to do about it."""
+    """Why a rig is refused, and what to do about it. There is one for each field of `Confidence`."""
 
     KIND = "{mesh} does not fit the '{model}' model", ""
     FACING = "The front of {mesh} cannot be told from its back", "Give its facing, or landmarks"
@@ -38,6 +39,7 @@ class Doubt(Enum):
         "An arm of {mesh} is fused to its body, and would tear",
         "Use a pose with the arms clear, or cut them free",
     )
+    BASE = "{mesh} is joined to a base or to the ground", "Separate that into a loose piece"
 
     def reason(self, mesh: str, model: str) -> str:
         return self.value[0].format(mesh=mesh, model=model)
@@ -49,7 +51,7 @@ class Doubt(Enum):
 
 def doubt_about(rig: Rig, vouched: bool = False) -> Doubt | None:
     sure, least = rig.confidence, MIN_VOUCHED if vouched else MIN_CONFIDENCE
-    chances = {Doubt.KIND: sure.kind, Doubt.FACING: sure.facing, Doubt.JOINTS: sure.joints, Doubt.FUSED: sure.free}
+    chances = dict(zip(Doubt, astuple(sure), strict=True))
     doubt = next((doubt for doubt, chance in chances.items() if chance < least), None)
     return Doubt.KIND if doubt and sure.kind < OF_THE_KIND else doubt
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import trimesh
 
-from dilo_backend.data.files import read_clip
+from dilo_backend.data.files import read_frames
 from dilo_backend.data.formats.npz import write_npz
 from dilo_backend.data.formats.obj import ObjReader
 from dilo_backend.data.sizes import surface_sizes
@@ -68,7 +68,7 @@ def test_files_are_parsed_once_and_again_when_they_change(tmp_path, monkeypatch)
     for name in ("a/0.ply", "a/1.ply", "b/0.ply"):
         write_box(tmp_path / name)
     before, read = Groups(tmp_path).digest, []
-    monkeypatch.setattr(cache, "read_clip", lambda path, objs: read.append(path) or read_clip(path))
+    monkeypatch.setattr(cache, "read_frames", lambda path, objs: read.append(path) or read_frames(path))
     assert (Groups(tmp_path).digest, read) == (before, [])
     write_box(tmp_path / "b/0.ply", 2)
     os.utime(tmp_path / "b/0.ply", (1, 1))
@@ -90,8 +90,8 @@ def test_files_are_parsed_once_and_again_when_they_change(tmp_path, monkeypatch)
 def test_the_shortcut_for_repeated_faces_reads_what_the_parser_does(tmp_path, head):
     (first := tmp_path / "first.obj").write_text("v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3\n")
     (second := tmp_path / "second.obj").write_bytes(f"{head}\nf 1 2 3\n".encode())
-    read_clip(first, objs := ObjReader())
-    np.testing.assert_array_equal(read_clip(second, objs).vertices, read_clip(second).vertices)
+    read_frames(first, objs := ObjReader())
+    np.testing.assert_array_equal(read_frames(second, objs).vertices, read_frames(second).vertices)
 
 
 @pytest.mark.parametrize(

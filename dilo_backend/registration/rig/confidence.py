@@ -15,34 +15,43 @@ EVEN_MARGIN, MARGIN_SCALE = 0.7, 0.7
 EVEN_ERROR, ERROR_SCALE = 0.06, 0.2
 # An arm is fused to the body when between these shares of the area follow both it and what lies beyond it.
 FUSED_SHARE = (0.012, 0.03)
+# Likewise a base, when these shares are scenery but in no piece of their own.
+FUSED_BASE = (0.03, 0.09)
 # The weight from which a cluster counts as following a bone.
 FOLLOWING = 0.15
 
 
 @dataclass(frozen=True)
 class Confidence:
-    """The chances that a mesh is of a skeleton's `kind`, that its `facing` and `joints` were found, and that its arms
-    are `free` of its body.
+    """The chances that a mesh is of a skeleton's `kind`, that its `facing` and `joints` were found, that its arms are
+    `free` of its body, and that any base is a `loose` piece.
     """
 
     kind: float = 1.0
     facing: float = 1.0
     joints: float = 1.0
     free: float = 1.0
+    loose: float = 1.0
 
     @property
     def overall(self) -> float:
-        return self.kind * self.facing * self.joints * self.free
+        return self.kind * self.facing * self.joints * self.free * self.loose
 
 
-def confidence(skeleton: Skeleton, looks: Looks, margin: float, weights: np.ndarray, areas: np.ndarray) -> Confidence:
-    """Return the confidence in looks whose way of standing led by `margin`, and in weights (C, K + 1) on areas (C,)."""
+def confidence(
+    skeleton: Skeleton, looks: Looks, margin: float, weights: np.ndarray, areas: np.ndarray, scenery: float
+) -> Confidence:
+    """Return the confidence in looks whose way of standing led by `margin`, and in weights (C, K + 1) on areas (C,).
+
+    `scenery` is the share of the area that the network took for it.
+    """
     error = float(looks.errors[:, ~skeleton.is_detail, 0].mean())
     return Confidence(
         float(looks.flags[:, 0].mean().sigmoid()),
         float(expit((margin - EVEN_MARGIN) / MARGIN_SCALE)),
         float(expit(np.log(EVEN_ERROR / error) / ERROR_SCALE)),
         float(ramp(fused_share(skeleton, weights, areas), *FUSED_SHARE[::-1])),
+        float(ramp(scenery - areas @ weights[:, -1] / areas.sum(), *FUSED_BASE[::-1])),
     )
 
 

@@ -3,7 +3,6 @@
 import numpy as np
 from scipy import sparse
 
-from dilo_backend.errors import FitError
 from dilo_backend.geometry.fields import closest, lengths
 from dilo_backend.geometry.graph import solver
 from dilo_backend.geometry.sampling import Samples
@@ -23,8 +22,8 @@ KIN_STEPS, STRANGER = 2, 0.01
 RIGID_SHARE, LIMB_SHARE = 0.8, 0.7
 # Weaker weights are the network's doubt, and not a blend that a rigger would paint.
 MIN_WEIGHT = 0.03
-# A base is fused to the character when less than this share of its piece is scenery, but more than the second.
-LOOSE_SCENERY, FUSED_SCENERY = 0.6, 0.05
+# A loose piece is scenery from this share on.
+LOOSE_SCENERY = 0.6
 
 
 def cluster_weights(
@@ -58,9 +57,6 @@ def _by_pieces(surface: Surface, skeleton: Skeleton, weights: np.ndarray) -> np.
     clusters = surface.clusters
     pieces, count = clusters.pieces, len(skeleton)
     shares = _normalised(sparse.csr_array((clusters.areas, (pieces, np.arange(clusters.count)))) @ weights)
-    scenery = clusters.areas * weights[:, count]
-    if scenery[shares[pieces, count] < LOOSE_SCENERY].sum() > FUSED_SCENERY * clusters.areas.sum():
-        raise FitError(f"{surface.mesh.name} is joined to a base or to the ground; separate that into a loose piece")
     weights[:, count] = 0
     if len(shares) > 1:
         limbs = np.pad(skeleton.subtrees[skeleton.limbs()], ((0, 0), (0, 1)))
