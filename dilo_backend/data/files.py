@@ -1,6 +1,10 @@
 """Read meshes and clips from files and folders, and write clips. Vertex order and count never change."""
 
-__lazy_modules__ = ["dilo_backend.data.formats.bvh", "dilo_backend.data.formats.gltf_animation"]
+__lazy_modules__ = [
+    "dilo_backend.data.formats.bvh",
+    "dilo_backend.data.formats.gltf",
+    "dilo_backend.data.formats.gltf_animation",
+]
 
 import re
 import sys

@@ -1,5 +1,7 @@
 """A mesh with the skeleton that moves it."""
 
+__lazy_modules__ = ["scipy"]
+
 from dataclasses import dataclass
 from functools import cached_property
 

@@ -27,6 +27,8 @@ VOUCHING_LANDMARKS = 4
 VOUCHED_COST = 1.3
 # A fit that costs less than this needs no second check.
 SURE = 0.65
+# Two creatures with this much of their skin on a tail are matched directly if they can be, so that the tails move too.
+LONG_TAIL = 0.05
 # People's votes are trusted to 0.95 on average, and a rod's to 0.33.
 MIN_TRUST = 0.65
 
@@ -114,14 +116,13 @@ def pair(routes: Routes, poses: list[Mesh], target: Mesh, cache: Cache) -> Pairi
             cache.report(f"Fitting {mesh.name}")
         found = (_by_rigs if model.rigging else _by_template)(model, poses, target, vouched, cache)
         if isinstance(found, Pairing):
-            return found
+            tailed = routes.stand_in and found.rigs and min(rig.tail_share for rig in found.rigs) > LONG_TAIL
+            return (_matched(poses, target, vouched, cache) if tailed else None) or found
         refusals.append(found)
     refusals = [each for each in refusals if each.final] or refusals
     if routes.stand_in and (vouched or not any(each.final for each in refusals)):
-        cache.report(f"Matching {source.name} and {target.name}")
-        fits = cache(_directly, poses, target, cache)
-        if _usable(fits[1], vouched):
-            return Pairing.of(None, *fits)
+        if matched := _matched(poses, target, vouched, cache):
+            return matched
         refusals.append(Refusal(f"{source.name} and {target.name} are too unlike to be matched directly", False))
     landmarks = "check that the landmarks pair up in order" if len(source.landmarks) else "give a facing or landmarks"
     advice = (
@@ -172,6 +173,13 @@ def _usable(fit: Registration, vouched: bool) -> bool:
     return fit.cost < SURE or (
         fit.cost < (VOUCHED_COST if vouched else 1) and count_votes(fit).trust.mean() > MIN_TRUST
     )
+
+
+def _matched(poses: list[Mesh], target: Mesh, vouched: bool, cache: Cache) -> Pairing | None:
+    """The meshes matched with no model, if they are alike enough."""
+    cache.report(f"Matching {poses[0].name} and {target.name}")
+    fits = cache(_directly, poses, target, cache)
+    return Pairing.of(None, *fits) if _usable(fits[1], vouched) else None
 
 
 def _directly(poses: list[Mesh], target: Mesh, cache: Cache) -> tuple[Registration, Registration]:

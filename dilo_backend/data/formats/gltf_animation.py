@@ -1,5 +1,7 @@
 """A glTF file's animations, as clips of its mesh or, if it has none, of its skeleton's stick figure."""
 
+__lazy_modules__ = ["scipy.interpolate"]
+
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any

@@ -131,6 +131,13 @@ class Rig:
         owners = self.probes.weights.argmax(1)
         return boxes(self.reference_probes[0] - self.reference_joints[owners], owners, len(self.skeleton))
 
+    @cached_property
+    def tail_share(self) -> float:
+        """The share of the area that follows the root from over a leg's length away: what has no bones of its own."""
+        probes = self.probes
+        far = (probes.points - self.joints[0]).norm(dim=1) > self.leg_length
+        return float((probes.areas * probes.weights[:, 0]) @ far.float() / probes.areas.sum())
+
     @property
     def build(self) -> Build:
         return Build(self.reference_joints, self.boxes[1])
