@@ -6,6 +6,8 @@ import numpy as np
 SURVEY_FRAMES = 8
 # Larger batches are no faster, and make progress and cancelling coarser.
 CHUNK_FRAMES = 32
+# Bones alone take so little work that a call's own cost counts: so many frames take two thirds of the time each.
+BONE_CHUNK_FRAMES = 128
 # Bounds a chunk's messages to about 24 MB, on all but the largest meshes.
 CHUNK_VERTICES = 2_000_000
 # Each chunk is one pass over the target's weights, which fewer frames than this do not repay.
@@ -19,7 +21,7 @@ def survey_frames(frame_count: int) -> list[int]:
     return np.linspace(0, frame_count - 1, min(frame_count, SURVEY_FRAMES)).round().astype(int).tolist()
 
 
-def chunks(frame_count: int, vertex_count: int) -> list[slice]:
+def chunks(frame_count: int, vertex_count: int, longest: int = CHUNK_FRAMES) -> list[slice]:
     """Return the ranges of frames to send at once, for a source and a target with `vertex_count` vertices in all."""
-    length = min(max(CHUNK_VERTICES // vertex_count, MIN_CHUNK_FRAMES), CHUNK_FRAMES)
+    length = min(max(CHUNK_VERTICES // vertex_count, MIN_CHUNK_FRAMES), longest)
     return [slice(start, min(start + length, frame_count)) for start in range(0, frame_count, length)]

@@ -13,7 +13,7 @@ from ..client.client import Client
 from ..scene.read.shape import Survey
 from ..scene.read.target import Target
 from ..scene.request import Tuning
-from ..shared.schedule import chunks
+from ..shared.schedule import BONE_CHUNK_FRAMES, chunks
 from ..shared.wire import Message
 
 # Blender reads the next chunk while the backend works on the last.
@@ -88,8 +88,10 @@ class Job:
         `read` gives a chunk's source vertices (T, V, 3), and `receive` gets the chunk with the backend's reply in this
         `view`. The first chunks are read while the backend still registers the meshes.
         """
-        has_vertices = not view or view.get("correctives")
-        waiting = deque(chunks(count, sum(self.vertex_counts) if has_vertices else self.vertex_counts[0]))
+        if view and not view.get("correctives"):
+            waiting = deque(chunks(count, self.vertex_counts[0], BONE_CHUNK_FRAMES))
+        else:
+            waiting = deque(chunks(count, sum(self.vertex_counts)))
         sent: deque[tuple[slice, int]] = deque()
 
         def send_more(progress: Progress) -> Steps[None]:
