@@ -37,7 +37,10 @@ def animate_glb(path: Path, clips: list[Clip], limits: Limits) -> None:
     glb = Glb(path)
     nodes = [node for root in glb.tree["scenes"][0]["nodes"] for node in _nodes(glb, root, None)]
     worlds, weights = _sampled(glb, nodes, [frame for clip in clips for frame in clip.span])
-    tracks = [(node, *track) for node in nodes for track in _tracks(glb, node, worlds, limits)]
+    tracks = [(node, *track) for node in nodes for track in _tracks(glb, node, worlds)]
+    if has_bones := any(node.bone is not None for node in nodes):
+        # An animation needs a channel, even if nothing moves.
+        tracks = [each for each in tracks if _leaves_rest(glb, *each, limits)] or tracks[:1]
     end = 0
     for clip in clips:
         frames, rows = np.array(clip.take.times), slice(end, end := end + len(clip.span))
@@ -45,8 +48,7 @@ def animate_glb(path: Path, clips: list[Clip], limits: Limits) -> None:
         channels: list[Channel] = []
         for node, kind, values in tracks:
             own = values[None, rows]
-            is_whole = node.bone is None
-            kept = slice(None) if is_whole else simplified(times, own, _limit(kind, limits), kind == "rotation")[0]
+            kept = simplified(times, own, _limit(kind, limits), kind == "rotation")[0] if has_bones else slice(None)
             channels.append((node.number, kind, times[kept], own[0, kept]))
         channels += [(number, "weights", times, values[rows]) for number, values in weights.items()]
         glb.add_animation(clip.take.action or "Animation", channels)
@@ -56,7 +58,10 @@ def animate_glb(path: Path, clips: list[Clip], limits: Limits) -> None:
 def _nodes(glb: Glb, number: int, parent: Node | None) -> Iterator[Node]:
     """Yield a node and all below it. One that the exporter made up, such as a bone for vertices without any, stays."""
     stored, rig = glb.tree["nodes"][number], parent and parent.obj.type == "ARMATURE" and parent.obj
-    if parent and rig and "mesh" not in stored and stored["name"] in rig.pose.bones:
+    # An object may have a bone's name. Older exporters write no skin for an armature that only carries objects.
+    skins = glb.tree.get("skins")
+    is_joint = any(number in skin["joints"] for skin in skins) if skins else "mesh" not in stored
+    if parent and rig and is_joint and stored["name"] in rig.pose.bones:
         node = Node(number, parent.number, rig, rig.pose.bones.find(stored["name"]))
     elif obj := current_scene().objects.get(stored["name"]):
         node = Node(number, parent.number if parent else -1, obj, None)
@@ -98,20 +103,20 @@ def _sampled(glb: Glb, nodes: list[Node], frames: list[float]) -> tuple[dict[int
     return worlds, {number: np.array(own) for number, own in values.items()}
 
 
-def _tracks(glb: Glb, node: Node, worlds: dict[int, np.ndarray], limits: Limits) -> Iterator[tuple[str, np.ndarray]]:
-    """Yield what is animated of a node, with its values (T, N). A bone leaves out what never leaves its rest."""
-    stored = glb.tree["nodes"][node.number]
-    if "skin" in stored:  # Only its bones move it.
+def _tracks(glb: Glb, node: Node, worlds: dict[int, np.ndarray]) -> Iterator[tuple[str, np.ndarray]]:
+    """Yield each property of a node's transform, with its values (T, N)."""
+    if "skin" in glb.tree["nodes"][node.number]:  # Only its bones move it.
         return
     local = np.linalg.pinv(worlds[node.parent]) @ worlds[node.number] if node.parent >= 0 else worlds[node.number]
     scales = np.linalg.norm(local[:, :3, :3], axis=1) * np.where(np.linalg.det(local) < 0, -1, 1)[:, None]
     turns = continuous(np.roll(matrix_to_quaternion(local[:, :3, :3] / np.where(scales, scales, 1)[:, None]), -1, 1))
-    for kind, values in zip(DEFAULTS, (local[:, :3, 3], turns, scales), strict=True):
-        rest = np.array(stored.get(kind, DEFAULTS[kind]))
-        rest = -rest if kind == "rotation" and rest @ values[0] < 0 else rest
-        is_in_rig = node.bone is not None or (node.parent >= 0 and "mesh" in stored and node.obj.parent_type == "BONE")
-        if not is_in_rig or np.abs(values - rest).max() > _limit(kind, limits):
-            yield kind, values
+    yield from zip(DEFAULTS, (local[:, :3, 3], turns, scales), strict=True)
+
+
+def _leaves_rest(glb: Glb, node: Node, kind: str, values: np.ndarray, limits: Limits) -> bool:
+    rest = np.array(glb.tree["nodes"][node.number].get(kind, DEFAULTS[kind]))
+    rest = -rest if kind == "rotation" and rest @ values[0] < 0 else rest
+    return bool(np.abs(values - rest).max() > _limit(kind, limits))
 
 
 def _limit(kind: str, limits: Limits) -> float:

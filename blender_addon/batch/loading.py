@@ -21,7 +21,7 @@ from ..scene.files import (
 )
 from ..scene.objects import current_scene
 from ..scene.read.takes import actions_for, take_between, take_of
-from ..scene.request import Character, Take
+from ..scene.request import SOURCE_SUFFIX, Character, Take
 from ..shared.errors import TransferError
 from .jobs import Input, Job, Settings
 from .timing import animated_blocks, retime
@@ -98,8 +98,8 @@ def _load_source(job: Job, views: dict[Path, tuple[str, str] | None]) -> Loaded:
         animated_blocks() - before,
         _parts(job.source, objects, job.wants_keys, may_be_bare=job.wants_clips),
     )
-    for obj in objects:  # Leaves the targets their own names.
-        obj.name += " (source)"
+    for obj in objects:
+        obj.name += SOURCE_SUFFIX
     source = _character(job.source, parts)
     actions: list[str | None] = [None]
     if settings.actions:

@@ -1,6 +1,6 @@
 """Which objects make up a character, and which of those are its props."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from typing import Any
 
 import bpy
@@ -9,7 +9,7 @@ import numpy as np
 from ..shared.errors import TransferError
 from .compat import mesh_positions
 from .notes import notes
-from .objects import ancestors, current_scene, evaluated, transformed
+from .objects import ancestors, current_scene, empties_of, evaluated, transformed
 from .ownership.rigs import former_parent
 from .read.placement import Placer, riding
 from .request import Character
@@ -20,6 +20,8 @@ PROP = "dilo_prop"
 BODY_SHARE = 0.5
 # As shares of the height of a body or a bust: how far an eye may stand out of it, and how large its teeth may be.
 MARGIN, SMALL = 0.02, 0.3
+# So many empties in a hierarchy are a skeleton, as which one arrives from a glTF file that has no skin.
+MIN_JOINTS = 10
 
 
 def character_of(thing: Any) -> Character:
@@ -92,12 +94,14 @@ def _box(obj: Any, placer: Placer) -> np.ndarray:
     return np.stack([points.min(1), points.max(1)]) if points.size else np.zeros((2, 3))
 
 
-def _character(name: str, parts: set[str], objects: Iterable[Any]) -> Character:
+def _character(name: str, parts: set[str], objects: Collection[Any]) -> Character:
     if parts:
         return Character(name, tuple(sorted(parts)))
-    if not (rigs := [obj for obj in objects if obj.type == "ARMATURE" and obj.data.bones]):
+    sizes = {obj: len(obj.data.bones) for obj in objects if obj.type == "ARMATURE" and obj.data.bones}
+    tops = (obj for obj in objects if obj.type == "EMPTY" and obj.parent not in objects)
+    if not (sizes := sizes or {obj: size for obj in tops if (size := len(empties_of(obj))) >= MIN_JOINTS}):
         raise _no_mesh_error(name)
-    return Character(name, (), max(rigs, key=lambda rig: len(rig.data.bones)).name)
+    return Character(name, (), max(sizes, key=sizes.__getitem__).name)
 
 
 def _no_mesh_error(name: str) -> TransferError:

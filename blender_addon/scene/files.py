@@ -12,7 +12,8 @@ import numpy as np
 from ..shared.errors import TransferError
 from ..shared.formats.gltf import GLTF_SUFFIXES
 from .formats import USD, export_selection, import_file, usd_frame_rate
-from .objects import current_scene, shape_keys
+from .objects import ancestors, current_scene, shape_keys
+from .read.placement import riding
 from .read.shape import shaping
 from .rig.rigify import is_generated
 from .timeline import show_frame
@@ -157,13 +158,15 @@ def apply_modifiers_to_keys(parts: list[Any]) -> None:
 def armatures_of(objects: list[Any]) -> set[Any]:
     """Return the armatures that deform the objects, or carry them on bones."""
     deforming = (each.object for obj in objects for each in obj.modifiers if each.type == "ARMATURE")
-    return set(filter(None, (*deforming, *(obj.parent for obj in objects if obj.parent_type == "BONE"))))
+    return set(filter(None, deforming)) | {rides[0] for obj in objects if (rides := riding(obj))}
 
 
 def export(objects: list[Any], path: Path, rigged: bool, animated: bool) -> None:
     """Export objects, whether they are hidden or not. `rigged` ones keep their armatures."""
     rigs = armatures_of(objects) if rigged else set()
-    wanted = {*objects, *rigs}
+    # The glTF exporter drops an object that hangs from a bone by another which is left out.
+    links = {each for obj in objects for each in ancestors(obj) if not rigs.isdisjoint(ancestors(each))}
+    wanted = {*objects, *rigs, *(_emptied(each) for each in links - {*objects, *rigs})}
     # Only what is visible can be selected.
     current_scene().collection.children.link(shown := bpy.data.collections.new("Export"))
     for obj in wanted:
@@ -176,6 +179,13 @@ def export(objects: list[Any], path: Path, rigged: bool, animated: bool) -> None
         obj.select_set(obj in wanted)
     with _naming(Path(path.name), "written"):
         export_selection(path, rigged, animated, has_controls=any(map(is_generated, rigs)))
+
+
+def _emptied(obj: Any) -> Any:
+    """Return an object, with no vertices left if it is a mesh."""
+    if obj.type == "MESH":
+        obj.data = bpy.data.meshes.new(obj.name)
+    return obj
 
 
 def _holder_for(obj: Any) -> Any:

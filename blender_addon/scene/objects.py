@@ -19,9 +19,9 @@ def any_object(name: str) -> Any:
 
 
 def scene_object(name: str, kind: str = "MESH") -> Any:
-    """Return the scene's mesh object of that name, or its armature."""
+    """Return the scene's object of that name, which must be a mesh or of another `kind`."""
     if (found := any_object(name)).type != kind:
-        raise TransferError(f"'{name}' is not {'a mesh' if kind == 'MESH' else 'an armature'}")
+        raise TransferError(f"'{name}' is not {'a' if kind == 'MESH' else 'an'} {kind.lower()}")
     return found
 
 
@@ -73,6 +73,11 @@ def stand_in(obj: Any) -> Iterator[Any]:
 def ancestors(obj: Any) -> Iterator[Any]:
     while obj := obj.parent:
         yield obj
+
+
+def empties_of(top: Any) -> list[Any]:
+    """Return an object and the empties that hang from it by empties alone, each after its parent."""
+    return [top, *(each for child in top.children if child.type == "EMPTY" for each in empties_of(child))]
 
 
 def shape_keys(obj: Any) -> Any:

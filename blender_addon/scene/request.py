@@ -12,6 +12,8 @@ from ..shared.wire import DEFAULT_SOFTNESS
 
 # As a mask, in place of a vertex group's name. No group can have this one.
 SELECTED = ""
+# The batch script adds this to the names of an imported source's objects, which leaves the targets their own.
+SOURCE_SUFFIX = " (source)"
 
 
 class Output(Enum):
@@ -43,7 +45,10 @@ class Tuning:
 
 @dataclass(frozen=True)
 class Character:
-    """Mesh objects that move as one, or else an armature that has none: a bare `skeleton`. Messages use `name`."""
+    """Mesh objects that move as one, or else a bare `skeleton`: an armature, or the top of a hierarchy of empties.
+
+    Messages call them by `name`.
+    """
 
     name: str
     parts: tuple[str, ...]

@@ -5,13 +5,17 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from blender_addon.batch.glb import Glb
+from blender_addon.scene.files import import_objects
 from dilo_backend.data.formats.gltf_file import GltfFile
 from scripts.demo.objects import add_mesh
 from scripts.demo.walk import walk
-from tests.scenes import add_rigged, add_stick
+from tests.key_scenes import linked
+from tests.scenes import add_rigged, add_stick, hang
 from tests.scripts.clips import FIGURE, add_dancer, add_hero, new_scene, save
 from tests.scripts.reimport import gap, load, play, play_take, points
 from tests.scripts.running import batch, jobs_in
+from tests.skeletons import write_bvh
 
 HEIGHT, TOLERANCE = np.ptp(FIGURE.vertices[:, 2]), 0.003
 # Each clip's own frames, and its first on the timeline.
@@ -26,7 +30,8 @@ def exported(request, tmp_path_factory):
     new_scene(24)
     add_dancer(CLIPS["Loop"][0])
     hero = add_rigged("Hero", FIGURE)
-    add_stick("Sword", (-0.78, 0, 1.23), (-0.78, -0.9, 1.23), hero.parent, "RightHand")
+    hang(grip := linked("RightHand", None), hero.parent, "RightHand")
+    add_stick("Sword", (-0.78, 0, 1.23), (-0.78, -0.9, 1.23), grip)
     words = save(folder / "in.blend"), "--source", "Dancer", "--target", "Hero", *OUTPUTS[request.param]
     outputs = (f"--output={folder}/out{suffix}" for suffix in (".blend", ".glb", ".fbx", ".png"))
     assert batch(*words, "--action", *CLIPS, *outputs) == 0
@@ -98,3 +103,22 @@ def test_options_that_do_not_go_together_are_refused(tmp_path, capfd, options, c
     words = save(tmp_path / "in.blend"), "--source", "Dancer", "--target", "Hero", "--output", tmp_path / "out.glb"
     assert batch(*words, *options) == 1
     assert cause in capfd.readouterr().err and not (tmp_path / "out.glb").exists()
+
+
+@pytest.mark.parametrize("kind", ["kick.bvh", "kick.fbx", "kick.glb", "no skin.glb"])
+def test_a_file_with_a_skeleton_alone_is_a_source(tmp_path, kind):
+    new_scene(30, 0, 29)
+    import_objects(write_bvh(tmp_path / "kick.bvh", FIGURE, {"LeftUpLeg": np.linspace(0, -70, 30)}))
+    if kind != "kick.bvh":
+        save(tmp_path / kind)
+    if kind == "no skin.glb":
+        del (glb := Glb(tmp_path / kind)).tree["skins"]
+        (tmp_path / kind).write_bytes(glb.packed())
+    new_scene(30)
+    add_hero()
+    words = "--source", tmp_path / kind, "--target", "Hero", "--armature", "--output", tmp_path / "out.blend"
+    assert batch(save(tmp_path / "in.blend"), *words) == 0
+    (hero,) = load(tmp_path / "out.blend")
+    bpy.context.scene.frame_set(29)
+    thighs = [hero.parent.pose.bones[f"{side}UpperLeg"].vector for side in ("Left", "Right")]
+    assert np.degrees(thighs[0].angle(thighs[1])) == pytest.approx(70, abs=6) and thighs[0].y < 0

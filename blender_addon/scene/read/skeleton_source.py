@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+import bpy
 import numpy as np
 
 from ...motion.skin import Skin
 from ...shared.errors import TransferError
 from ...shared.stick_figure import stick_figure
-from ..objects import edited_error, evaluated, settled_object, transformed
-from ..request import Character, Take
+from ..objects import any_object, edited_error, empties_of, evaluated, settled_object, transformed
+from ..request import SOURCE_SUFFIX, Character, Take
 from ..rig import rigify
 from ..rig.armature import pose_matrices, skeleton_of
 from .shape import Rig, Shape
@@ -21,47 +23,81 @@ TOUCHING = 0.01
 
 
 @dataclass(frozen=True)
-class Figure:
-    """A stick figure at rest. Each vertex has its place (V, 4) in the space of one of the pose `bones` (V,)."""
+class Joints:
+    """J joints, each after its parent, with their world-space `places` (J, 3) at rest.
 
-    shape: Shape
+    Each follows one of the source's matrices, whose number is in `movers` (J,) and whose `rest` is (J, 4, 4).
+    """
+
+    names: tuple[str, ...]
+    parents: np.ndarray
     places: np.ndarray
-    bones: np.ndarray
+    movers: np.ndarray
+    rest: np.ndarray
+
+    @cached_property
+    def shape(self) -> Shape:
+        vertices, faces, owners = stick_figure(self.parents, self.places)
+        skin = Skin(owners[:, None], np.ones((len(owners), 1), np.float32))
+        return Shape(vertices, faces, None, {}, rig=Rig(self.names, self.parents, self.places, skin))
+
+    def posed(self, matrices: np.ndarray) -> np.ndarray:
+        """Return the stick figure's vertices (V, 3) under the source's world matrices (B, 4, 4)."""
+        movers, points = self._bound
+        return np.einsum("vij,vj->vi", matrices[:, :3].take(movers, 0), points)
+
+    @cached_property
+    def _bound(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each vertex's mover (V,), and its place (V, 4) in that one's space."""
+        vertices, _, owners = stick_figure(self.parents, self.places)
+        points = np.einsum("vij,vj->vi", np.linalg.pinv(self.rest)[owners], np.insert(vertices, 3, 1, 1))
+        return self.movers[owners], points.astype(np.float32)
 
 
 class SkeletonSource(Source):
-    """Its one part is the armature."""
+    """Its parts are one armature, or else empties. Those have no rest pose, and the first frame serves as one."""
 
-    _figure: Figure | None = None
+    _joints: Joints | None = None
 
     def _parts_of(self, character: Character) -> list[str]:
-        if not evaluated(rig := self._found(str(character.skeleton))).is_evaluated:
-            raise TransferError(f"'{rig.name}' is disabled in viewports, so Blender does not animate it; enable it")
-        return [rig.name]
+        top = any_object(str(character.skeleton))
+        self._kind, parts = top.type, [top] if top.type == "ARMATURE" else empties_of(top)
+        for obj in (each for each in parts if not evaluated(each).is_evaluated):
+            raise TransferError(f"'{obj.name}' is disabled in viewports, so Blender does not animate it; enable it")
+        return [obj.name for obj in parts]
 
     def _found(self, name: str) -> Any:
-        return settled_object(name, "ARMATURE")
+        return settled_object(name, self._kind)
 
     def _vertices(self, objects: list[Any], scene: Any) -> np.ndarray:
-        shown = objects[0].evaluated_get(scene.view_layers[0].depsgraph) if self._isolated else evaluated(objects[0])
-        figure = self._figure = self._figure or _figure_of(shown)
-        matrices = np.array(shown.matrix_world, np.float32)[:3] @ pose_matrices(shown)
-        if self._counts.setdefault(shown.name, len(matrices)) != len(matrices):
-            raise edited_error(shown.name)
-        return np.einsum("vij,vj->vi", matrices.take(figure.bones, 0), figure.places)
+        graph = scene.view_layers[0].depsgraph if self._isolated else bpy.context.evaluated_depsgraph_get()
+        shown = [obj.evaluated_get(graph) for obj in objects]
+        matrices = np.array([obj.matrix_world for obj in shown], np.float32)
+        if self._kind == "ARMATURE":
+            self._joints, matrices = self._joints or _bones(shown[0]), matrices @ pose_matrices(shown[0])
+        self._joints = self._joints or _empties(objects, matrices)
+        if self._counts.setdefault(self.parts[0], len(matrices)) != len(matrices):
+            raise edited_error(self.character.name)
+        return self._joints.posed(matrices)
 
     def _at_rest(self, objects: list[Any], key_values: Any, group: str | None) -> tuple[Shape, bool]:
         if group is not None:
             raise TransferError(f"'{self.character.name}' has no mesh, and so takes no mask")
-        assert self._figure
-        return self._figure.shape, True
+        assert self._joints
+        return self._joints.shape, True
 
 
 def source_of(character: Character, takes: Sequence[Take]) -> Source:
     return (SkeletonSource if character.skeleton else Source)(character, takes)
 
 
-def _figure_of(rig: Any) -> Figure:
+def _empties(objects: list[Any], matrices: np.ndarray) -> Joints:
+    parents = np.array([-1, *(objects.index(obj.parent) for obj in objects[1:])])
+    names = tuple(obj.name.removesuffix(SOURCE_SUFFIX) for obj in objects)
+    return Joints(names, parents, matrices[:, :3, 3], np.arange(len(objects)), matrices)
+
+
+def _bones(rig: Any) -> Joints:
     bones = rig.data.bones
     if rigify.is_generated(rig):
         names, parents = rigify.deforming_bones(rig, [bone.name for bone in bones if bone.use_deform])
@@ -71,16 +107,14 @@ def _figure_of(rig: Any) -> Figure:
     # The last bones of a BVH file end at the top of the head and at the toes. Other importers only guess at tails.
     leaves = [at for at in range(len(names)) if at not in parents] if _has_true_tails(bones) else []
     ends = [*(bones[name].head_local for name in names), *(bones[names[at]].tail_local for at in leaves)]
-    joints = transformed(np.array(ends), rig.matrix_world)
     movers = [*names, *(names[at] for at in leaves)]
-    parents = np.array([*parents, *leaves])
-    vertices, faces, owners = stick_figure(parents, joints)
-    skin = Skin(owners[:, None], np.ones((len(owners), 1), np.float32))
-    own = Rig((*names, *(f"{names[at]} end" for at in leaves)), parents, joints, skin)
-    rest = np.linalg.inv([rig.matrix_world @ bones[name].matrix_local for name in movers])[owners]
-    places = np.einsum("vij,vj->vi", rest, np.insert(vertices, 3, 1, 1)).astype(np.float32)
-    numbers = np.array([rig.pose.bones.find(name) for name in movers])
-    return Figure(Shape(vertices, faces, None, {}, rig=own), places, numbers[owners])
+    return Joints(
+        (*names, *(f"{names[at]} end" for at in leaves)),
+        np.array([*parents, *leaves]),
+        transformed(np.array(ends), rig.matrix_world),
+        np.array([rig.pose.bones.find(name) for name in movers]),
+        np.array([rig.matrix_world @ bones[name].matrix_local for name in movers]),
+    )
 
 
 def _has_true_tails(bones: Any) -> bool:

@@ -10,7 +10,7 @@ import bpy
 
 from ...shared.errors import TransferError
 from ..compat import action_curves, slot_name, slots_for
-from ..objects import ancestors, any_object, current_scene, scene_object
+from ..objects import ancestors, any_object, current_scene, empties_of, scene_object
 from ..ownership.bones import REST_POSE
 from ..ownership.provenance import digests, is_generated
 from ..playback import players
@@ -144,7 +144,7 @@ def _is_armature(block: Any) -> bool:
 
 def _animated_blocks(character: Character) -> list[Any]:
     """Return the data-blocks whose actions can move a character."""
-    blocks = [rig := any_object(character.skeleton), *ancestors(rig)] if character.skeleton else []
+    blocks = [*empties_of(top := any_object(character.skeleton)), *ancestors(top)] if character.skeleton else []
     for obj in map(scene_object, character.parts):
         blocks += [each.object for each in obj.modifiers if each.type == "ARMATURE"]
         blocks += [obj.data.shape_keys, obj, *ancestors(obj)]
