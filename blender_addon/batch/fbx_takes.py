@@ -16,6 +16,8 @@ from ..scene.objects import current_scene
 from .jobs import Clip
 from .timing import Limits, scene_frames
 
+RIGID = ("Lcl Translation", "Lcl Scaling")
+
 
 @contextmanager
 def takes_for(clips: list[Clip], limits: Limits) -> Iterator[None]:
@@ -23,15 +25,24 @@ def takes_for(clips: list[Clip], limits: Limits) -> Iterator[None]:
     exporter: Any = import_module("io_scene_fbx.export_fbx_bin")
 
     def animations(scene_data: Any) -> tuple[list[Any], set[Any], float, float]:
-        takes, animated = list[Any](), set()
+        takes = list[Any]()
         for clip, label in zip(clips, labels, strict=True):
             frames = scene_frames([clip])
             if take := exporter.fbx_animations_do(scene_data, label, frames[0], frames[-1], len(clips) > 1):
                 takes.append((*take[:3], (clip.take.action or current_scene().name).encode(), *take[4:]))
-                for element, (_, nodes) in take[1].items():
-                    animated |= {(element, name) for name in nodes}
-                    for name, (_, curves, _) in nodes.items():
-                        _thin(curves, name, limits)
+        every = [
+            (element, name, node[1])
+            for take in takes
+            for element, own in take[1].items()
+            for name, node in own[1].items()
+        ]
+        # Most of a skeleton's locations and scales never change, and would take two thirds of the file.
+        animated = {
+            (element, name) for element, name, curves in every if _thin(curves, name, limits) or name not in RIGID
+        }
+        for element, (_, nodes) in (each for take in takes for each in take[1].items()):
+            for name in [each for each in nodes if (element, each) not in animated]:
+                del nodes[name]
         current_scene().frame_set(current_scene().frame_current)
         return takes, animated, min((take[4] for take in takes), default=0), max((take[5] for take in takes), default=0)
 
@@ -45,8 +56,8 @@ def takes_for(clips: list[Clip], limits: Limits) -> Iterator[None]:
         bpy.data.batch_remove(labels)
 
 
-def _thin(curves: dict[str, tuple[Any, ...]], name: str, limits: Limits) -> None:
-    """A property's curves keep the same frames, since some importers join them into one."""
+def _thin(curves: dict[str, tuple[Any, ...]], name: str, limits: Limits) -> bool:
+    """Thin a property's curves, all alike, and return whether they ever leave the value that it has without them."""
     # Before Blender 4.0 a curve is a list of points, and not an array each of times and values.
     points = [curve[2] if isinstance(curve[2], tuple) else np.transpose(curve[2]) for curve in curves.values()]
     times, values = points[0][0], np.column_stack([own[1] for own in points])
@@ -55,3 +66,4 @@ def _thin(curves: dict[str, tuple[Any, ...]], name: str, limits: Limits) -> None
     for (axis, (key, default, before, written)), own in zip(curves.items(), values.T, strict=True):
         pair = times[kept], own[kept]
         curves[axis] = key, default, pair if isinstance(before, tuple) else list(zip(*pair, strict=True)), written
+    return bool(np.abs(values - [curve[1] for curve in curves.values()]).max() > limit)

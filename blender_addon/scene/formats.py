@@ -4,6 +4,7 @@ import os
 import re
 from codecs import BOM_UTF8
 from glob import escape
+from importlib import import_module
 from importlib.util import find_spec
 from itertools import takewhile
 from pathlib import Path
@@ -47,8 +48,9 @@ IMPORT_SETTINGS: dict[str, dict[str, Any]] = {
 
 def import_file(path: Path) -> None:
     """Import a file, or a cleaned copy where Blender would misread it. One that is cut short raises ValueError."""
-    if bpy.app.version < (4, 0):  # Its glTF importer uses a name that Debian's NumPy no longer has.
+    if bpy.app.version < (4, 0):  # Its importers use a name and a file mode that Debian no longer has.
         vars(np).setdefault("bool", bool)
+        vars(import_module("io_anim_bvh.import_bvh"))["open"] = lambda file, _mode: Path(file).open()  # noqa: SIM115
     suffix = path.suffix.lower()
     operator, settings = _operator(IMPORTERS, path, "read"), IMPORT_SETTINGS.get(suffix, {})
     if (content := _cleaned(path)) is None:

@@ -10,6 +10,7 @@ import os
 import re
 import sys
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -96,12 +97,20 @@ def _blended(body: Any, actions: list[Any]) -> str:
     for track in list(animation.nla_tracks):
         animation.nla_tracks.remove(track)
     strip = animation.nla_tracks.new().strips.new("Below", 0, actions[0])
-    animation.use_nla, animation.action_influence = True, 0.5
+    animation.use_nla = True
     for below, above in np.random.default_rng(0).permutation(len(actions))[: 2 * BLENDED_PAIRS].reshape(-1, 2):
         assign_strip_action(strip, actions[below])
         assign_action(rig, actions[above], slots_for(actions[above], rig)[0])
-        changes += [np.abs(lengths(_points([body], frame)) / at_rest - 1) for frame in (3, 9, 15)]
-    return "{:.3%} between joints and {:.2%} along the skin".format(*np.max(changes, (0, 2)))
+        for frame in (3, 9, 15):
+            changes.append([lengths(_points([body], frame)) / at_rest - 1 for _ in _influences(animation)])
+    (joints, skin), *alone = np.abs(changes).max((0, 3))
+    return f"{joints:.3%} between joints and {skin:.2%} along the skin, where the clips alone have {np.max(alone):.2%}"
+
+
+def _influences(animation: Any) -> Iterator[None]:
+    """Play the even blend, and then each of its two clips."""
+    for animation.action_influence in (0.5, 0, 1):
+        yield
 
 
 def speed(capture: Path, file: Path, count: int, folder: Path) -> None:

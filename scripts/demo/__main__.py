@@ -31,7 +31,7 @@ from scripts.demo.walk import CLIP
 
 RATE = 24
 # In the target's heights: how far each of the two stands from the middle, and where the camera is.
-APART, VIEW = 0.45, (1.2, -2.7, 0.4)
+APART, VIEW = 0.42, (1.1, -2.5, 0.4)
 
 
 def main() -> None:
@@ -44,7 +44,7 @@ def main() -> None:
     if len(options.files) not in (0, 2):
         parser.error("give a source and a target, or neither")
     source, target, take = _from_files(options) if options.files else _bundled()
-    height = read_target(target, None).height
+    height = float(np.ptp(np.concatenate([part.standing for part in read_target(target, None).columns])[:, 2]))
 
     print(f"Transferring '{source.name}' onto '{target.name}' ...", flush=True)
     try:

@@ -1,12 +1,14 @@
 """Put meshes and clips into a Blender scene."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import bpy
 import numpy as np
 
 from blender_addon.scene.objects import current_scene
-from dilo_backend.data.mesh import Clip
+
+if TYPE_CHECKING:  # The tests also import this module in a Blender that has no SciPy.
+    from dilo_backend.data.mesh import Clip
 
 
 def add_mesh(name: str, vertices: np.ndarray, faces: np.ndarray, colour: tuple[float, ...] = (0.8, 0.8, 0.8)) -> Any:
@@ -21,7 +23,7 @@ def add_mesh(name: str, vertices: np.ndarray, faces: np.ndarray, colour: tuple[f
     return obj
 
 
-def add_clip(name: str, clip: Clip, colour: tuple[float, ...] = (0.8, 0.8, 0.8), frames: range | None = None) -> Any:
+def add_clip(name: str, clip: "Clip", colour: tuple[float, ...] = (0.8, 0.8, 0.8), frames: range | None = None) -> Any:
     """A mesh that plays the clip on `frames`, or else from frame 1, with a shape key per frame."""
     obj = add_mesh(name, clip.vertices[0] if clip.rest is None else clip.rest, clip.faces, colour)
     obj.shape_key_add(name="Basis")

@@ -14,7 +14,7 @@ from tests.key_scenes import linked
 from tests.scenes import add_rigged, add_stick, hang
 from tests.scripts.clips import FIGURE, add_dancer, add_hero, new_scene, save
 from tests.scripts.reimport import gap, load, play, play_take, points
-from tests.scripts.running import batch, jobs_in
+from tests.scripts.running import BATCH, KINDS, batch, blender, jobs_in
 from tests.skeletons import write_bvh
 
 HEIGHT, TOLERANCE = np.ptp(FIGURE.vertices[:, 2]), 0.003
@@ -122,3 +122,19 @@ def test_a_file_with_a_skeleton_alone_is_a_source(tmp_path, kind):
     bpy.context.scene.frame_set(29)
     thighs = [hero.parent.pose.bones[f"{side}UpperLeg"].vector for side in ("Left", "Right")]
     assert np.degrees(thighs[0].angle(thighs[1])) == pytest.approx(70, abs=6) and thighs[0].y < 0
+
+
+@pytest.mark.parametrize("kind", KINDS[1:])
+def test_an_old_executable_writes_the_same_armature(tmp_path, kind):
+    new_scene(30)
+    add_hero()
+    source = write_bvh(tmp_path / "kick.bvh", FIGURE, {"LeftUpLeg": np.linspace(0, -70, 30)})
+    words = "--source", source, "--target", save(tmp_path / "hero.obj"), "--armature"
+    run = blender(kind, BATCH, *words, *(f"--output={tmp_path}/out{suffix}" for suffix in (".glb", ".fbx", ".png")))
+    assert run.returncode == 0, run.stdout + run.stderr
+    assert batch(*words, "--output", tmp_path / "out.blend") == 0
+    baked = points(load(tmp_path / "out.blend"), [0, 15, 29])
+    assert gap(points(load(tmp_path / "out.fbx"), [0, 15, 29]), baked) < TOLERANCE * HEIGHT
+    new_scene(30)
+    parts = [obj for obj in import_objects(tmp_path / "out.glb") if obj.find_armature()]
+    assert gap(points(parts, [0, 15, 29]), baked) < TOLERANCE * HEIGHT
