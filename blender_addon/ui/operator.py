@@ -53,7 +53,8 @@ class Stepping(bpy.types.Operator):
         elif event.type != "TIMER":
             return {"PASS_THROUGH"}
         shown = status.progress
-        if status.running and context.mode not in SETTLED_MODES:
+        # The first step leaves any other mode itself.
+        if status.running and shown and context.mode not in SETTLED_MODES:
             status.progress, outcome = Progress("Waiting for Object Mode"), {"PASS_THROUGH"}
         else:
             outcome = self._advance(WORK_SECONDS)

@@ -8,6 +8,7 @@ import bpy
 from ..scene.landmarks import has_joints, store_joints
 from ..scene.objects import scene_object
 from ..scene.request import Character
+from ..scene.rig.armature import edit_alone
 from ..scene.rig.joints import confirm_guide, current_guide, remove_guide
 from ..tasks.job import Progress, Steps
 from ..tasks.rigging import check_joints, rig
@@ -43,11 +44,7 @@ class DILO_OT_check_joints(Stepping):
             tuning = replace(tuning, target_facing=tuning.source_facing, target_up=tuning.source_up)
         yield from check_joints(character, tuning)
         if (guide := current_guide()).visible_get():
-            for obj in context.selected_objects:
-                obj.select_set(False)
-            guide.select_set(True)
-            context.view_layer.objects.active = guide
-            bpy.ops.object.mode_set(mode="EDIT")
+            edit_alone(guide)
 
 
 class DILO_OT_confirm_joints(Stepping):

@@ -10,6 +10,7 @@ from ..scene.read.attachments import with_attachments
 from ..scene.read.key_source import key_names
 from ..scene.read.takes import is_animated
 from ..scene.request import Character
+from ..scene.rig.joints import is_guide
 from ..shared.errors import TransferError
 from .settings import (
     ANIMATION,
@@ -88,7 +89,7 @@ def selected_characters(context: Any) -> list[Character]:
     found: list[Character] = []
     for obj in _selected(context):
         with suppress(TransferError):
-            if obj.type in CHARACTER_TYPES:
+            if obj.type in CHARACTER_TYPES and not is_guide(obj):
                 known = next((each for each in found if obj.name in each.parts), None) or character_of(obj)
                 widest = max([known, *(each for each in found if _overlap(each, known))], key=lambda x: len(x.parts))
                 found = [*(each for each in found if not _overlap(each, known)), widest]

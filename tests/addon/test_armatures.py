@@ -285,7 +285,7 @@ def test_joints_are_dragged_confirmed_saved_and_obeyed(source, target, sent, tmp
     knee.head.z += 0.08
     knee.parent.tail, place = knee.head, np.array(knee.head)
     assert bpy.ops.dilo.confirm_joints() == {"FINISHED"}
-    assert armatures() == ["Source Rig"]
+    assert armatures() == ["Source Rig"] and bpy.context.active_object == target and source.select_get()
     save_and_reopen(tmp_path / "confirmed.blend")
     source, target = bpy.data.objects["Source"], bpy.data.objects["Target"]
     target.data.transform(Matrix.Scale(2, 4))

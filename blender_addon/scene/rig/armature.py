@@ -70,20 +70,25 @@ def pose_matrices(shown: Any) -> np.ndarray:
     return matrices.swapaxes(1, 2)
 
 
+def edit_alone(rig: Any) -> None:
+    """Make an armature active, and enter its Edit Mode. Any other that is selected meanwhile would enter it too."""
+    objects = bpy.context.view_layer.objects  # type: ignore[union-attr]
+    selected, objects.active = list(objects.selected), rig
+    for obj in selected:
+        obj.select_set(False)
+    bpy.ops.object.mode_set(mode="EDIT")
+    for obj in selected:
+        obj.select_set(True)
+
+
 @contextmanager
 def _editing(rig: Any) -> Iterator[None]:
-    """Any other selected armature would enter Edit Mode too."""
     objects = bpy.context.view_layer.objects  # type: ignore[union-attr]
-    active, selected = objects.active, list(objects.selected)
+    active = objects.active
     try:
-        for obj in selected:
-            obj.select_set(False)
-        objects.active = rig
-        bpy.ops.object.mode_set(mode="EDIT")
+        edit_alone(rig)
         yield
     finally:
         bpy.ops.object.mode_set(mode="OBJECT")
         rig.select_set(False)
         objects.active = active
-        for obj in selected:
-            obj.select_set(True)

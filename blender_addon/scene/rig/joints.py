@@ -22,7 +22,11 @@ AT_REST = 0.01
 
 
 def current_guide() -> Any:
-    return next((obj for obj in current_scene().objects if obj.type == "ARMATURE" and PROPERTY in obj), None)
+    return next((obj for obj in current_scene().objects if obj.type == "ARMATURE" and is_guide(obj)), None)
+
+
+def is_guide(obj: Any) -> bool:
+    return PROPERTY in obj
 
 
 def add_guide(rig: NewRig, shown: np.ndarray) -> Any:
@@ -34,7 +38,7 @@ def add_guide(rig: NewRig, shown: np.ndarray) -> Any:
         guide = add_armature(f"{target.name} Joints", rig.skeleton, rig.origin, parts[0], undo)
     guide.data.display_type, guide.hide_render = "OCTAHEDRAL", True
     fields = {"parts": {str(at): obj for at, obj in enumerate(parts)}, "world": numbers_of(target.main.world)}
-    write_versioned(guide, PROPERTY, FORMAT_VERSION, fields | {"names": list(rig.skeleton.names)})
+    write_versioned(guide, PROPERTY, FORMAT_VERSION, fields | {"names": list(rig.skeleton.names), "active": bpy.context.active_object})
     size = np.ptp(shape.vertices, axis=0).max()
     if shown.shape != shape.vertices.shape or np.abs(shown - shape.vertices).max() > AT_REST * size:
         ghost: Any = bpy.data.objects.new(f"{target.name} at Rest", bpy.data.meshes.new(f"{target.name} at Rest"))
@@ -60,13 +64,14 @@ def confirm_guide() -> int:
     for obj in filter(None, stored["parts"].values()):
         store_joints(obj, joints if obj == main else {})
     remove_guide()
-    if main.visible_get():
-        main.select_set(True)
-        bpy.context.view_layer.objects.active = main  # type: ignore[union-attr]
     return len(joints)
 
 
 def remove_guide() -> None:
+    """Delete the guide, if there is one. The object that was active before it is so again."""
     if guide := current_guide():
-        bpy.data.batch_remove([block for obj in guide.children if PROPERTY in obj for block in (obj, obj.data)])
+        active = guide[PROPERTY].get("active")
+        if active and active.visible_get():
+            bpy.context.view_layer.objects.active = active  # type: ignore[union-attr]
+        bpy.data.batch_remove([block for obj in guide.children if is_guide(obj) for block in (obj, obj.data)])
         delete_armature(guide)
