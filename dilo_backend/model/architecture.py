@@ -38,9 +38,9 @@ class Architecture:
 
 @dataclass(frozen=True)
 class BindingSize:
-    width: int = 192
+    width: int = 128
     # The bones join the tokens for the later half of these.
-    layers: int = 8
-    point_width: int = 64
+    layers: int = 4
+    point_width: int = 48
     # The patches that a whole character is seen as.
-    tokens: int = 256
+    tokens: int = 128

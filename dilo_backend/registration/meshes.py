@@ -21,8 +21,7 @@ from dilo_backend.registration.rig.rig import Rig
 TRIED_POSES, SURE_RIG = 3, 0.9
 # The least confidence that is taken, and the least when landmarks vouch for the match.
 MIN_CONFIDENCE, MIN_VOUCHED = 0.5, 0.1
-# Characters are far surer than this. A mesh that is not, and that is doubtful otherwise too, is of another kind,
-# and so is one whose joints are all but unknown.
+# Characters are far surer than this. A mesh that is not, and that is doubtful otherwise too, is of another kind.
 OF_THE_KIND = 0.97
 CONFIRM = "press Check Joints in the panel, or run 'dilo rig --preview', to correct and confirm its joints"
 
@@ -54,7 +53,7 @@ def doubt_about(rig: Rig, vouched: bool = False) -> Doubt | None:
     sure, least = rig.confidence, MIN_VOUCHED if vouched else MIN_CONFIDENCE
     chances = dict(zip(Doubt, astuple(sure), strict=True))
     doubt = next((doubt for doubt, chance in chances.items() if chance < least), None)
-    return Doubt.KIND if doubt and (sure.kind < OF_THE_KIND or sure.joints < MIN_VOUCHED) else doubt
+    return Doubt.KIND if doubt and sure.kind < OF_THE_KIND else doubt
 
 
 def rig_of(model: Model, poses: list[Mesh], cache: Cache, reference: Rig | None = None) -> Rig:

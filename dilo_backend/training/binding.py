@@ -120,10 +120,7 @@ def train_binding(
 
 
 def gradient_step(network: BindingNetwork, sampler: Sampler, config: BindingConfig) -> Callable[[], Tensor]:
-    """Return what makes a batch of each view, sets the network's gradients and gives the losses (views, 6).
-
-    On CUDA that is replayed as one graph, since launching its thousands of kernels takes longer than running them.
-    """
+    """Return what makes a batch of each view, sets the network's gradients and gives the losses (views, 6)."""
     on_cuda = sampler.anchor.is_cuda
     size = config.clouds or (CUDA_BATCH if on_cuda else CPU_BATCH)
     views = {view: shares for view, shares in VIEW_SHARES.items() if view is not CLOSE_UP or sampler.close_up >= 0}
@@ -140,20 +137,7 @@ def gradient_step(network: BindingNetwork, sampler: Sampler, config: BindingConf
         nn.utils.clip_grad_norm_(network.parameters(), 2.0)
         return torch.stack(losses)
 
-    if not on_cuda:
-        return step
-    with torch.cuda.stream(torch.cuda.Stream()):  # The first calls choose kernels, which a graph cannot record.
-        for _ in range(2):
-            step()
-    torch.cuda.synchronize()
-    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
-        recorded = step()
-
-    def replay() -> Tensor:
-        graph.replay()
-        return recorded
-
-    return replay
+    return step
 
 
 def _optimisers(network: BindingNetwork, rate: float) -> list[torch.optim.Optimizer]:

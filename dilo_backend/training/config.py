@@ -19,7 +19,7 @@ class BindingConfig:
     steps: int = 0
     # In each step. Zero suits the device.
     clouds: int = 0
-    rate: float = 2.5e-3
+    rate: float = 2e-3
     # bfloat16 on the CPU too, which is a third faster where the processor has it, and far slower where not.
     mixed: bool = False
 

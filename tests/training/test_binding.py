@@ -128,7 +128,7 @@ def test_samples_labels_agree_with_their_points(rigged):
 
 
 def test_making_samples_reads_nothing_back_and_makes_nothing_on_the_host(rigged):
-    """What lets CUDA replay it as a graph. Tensors of the meta device have no values to read."""
+    """So a GPU never waits for it. Tensors of the meta device have no values to read."""
     sampler, on_host = Sampler(rigged).to("meta"), []
 
     class Watch(TorchDispatchMode):

@@ -12,7 +12,10 @@ from dilo_backend.registration.rig.looks import Looks
 # The lead over the next best way of standing at which the facing is as likely wrong as right, and its scale.
 EVEN_MARGIN, MARGIN_SCALE = 0.7, 0.7
 # Likewise for the miss that the network expects of its joints; its scale is of the logarithm.
-EVEN_ERROR, ERROR_SCALE = 0.06, 0.2
+# A character that stands as modelled is posed by that alone, so its joints may be less sure.
+EVEN_ERROR, EVEN_ERROR_STANDING, ERROR_SCALE = 0.06, 0.083, 0.2
+# From between these expected misses on, a mesh is of another kind whatever the network says of that.
+ALIEN_ERROR = (0.08, 0.11)
 # An arm is fused to the body when between these shares of the area follow both it and what lies beyond it.
 FUSED_SHARE = (0.012, 0.03)
 # Likewise a base, when these shares are scenery but in no piece of their own.
@@ -46,10 +49,11 @@ def confidence(
     `scenery` is the share of the area that the network took for it.
     """
     error = float(looks.errors[:, ~skeleton.is_detail, 0].mean())
+    even = EVEN_ERROR_STANDING if looks.flags[:, 2].mean() > 0 else EVEN_ERROR
     return Confidence(
-        float(looks.flags[:, 0].mean().sigmoid()),
+        float(looks.flags[:, 0].mean().sigmoid() * np.interp(error, ALIEN_ERROR, (1, 0))),
         float(expit((margin - EVEN_MARGIN) / MARGIN_SCALE)),
-        float(expit(np.log(EVEN_ERROR / error) / ERROR_SCALE)),
+        float(expit(np.log(even / error) / ERROR_SCALE)),
         float(ramp(fused_share(skeleton, weights, areas), *FUSED_SHARE[::-1])),
         float(ramp(scenery - areas @ weights[:, -1] / areas.sum(), *FUSED_BASE[::-1])),
     )

@@ -15,7 +15,8 @@ from dilo_backend.registration.rig.rig import Rig
 from dilo_backend.transfer.sources.bones import Tracked
 
 # The bones that a probe's weights are fitted among, and the miss, in leg lengths, that a change of one is worth.
-CANDIDATES, REWEIGHTING = 6, 0.04
+# The close fit says whether there is a residual at all; the loose one, which explains less of it away, what it is.
+CANDIDATES, REWEIGHTING = 6, (0.004, 0.04)
 # In leg lengths. Less is the error of the bones' fit; more is a cape or a weapon that moves by itself.
 FAINT, WILD = (0.004, 0.012), (0.12, 0.2)
 # The residual is carried in frames where between these shares of the skin have one.
@@ -39,25 +40,33 @@ class SkinResidual:
         )
         effects = (choices - skinned[:, :, None]).permute(1, 2, 0, 3).flatten(2)
         misses = (survey.points - skinned).transpose(0, 1).flatten(1)
-        ridge = len(skinned) * (REWEIGHTING * source.leg_length) ** 2 * torch.eye(bones.shape[1])
-        changes = torch.linalg.solve(effects @ effects.mT + ridge, effects @ misses[..., None])[..., 0]
-        self.weights = (probes.weights * (1 - changes.sum(1, keepdim=True))).scatter_add(1, bones, changes)
+
+        def refitted(worth: float) -> Tensor:
+            ridge = len(skinned) * (worth * source.leg_length) ** 2 * torch.eye(bones.shape[1])
+            changes = torch.linalg.solve(effects @ effects.mT + ridge, effects @ misses[..., None])[..., 0]
+            return (probes.weights * (1 - changes.sum(1, keepdim=True))).scatter_add(1, bones, changes)
+
+        self.closest, self.weights = map(refitted, REWEIGHTING)
         self.areas = probes.areas / probes.areas.sum()
 
     def __call__(self, tracked: Tracked, turns: Tensor) -> np.ndarray | None:
         """Return the offsets (T, W, 3) of a target whose bones have made these `turns` (T, K, 3, 3), or None."""
         source, target = self.source, self.target
-        misses = (tracked.points - self._skinned(tracked, self.weights)) / source.leg_length
-        sizes = misses.norm(dim=2)
-        kept = _ramp(sizes, *FAINT) * (1 - _ramp(sizes, *WILD))
-        amounts = _ramp(kept @ self.areas, *TELLING_SHARE)
+        amounts = _ramp(self._misses(tracked, self.closest)[1] @ self.areas, *TELLING_SHARE)
         if not amounts.any():
             return None
+        misses, kept = self._misses(tracked, self.weights)
         backs = _blended(source.probes.weights, tracked.turns @ source.rotations).mT
         matched, spread = self._matrices
         moves = matched(rotate(backs, misses * (amounts[:, None] * kept)[..., None]))
         moves = rotate(_blended(target.probes.weights, turns @ target.rotations), moves)
         return spread(moves * target.leg_length * target.surface.size).contiguous().numpy()
+
+    def _misses(self, tracked: Tracked, weights: Tensor) -> tuple[Tensor, Tensor]:
+        """What skinning misses the probes by (T, P, 3), in leg lengths, and how much of each is kept (T, P)."""
+        misses = (tracked.points - self._skinned(tracked, weights)) / self.source.leg_length
+        sizes = misses.norm(dim=2)
+        return misses, _ramp(sizes, *FAINT) * (1 - _ramp(sizes, *WILD))
 
     def _skinned(self, tracked: Tracked, weights: Tensor) -> Tensor:
         matrices = bone_matrices(tracked.turns, self.source.joints, tracked.joints)
