@@ -1,0 +1,201 @@
+"""Contacts with the passes off and on: python -m scripts.benchmark.contacts SET CLIPS CHARACTER ...
+
+SET is a folder from `dilo dataset --rigged`, with the CHARACTERs. CLIPS is Mesh2Motion's human-base-animations.glb.
+The transfer gets bare meshes; the artists' skin weights only say which vertices are which part.
+"""
+
+import argparse
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+from scipy.spatial import KDTree
+from scipy.spatial.transform import Rotation
+
+from dilo_backend.cache import Cache
+from dilo_backend.data.files import read_clip
+from dilo_backend.data.formats.gltf import read_gltf_skin
+from dilo_backend.data.mesh import Clip, Mesh
+from dilo_backend.datasets.rigged.store import read_rigged
+from dilo_backend.geometry.fields import lengths, mixed
+from dilo_backend.geometry.graph import joined_pieces, unique_edges
+from dilo_backend.geometry.surface import corner_matrix, face_areas, sample_surface
+from dilo_backend.model.canonical import Character, canonical_character
+from dilo_backend.model.skeleton import Skeleton
+from dilo_backend.transfer.pipeline import Options, transfer
+from dilo_backend.transfer.route import routes_for
+
+ACTIONS = ("Walk_Loop", "Sitting_Enter", "Pistol_Reload", "Fixing_Kneeling", "Punch_Cross", "Jump_Land", "Interact")
+FRAMES, MEASURED_EVERY = 36, 9
+Y_TO_Z_UP = np.array([[1, 0, 0], [0, 0, 1], [0, -1, 0]], np.float32)
+# As shares of the height: a source's gap that is a contact, and a target's that still is one.
+TOUCHING, KEPT = 0.01, 0.015
+# A sole stands while none of it moves further than this share of the height, for at least so many frames.
+STILL, STANCE_FRAMES = 0.0005, 5
+CURLED = np.radians(60)
+SAMPLES, PROBES = 12_000, 80
+
+
+@dataclass(frozen=True)
+class Played:
+    """A character's frames (T, V, 3), with Z up and the floor where it stands at rest."""
+
+    skeleton: Skeleton
+    character: Character
+    frames: np.ndarray
+
+    @cached_property
+    def height(self) -> float:
+        return float(np.ptp(self.character.vertices[:, 2]))
+
+    @cached_property
+    def samples(self) -> tuple[np.ndarray, np.ndarray]:
+        """Even points (M, S, 3) of the skin in the measured frames, and the bone (S,) that each follows most."""
+        rest, faces = self.character.vertices, self.character.faces
+        triangles, barycentric = sample_surface(face_areas(rest, faces), SAMPLES)
+        reader = corner_matrix(faces[triangles], barycentric, len(rest))
+        return mixed(reader, self.frames[::MEASURED_EVERY]), (reader @ self.character.weights).argmax(1)
+
+    def vertices_of(self, bones: np.ndarray) -> np.ndarray:
+        return bones[self.character.weights.argmax(1)]
+
+
+def winding_numbers(points: np.ndarray, triangles: np.ndarray) -> np.ndarray:
+    """Return the share (P, F) of the whole sphere that each triangle (F, 3, 3) fills, as seen from points (P, 3)."""
+    rays = torch.from_numpy(triangles.transpose(1, 2, 0)[:, :, None] - points.T[:, :, None]).contiguous()
+    a, b, c = rays * (rays.square().sum(1, keepdim=True) + 1e-20).rsqrt()
+    return (
+        torch.atan2((a * torch.linalg.cross(b, c, dim=0)).sum(0), 1 + (a * b + b * c + c * a).sum(0)).numpy()
+        / 2
+        / np.pi
+    )
+
+
+def sunk(played: Played) -> list[float]:
+    """Return the share of the forearms and hands that is inside the rest of the body, in each measured frame."""
+    skeleton, (points, bones), faces = played.skeleton, played.samples, played.character.faces
+    arms = points[:, skeleton.subtrees[skeleton.ends[skeleton.limbs("arm")]].any(0)[bones]][:, :PROBES]
+    walls = played.frames[::MEASURED_EVERY, faces[played.vertices_of(~skeleton.in_arm)[faces].all(1)]]
+    return [(np.abs(winding_numbers(*each).sum(1)) > 0.5).mean() for each in zip(arms, walls, strict=True)]
+
+
+def gaps(played: Played) -> np.ndarray:
+    """Return each hand's gaps (M, 2, 3) to the other hand, the body and the floor, as shares of the height."""
+    skeleton, (points, bones), found = played.skeleton, played.samples, []
+    hands, floor = skeleton.subtrees[skeleton.close_ups][:, bones], played.character.vertices[:, 2].min()
+    for frame in points:
+        body = KDTree(frame[~skeleton.in_arm[bones]], balanced_tree=False)
+        left, right = (frame[hand] for hand in hands)
+        between = np.min(KDTree(left).query(right)[0], initial=np.inf)
+        found.append(
+            [
+                [between, np.min(body.query(hand)[0], initial=np.inf), hand[:, 2].min(initial=np.inf) - floor]
+                for hand in (left, right)
+            ]
+        )
+    return np.divide(found, played.height)
+
+
+def slides(source: Played, target: Played) -> Iterator[float]:
+    """Yield how far the middle of the target's sole strays in each stance of the source's, as a share of the height."""
+
+    def sole(played: Played, foot: int) -> np.ndarray:
+        heights = played.character.vertices[:, 2]
+        is_low = heights < heights.min() + 0.01 * played.height
+        return (
+            played.frames[:, is_low & (played.character.vertices[:, 0] * played.skeleton.joints[foot, 0] > 0)]
+            / played.height
+        )
+
+    for foot in np.flatnonzero(source.skeleton.column("foot")).tolist():
+        theirs, own, start = sole(source, foot), sole(target, foot).mean(1), 0
+        for end in range(1, len(theirs) + 1):
+            if end == len(theirs) or lengths(theirs[end] - theirs[start]).max() > STILL:
+                if end - start >= STANCE_FRAMES:
+                    yield lengths(own[start:end] - own[start]).max()
+                start = end
+
+
+def curls(played: Played) -> np.ndarray:
+    """Return how far (M, F) the end of each finger but the thumb has turned on its hand, or NaN if it has no skin."""
+    skeleton, rest, frames = played.skeleton, played.character.vertices, played.frames[::MEASURED_EVERY]
+
+    def turns(bone: int) -> Rotation:
+        own = played.character.weights[:, bone] > 0.5
+        before = rest[own] - rest[own].mean(0)
+        return Rotation.concatenate(
+            [Rotation.align_vectors(each[own] - each[own].mean(0), before)[0] for each in frames]
+        )
+
+    has_skin, found = (played.character.weights > 0.5).sum(0) > 3, []
+    for hand in skeleton.close_ups:
+        for finger in np.flatnonzero((skeleton.parents == hand) & (skeleton.column("chain") != "")):
+            end = np.flatnonzero(skeleton.subtrees[finger])[-1]
+            found.append(
+                (turns(hand).inv() * turns(end)).magnitude() if has_skin[[hand, end]].all() else [np.nan] * len(frames)
+            )
+    return np.transpose(found)
+
+
+def uncovered(played: Played) -> list[float]:
+    """Return the share of the vertices inside another loose piece that have come out, in each measured frame."""
+    rest, faces = played.character.vertices, played.character.faces
+    pieces = joined_pieces(unique_edges(faces), len(rest))
+    some = np.random.default_rng(0).permutation(len(rest))[: 6 * PROBES]
+
+    def depths(frame: np.ndarray, some: np.ndarray) -> np.ndarray:
+        return (winding_numbers(frame[some], frame[faces]) * (pieces[some, None] != pieces[faces[:, 0]])).sum(1)
+
+    covered = some[depths(rest, some) > 0.75][:PROBES]
+    return [(depths(frame, covered) < 0.25).mean() for frame in played.frames[:: 2 * MEASURED_EVERY] if len(covered)]
+
+
+def measures(source: Played, target: Played) -> dict[str, list[float]]:
+    theirs, own = curls(source), curls(target)
+    curled = (theirs > CURLED) & np.isfinite(own)
+    return {
+        "sunk": sunk(target),
+        "contacts kept": list(gaps(target)[gaps(source) < TOUCHING] < KEPT),
+        "slide": list(slides(source, target)),
+        "curl": list(own[curled] / theirs[curled]),
+        "uncovered": uncovered(target),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("set", type=Path)
+    parser.add_argument("clips", type=Path)
+    parser.add_argument("characters", nargs="+")
+    arguments = parser.parse_args()
+    rigged, routes, cache = read_rigged(arguments.set), routes_for("body"), Cache()
+    skeleton, clips = rigged.skeleton, [read_clip(arguments.clips, action) for action in ACTIONS]
+    actor = canonical_character(read_gltf_skin(arguments.clips), skeleton, str(arguments.clips))
+    runs = [clip.vertices[:FRAMES] @ Y_TO_Z_UP for clip in clips]
+    clip = Clip(np.concatenate(runs), actor.faces, actor.vertices)
+    source = Played(skeleton, actor, clip.vertices)
+    for name in arguments.characters:
+        character, found = rigged.characters[name], defaultdict(list)
+        # The first transfer fits the meshes, so that the others time the frames alone.
+        transfer(
+            replace(clip, vertices=clip.vertices[:1]),
+            mesh := Mesh(character.vertices, character.faces),
+            routes,
+            cache=cache,
+        )
+        for contacts in (False, True):
+            began = time.process_time()
+            frames = transfer(clip, mesh, routes, Options(contacts=contacts), cache).vertices
+            found["ms a frame"].append(1000 * (time.process_time() - began) / len(frames))
+            for key, values in measures(source, Played(skeleton, character, frames)).items():
+                found[f"{key} %"].append(100 * (np.max if key == "slide" else np.mean)(values or [np.nan]))
+        print(f"{name:28}", "; ".join(f"{key} {off:.2f} to {on:.2f}" for key, (off, on) in found.items()), flush=True)
+
+
+if __name__ == "__main__":
+    main()
