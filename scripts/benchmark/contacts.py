@@ -14,6 +14,8 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from matplotlib.collections import PolyCollection
+from matplotlib.figure import Figure
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
@@ -24,7 +26,7 @@ from dilo_backend.data.mesh import Clip, Mesh
 from dilo_backend.datasets.rigged.store import read_rigged
 from dilo_backend.geometry.fields import lengths, mixed
 from dilo_backend.geometry.graph import joined_pieces, unique_edges
-from dilo_backend.geometry.surface import corner_matrix, face_areas, sample_surface
+from dilo_backend.geometry.surface import corner_matrix, face_areas, sample_surface, unit
 from dilo_backend.model.canonical import Character, canonical_character
 from dilo_backend.model.skeleton import Skeleton
 from dilo_backend.transfer.pipeline import Options, transfer
@@ -37,7 +39,10 @@ Y_TO_Z_UP = np.array([[1, 0, 0], [0, 0, 1], [0, -1, 0]], np.float32)
 TOUCHING, KEPT = 0.01, 0.015
 # A sole stands while none of it moves further than this share of the height, for at least so many frames.
 STILL, STANCE_FRAMES = 0.0005, 5
+# A stance is held if the target's sole strays less than this share of the height.
+HELD = 0.002
 CURLED = np.radians(60)
+SHOWN, LABELS = (0, 10, 34, 71, 143), ("source", "contacts off", "contacts on")
 SAMPLES, PROBES = 12_000, 80
 
 
@@ -136,9 +141,12 @@ def curls(played: Played) -> np.ndarray:
     for hand in skeleton.close_ups:
         for finger in np.flatnonzero((skeleton.parents == hand) & (skeleton.column("chain") != "")):
             end = np.flatnonzero(skeleton.subtrees[finger])[-1]
-            found.append(
-                (turns(hand).inv() * turns(end)).magnitude() if has_skin[[hand, end]].all() else [np.nan] * len(frames)
-            )
+            if not has_skin[[hand, end]].all():
+                found.append(np.full(len(frames), np.nan))
+                continue
+            # A fist turns a fingertip by more than half a turn.
+            vectors = (turns(hand).inv() * turns(end)).as_rotvec() * skeleton.mirrors[hand]
+            found.append((np.copysign(lengths(vectors), vectors[:, 1]) + CURLED) % (2 * np.pi) - CURLED)
     return np.transpose(found)
 
 
@@ -157,14 +165,32 @@ def uncovered(played: Played) -> list[float]:
 
 def measures(source: Played, target: Played) -> dict[str, list[float]]:
     theirs, own = curls(source), curls(target)
-    curled = (theirs > CURLED) & np.isfinite(own)
+    strays, curled = list(slides(source, target)), (theirs > CURLED) & np.isfinite(own)
     return {
         "sunk": sunk(target),
         "contacts kept": list(gaps(target)[gaps(source) < TOUCHING] < KEPT),
-        "slide": list(slides(source, target)),
+        "worst slide": [max(strays)],
+        "stances held": [stray < HELD for stray in strays],
         "curl": list(own[curled] / theirs[curled]),
         "uncovered": uncovered(target),
     }
+
+
+def draw(path: Path, rows: list[Played]) -> None:
+    """Save a picture with a row for each clip, by the painter's algorithm."""
+    figure = Figure(figsize=(1.7 * len(SHOWN), 2 * len(rows)), layout="constrained")
+    view = Rotation.from_euler("z", -25, degrees=True).as_matrix()
+    for played, panels, label in zip(rows, figure.subplots(len(rows), len(SHOWN)), LABELS, strict=True):
+        for frame, panel in zip(played.frames[list(SHOWN)], panels, strict=True):
+            corners = (frame @ view.T / played.height)[played.character.faces]
+            corners = corners[np.argsort(-corners[..., 1].mean(1))]
+            light = np.abs(unit(np.cross(*np.diff(corners, axis=1).swapaxes(0, 1))) @ (0.35, -0.8, 0.48))
+            colours = np.outer(0.3 + 0.7 * light, (0.95, 0.7, 0.45))
+            panel.add_collection(PolyCollection(list(corners[..., ::2]), color=colours, linewidth=0.2))
+            panel.set(xlim=(-0.5, 0.5), ylim=(-0.02, 1.05), aspect="equal", xticks=[], yticks=[], frame_on=False)
+            panel.axhline(0, color="grey", linewidth=0.7)
+        panels[0].set_ylabel(label)
+    figure.savefig(path, dpi=90)
 
 
 def main() -> None:
@@ -172,6 +198,7 @@ def main() -> None:
     parser.add_argument("set", type=Path)
     parser.add_argument("clips", type=Path)
     parser.add_argument("characters", nargs="+")
+    parser.add_argument("--picture", type=Path, help="a PNG of the last character")
     arguments = parser.parse_args()
     rigged, routes, cache = read_rigged(arguments.set), routes_for("body"), Cache()
     skeleton, clips = rigged.skeleton, [read_clip(arguments.clips, action) for action in ACTIONS]
@@ -180,21 +207,21 @@ def main() -> None:
     clip = Clip(np.concatenate(runs), actor.faces, actor.vertices)
     source = Played(skeleton, actor, clip.vertices)
     for name in arguments.characters:
-        character, found = rigged.characters[name], defaultdict(list)
-        # The first transfer fits the meshes, so that the others time the frames alone.
-        transfer(
-            replace(clip, vertices=clip.vertices[:1]),
-            mesh := Mesh(character.vertices, character.faces),
-            routes,
-            cache=cache,
-        )
+        character, found, rows = rigged.characters[name], defaultdict(list), [source]
+        mesh, began = Mesh(character.vertices, character.faces), time.process_time()
+        # The first transfer fits the meshes, so that the others time the frames.
+        transfer(replace(clip, vertices=clip.vertices[:1]), mesh, routes, Options(contacts=False), cache)
+        print(f"{name}: fitted in {time.process_time() - began:.1f} s", flush=True)
         for contacts in (False, True):
             began = time.process_time()
             frames = transfer(clip, mesh, routes, Options(contacts=contacts), cache).vertices
-            found["ms a frame"].append(1000 * (time.process_time() - began) / len(frames))
-            for key, values in measures(source, Played(skeleton, character, frames)).items():
-                found[f"{key} %"].append(100 * (np.max if key == "slide" else np.mean)(values or [np.nan]))
-        print(f"{name:28}", "; ".join(f"{key} {off:.2f} to {on:.2f}" for key, (off, on) in found.items()), flush=True)
+            found[f"seconds for {len(frames)} frames"].append(time.process_time() - began)
+            rows.append(Played(skeleton, character, frames))
+            for key, values in measures(source, rows[-1]).items():
+                found[f"{key} %"].append(100 * np.mean(values or [np.nan]))
+        print("  " + "; ".join(f"{key} {off:.2f} to {on:.2f}" for key, (off, on) in found.items()))
+    if arguments.picture:
+        draw(arguments.picture, rows)
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ CLEARANCE = 0.006
 # A source's forearm or hand that is no deeper in its body than this only touches it. Any more is taken as meant.
 GRAZE = torch.tensor([0, 0.03, 0.03])[:, None]
 # At this depth, the side of the body that the source's arm is on counts as much as the nearest way out.
-DEEP = 0.03
+DEEP = 0.1
 # A source's hand touches the body or the floor within the first of these, and its other hand within the second.
 TOUCH, CLASP = 0.008, 0.015
 # A hand is brought over a gap as wide as the first of these, and not over one as wide as the second.
@@ -33,7 +33,8 @@ BODY, FLOOR, CONTACT, ELBOW_LIMIT = torch.tensor([0.1, 1, 1])[:, None], 10.0, 2.
 TURN_COST, HAND_TURN_COST = 0.25, 0.15
 # Radians. An elbow is not straightened or bent past these.
 BENDS = (0.1, 2.5)
-STEPS = 7
+# The last steps heed the floor alone, since an arm that stayed in it would lift the whole body off its feet.
+STEPS, FLOOR_STEPS = 7, 2
 
 
 @dataclass(frozen=True)
@@ -76,11 +77,12 @@ class Arms:
         skin, outline = own.points(target, own.skin), own.points(target, own.outline)
         chains, near = ArmChains(own.actor, target, self.bones, own.height), own.nearness(target, skin)
         goals, costs = self._goals(source, skin, outline, near), self._costs(chains, skin)
-        for number in range(STEPS):
+        for number in range(STEPS + FLOOR_STEPS):
             step, points = Step(costs), chains.moved(skin)
-            self._meet_body(step, chains, goals, points, own.nearness(target, points) if number else near)
+            if number < STEPS:
+                self._meet_body(step, chains, goals, points, own.nearness(target, points) if number else near)
+                self._join_hands(step, chains, goals, points)
             self._meet_floor(step, chains, goals, chains.moved(outline))
-            self._join_hands(step, chains, goals, points)
             self._limit_elbows(step, chains)
             chains.turn_to(chains.angles + step.solved())
         return chains.posed()
@@ -96,7 +98,7 @@ class Arms:
         touched = self.like_bones @ their_touched
         gaps = _widest(_gaps(near, touched), _gaps(theirs, their_touched).clamp_min(CLEARANCE))
         levels, their_levels = ((each[..., 2] - floor)[:, :, HAND].amin(2) for each in (outline, their_outline))
-        heights = _widest(levels / self.target.height, their_levels.clamp_min(0) / self.source.height)
+        heights = _widest(levels / self.target.height, (their_levels / self.source.height).clamp_min(CLEARANCE))
         clasps = self._clasps(their_skin[:, :, HAND] / self.source.height, skin[:, :, HAND] / self.target.height)
         return Goals(room, ways_out, floor, touched, gaps, heights, *clasps)
 
@@ -132,7 +134,7 @@ class Arms:
         # An arm that points straight down has to swing aside before it can rise.
         aside = (-levels / DEEP).clamp(0, 1)[..., None] * goals.ways_out * (1 - UP)
         rising = chains.rates(lowest, normalize(UP + aside, dim=4))
-        step.at_least(rising, -levels, FLOOR)
+        step.at_least(rising, CLEARANCE - levels, FLOOR)
         step.at_least(-rising[:, :, HAND, 0], _pull(levels[:, :, HAND, 0] - goals.heights), CONTACT)
 
     def _join_hands(self, step: Step, chains: ArmChains, goals: Goals, points: Tensor) -> None:
