@@ -42,7 +42,7 @@ STILL, STANCE_FRAMES = 0.0005, 5
 # A stance is held if the target's sole strays less than this share of the height.
 HELD = 0.002
 CURLED = np.radians(60)
-SHOWN, LABELS = (0, 10, 34, 71, 143), ("source", "contacts off", "contacts on")
+SHOWN, LABELS = (10, 64, 71, 134, 143), ("source", "contacts off", "contacts on")
 SAMPLES, PROBES = 12_000, 80
 
 
