@@ -19,6 +19,10 @@ MAX_ROLL = 0.04
 KEPT_SLACK = 0.3
 # Radians. A straight knee starts to bend gently over this angle, at the cost of a millimetre on a person.
 SOFT_KNEE = 0.1
+# A foot that is moved this far has its knee bent the clip's usual way. Choosing the way by frame would pop.
+FLIP = 0.08
+# Radians. The usual way is backwards only if the clip's mean bend is so far that way, as an animal's may be.
+BACKWARDS = -0.15
 # Later rounds make up for the skin of a foot that follows the shin, and lift a knee or a seat out of the floor.
 ROUNDS = 3
 
@@ -48,6 +52,8 @@ class Feet:
         self.leaders = nearest_marked(
             skeleton.parents, source.rig.has_skin | ~skeleton.in_foot | skeleton.column("foot")
         )
+        bends = self._legs(target.posed(survey.rotations, survey.joints[:, 0]))[3]
+        self.ways = torch.where(bends.mean(0) < BACKWARDS, -1, 1)
         self.body = target.outline[target.outline.on(~skeleton.in_arm & ~skeleton.in_foot)]
 
     def planted(self, source: Seen) -> Tensor:
@@ -121,6 +127,7 @@ class Feet:
         needed = torch.where(needed > least, needed, least * (needed / least - 1).clamp_max(0).exp())
         changes = (1 - needed).clamp(-1, 1).acos() - angles.abs()
         changes = changes * (1 - (-(changes.abs() + angles.abs()) / SOFT_KNEE).exp())
+        changes = self.ways * changes - 2 * angles * (self.ways * angles < 0) * smoothstep(moves.norm(dim=2), 0, FLIP)
         bends = vector_to_rotation(axes * changes[..., None])
         swings = rotation_between(thighs + rotate(bends, shins), wanted)
         rotations, subtrees = poses.rotations.clone(), self.target.skeleton.subtrees

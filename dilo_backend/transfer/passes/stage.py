@@ -135,11 +135,12 @@ def smoothstep(values: Tensor, zero: float, one: float) -> Tensor:
 def hinge(skeleton: Skeleton, poses: Poses, bones: np.ndarray, upper: Tensor, lower: Tensor) -> tuple[Tensor, Tensor]:
     """Return the axes (T, B, 3) and the angles (T, B) by which knees or elbows bend, between vectors (T, B, 3).
 
-    A joint that is nearly straight bends the way that the skeleton's limits allow most.
+    An angle is positive the way that the skeleton's limits allow most, which is how a straight joint bends.
     """
     middles = skeleton.column("limits")[bones].sum(1) * skeleton.mirrors[bones]
     usual = torch.from_numpy(np.sign(middles) * np.eye(3)[np.abs(middles).argmax(1)]).float()
     upper, lower = normalize(upper, dim=2), normalize(lower, dim=2)
     bent = torch.linalg.cross(upper, lower)
-    axes = normalize(bent + 0.3 * rotate(poses.rotations[:, bones], usual), dim=2)
+    usual = rotate(poses.rotations[:, bones], usual)
+    axes = normalize(bent * (10 * (bent * usual).sum(2, keepdim=True)).tanh() + 0.3 * usual, dim=2)
     return axes, torch.atan2((bent * axes).sum(2), (upper * lower).sum(2))
