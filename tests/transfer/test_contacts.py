@@ -40,7 +40,9 @@ def stray(frames, target):
 
 @pytest.mark.parametrize("legs", LEGS)
 def test_feet_stay_and_knees_move_evenly_on_legs_of_half_and_twice_the_length(played, legs):
-    frames = on_left_foot(posed(SOURCE, *map(lunge, np.linspace(0, 0.15, 24), np.linspace(0.645, 0.35, 24))))
+    # Hips that left straight legs at full speed would jerk the source's own knees.
+    eased = np.sin(np.linspace(0, np.pi / 2, 24)) ** 2
+    frames = on_left_foot(posed(SOURCE, *map(lunge, 0.15 * eased, 0.645 - 0.295 * eased)))
     target = with_legs(legs)
     result, plain = (played(frames, target, contacts=each) for each in (True, False))
     assert stray(result.vertices, target) < 0.002 < stray(plain.vertices, target)

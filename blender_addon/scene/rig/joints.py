@@ -38,7 +38,12 @@ def add_guide(rig: NewRig, shown: np.ndarray) -> Any:
         guide = add_armature(f"{target.name} Joints", rig.skeleton, rig.origin, parts[0], undo)
     guide.data.display_type, guide.hide_render = "OCTAHEDRAL", True
     fields = {"parts": {str(at): obj for at, obj in enumerate(parts)}, "world": numbers_of(target.main.world)}
-    write_versioned(guide, PROPERTY, FORMAT_VERSION, fields | {"names": list(rig.skeleton.names), "active": bpy.context.active_object})
+    write_versioned(
+        guide,
+        PROPERTY,
+        FORMAT_VERSION,
+        fields | {"names": list(rig.skeleton.names), "active": bpy.context.active_object},
+    )
     size = np.ptp(shape.vertices, axis=0).max()
     if shown.shape != shape.vertices.shape or np.abs(shown - shape.vertices).max() > AT_REST * size:
         ghost: Any = bpy.data.objects.new(f"{target.name} at Rest", bpy.data.meshes.new(f"{target.name} at Rest"))

@@ -111,7 +111,10 @@ class Feet:
         thighs, shins, _, angles = self._legs(poses)
         wanted = thighs + shins + moves
         spare = 2 * thighs.norm(dim=2) * shins.norm(dim=2) * (1 - KEPT_SLACK) * (1 - angles.cos())
-        excess = wanted.norm(dim=2) - ((thighs + shins).square().sum(2) + spare).sqrt()
+        # The knee gives less and less of what it has to spare, so that the hips take over without a kink.
+        squares = (thighs + shins).square().sum(2)
+        asked = (wanted.square().sum(2) - squares).clamp_min(0)
+        excess = wanted.norm(dim=2) - (squares - spare * (-asked / (spare + 1e-9)).expm1()).sqrt()
         # Lowering the hips helps only a leg that points down.
         down = -normalize(wanted, dim=2)[..., 2]
         drops = planted * excess.clamp_min(0) * smoothstep(down, 0.2, 0.6) / down.clamp_min(0.2)
