@@ -1,5 +1,7 @@
 """A new armature as a transfer's output, and from the Rig button."""
 
+from unittest.mock import MagicMock
+
 import bpy
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ from blender_addon.client.client import Client
 from blender_addon.scene.compat import curves_in, key_points
 from blender_addon.scene.landmarks import read_joints
 from blender_addon.scene.rig.joints import current_guide
+from blender_addon.ui.rigging import DILO_OT_confirm_joints
 from blender_addon.ui.status import status
 from scripts.demo.objects import add_clip, add_mesh
 from scripts.demo.puppet import puppet
@@ -60,6 +63,14 @@ def sent(monkeypatch):
 
 def gap(first, second):
     return np.linalg.norm(first - second, axis=-1).max()
+
+
+def pressed(operator):
+    """Run an operator as its button does, on the ticks of a timer. Blender's module has no event loop for that."""
+    methods = {name: getattr(operator, name) for name in ("steps", "invoke", "modal", "_start", "_advance")}
+    running, context = type("Running", (), methods)(), MagicMock(mode=bpy.context.mode)
+    running.invoke(context, None)
+    return running.modal(context, MagicMock(type="TIMER"))
 
 
 def armatures():
@@ -284,7 +295,7 @@ def test_joints_are_dragged_confirmed_saved_and_obeyed(source, target, sent, tmp
     knee = current_guide().data.edit_bones["LeftLowerLeg"]
     knee.head.z += 0.08
     knee.parent.tail, place = knee.head, np.array(knee.head)
-    assert bpy.ops.dilo.confirm_joints() == {"FINISHED"}
+    assert pressed(DILO_OT_confirm_joints) == {"FINISHED"}
     assert armatures() == ["Source Rig"] and bpy.context.active_object == target and source.select_get()
     save_and_reopen(tmp_path / "confirmed.blend")
     source, target = bpy.data.objects["Source"], bpy.data.objects["Target"]
@@ -308,3 +319,17 @@ def test_the_guide_of_a_posed_source_brings_its_rest_shape(source, target):
     bpy.ops.dilo.confirm_joints()
     assert gap(read_joints(source)["LeftHand"], np.array([0.7, 0, 1.23])) < 0.08
     assert sorted(bpy.data.meshes.keys()) == ["Source", "Target"]
+
+
+def test_a_library_override_keeps_its_armature_in_the_saved_file(source, target, tmp_path):
+    bpy.data.libraries.write(library := str(tmp_path / "library.blend"), {target})
+    bpy.data.meshes.remove(target.data)
+    with bpy.data.libraries.load(library, link=True) as (_, taken):
+        taken.objects = ["Target"]
+    bpy.context.scene.collection.objects.link(taken.objects[0])
+    transfer(source, target := taken.objects[0].override_create(remap_local_usages=True))
+    result = shown(target, FRAMES)
+    save_and_reopen(tmp_path / "shot.blend")
+    assert gap(shown(target := bpy.context.scene.objects["Target"], FRAMES), result) < 1e-5
+    remove(target)
+    assert armatures() == ["Source Rig"] and gap(shown(target, FRAMES), FIGURE.vertices) < 1e-5

@@ -1,6 +1,7 @@
 """A seeded property test: a transfer, edits and Remove leave the file that the edits alone would have made."""
 
 import random
+from itertools import product
 
 import bpy
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 from blender_addon.scene.compat import curves_in, key_positions
 from blender_addon.scene.objects import shape_keys
 from blender_addon.scene.ownership.provenance import GROUP
+from blender_addon.scene.ownership.rigs import MODIFIER
 from scripts.demo.objects import add_mesh
 from scripts.demo.puppet import puppet
 from tests.key_scenes import keyframe, linked
@@ -84,13 +86,14 @@ def build(rng):
 
 def rename_items(obj):
     tracks = [each for each in obj.animation_data.nla_tracks if "Nla" in each.name] if obj.animation_data else []
-    for number, item in enumerate([*obj.modifiers, *obj.constraints, *tracks]):
+    modifiers = [each for each in obj.modifiers if each.name != MODIFIER]
+    for number, item in enumerate([*modifiers, *obj.constraints, *tracks]):
         item.name = f"Renamed {number}"
 
 
-def rename_bone(obj):
-    if obj.parent:
-        obj.parent.data.bones["RightHand"].name = "Paw"
+def rename_bone(_obj):
+    if "Sword" in bpy.data.objects:
+        named("Target Rig").data.bones["RightHand"].name = "Paw"
 
 
 def rename_action(_obj):
@@ -125,10 +128,11 @@ def scrub(_obj):
 EDITS = [rename_items, rename_bone, rename_action, add_modifier, delete_constraint, key_scale, add_driver, scrub]
 
 
-def played(seed, transfers, folder):
+def played(seed, output, transfers, folder):
     """Return the file after a seed's edits, with transfers before and among them, and Remove at the end; or without."""
     rng = random.Random(seed)
     build(rng)
+    bpy.context.scene.dilo.output = output
     edits, again, reopen = rng.sample(EDITS, rng.randint(1, 4)), rng.random() < 0.4, rng.random() < 0.3
     # Keyframes that are set while another track is solo, or are blended, depend on what else plays.
     if (own := named("Target").animation_data) and own.nla_tracks:
@@ -146,9 +150,9 @@ def played(seed, transfers, folder):
     return describe_scene()
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_remove_leaves_the_file_that_the_edits_alone_would_have_made(seed, tmp_path):
-    assert not differences(played(seed, True, tmp_path), played(seed, False, tmp_path))
+@pytest.mark.parametrize(("output", "seed"), [*product(["SHAPE_KEYS"], SEEDS), *product(["NEW_ARMATURE"], SEEDS[:8])])
+def test_remove_leaves_the_file_that_the_edits_alone_would_have_made(seed, output, tmp_path):
+    assert not differences(played(seed, output, True, tmp_path), played(seed, output, False, tmp_path))
 
 
 def transferred_action(block):

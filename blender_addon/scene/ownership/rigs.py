@@ -11,6 +11,7 @@ from ..fingerprints import bones_digest
 from ..notes import newer_release_error, notes, read_versioned, write_versioned
 from ..vertex_groups import group_users, read_weights, remove_groups, rename_group
 from ..write.changes import Transaction, assign
+from .bones import referenced_bone
 from .overrides import MODIFIER_OFF, Override, restore
 from .provenance import user_paths
 from .record import restore_parent
@@ -30,6 +31,7 @@ class RigRecord:
     is_result: whether a transfer made it, and not the Rig button.
     groups: the vertex groups that were added, and the fingerprint of their `weights`.
     renamed: for each group that made way for one of those, its name before and its name now.
+    rivals: the `bone_reference`s of the bones of an earlier armature that those groups belong to.
     posed: the digest of the mesh's shapes, if it was brought into a T-pose.
     overrides, parenting, mesh, mirrors: as in a transfer's `Record`.
     """
@@ -41,6 +43,7 @@ class RigRecord:
     groups: list[str] = field(default_factory=list)
     weights: float = 0.0
     renamed: dict[str, str] = field(default_factory=dict)
+    rivals: list[dict[str, Any]] = field(default_factory=list)
     posed: str = ""
     overrides: list[Override] = field(default_factory=list)
     parenting: dict[str, Any] | None = None
@@ -79,6 +82,7 @@ def without_result_rigs(objects: Iterable[Any]) -> Iterator[None]:
     with ExitStack() as undo:
         records = {obj: read_rig_record(obj) for obj in filter(has_result_rig, objects)}
         for obj, record in records.items():
+            _follow_renames(obj, record, undo)
             _set_groups_aside(obj, record.renamed, undo)
             _restore(obj, record, True, undo)
         if records:
@@ -95,6 +99,8 @@ def take_off_rigs(
     `for_good`, it also stays the parent of what had none.
     """
     kept = []
+    for obj, record in records.items():
+        _follow_renames(obj, record, undo)
     for rig in dict.fromkeys(record.rig for record in records.values()):
         own = {obj: record for obj, record in records.items() if record.rig == rig}
         stays = any(_is_repainted(*each) for each in own.items()) or rig in needed or _is_worked_on(rig, own)
@@ -121,6 +127,22 @@ def delete_armature(rig: Any) -> None:
     bpy.data.objects.remove(rig)
     if not bones.users:
         bpy.data.armatures.remove(bones)
+
+
+def earlier_armature(obj: Any, rig: Any) -> Any:
+    """Return the armature, if any, that deformed an object before `rig` did."""
+    return next(
+        (each.object for each in obj.modifiers if each.type == "ARMATURE" and each.object not in (rig, None)), None
+    )
+
+
+def _follow_renames(obj: Any, record: RigRecord, undo: ExitStack) -> None:
+    """With a bone of the earlier armature, Blender renames the new group of that name and not its own."""
+    for rival in record.rivals if (earlier := earlier_armature(obj, record.rig)) else ():
+        before, now = rival["name"], referenced_bone(earlier, rival)
+        if now in obj.vertex_groups and before not in obj.vertex_groups:
+            rename_group(obj, now, before, undo)
+            record.renamed[now] = record.renamed.pop(before)
 
 
 def _is_repainted(obj: Any, record: RigRecord) -> bool:

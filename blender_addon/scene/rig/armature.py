@@ -20,8 +20,7 @@ def add_armature(name: str, skeleton: Skeleton, origin: np.ndarray, beside: Any,
     """Return a new armature at `origin` (3,), in the collection of the object that it stands `beside`."""
     rig: Any = bpy.data.objects.new(name, bpy.data.armatures.new(name))
     undo.callback(delete_armature, rig)
-    for block in (rig, rig.data):  # An armature that the transaction deletes may have the name until then.
-        undo.on_commit(setattr, block, "name", name)
+    undo.on_commit(_take_name, rig, name)
     rig.location, rig.show_in_front, rig.data.display_type = origin.tolist(), True, "STICK"
     top = current_scene().collection
     top.objects.link(rig)  # Only what is shown has an Edit Mode.
@@ -40,6 +39,13 @@ def add_armature(name: str, skeleton: Skeleton, origin: np.ndarray, beside: Any,
         home.objects.link(rig)
         top.objects.unlink(rig)
     return rig
+
+
+def _take_name(rig: Any, name: str) -> None:
+    """An armature that the transaction deletes has the name until then. One that stays must not lose it."""
+    for block, others in ((rig, bpy.data.objects), (rig.data, bpy.data.armatures)):
+        if name not in others:
+            block.name = name
 
 
 def skeleton_of(rig: Any, names: Iterable[str]) -> Skeleton:

@@ -12,8 +12,9 @@ from ...motion.skin import Skin
 from ...shared.wire import Message
 from ..fingerprints import bones_digest
 from ..objects import any_object
+from ..ownership.bones import bone_reference
 from ..ownership.record import parenting_of
-from ..ownership.rigs import MODIFIER, RigRecord, read_rig_record, write_rig_record
+from ..ownership.rigs import MODIFIER, RigRecord, earlier_armature, read_rig_record, write_rig_record
 from ..read.target import Part, Target
 from ..vertex_groups import Weights, add_groups, rename_group
 from ..write.changes import Transaction, reparent
@@ -97,6 +98,7 @@ class NewRig:
 def _skin(obj: Any, rig: Any, names: tuple[str, ...], skin: Skin, record: RigRecord, undo: Transaction) -> None:
     taken = [name for name in names if name in obj.vertex_groups]
     record.renamed = {name: rename_group(obj, name, f"{name} (before DiLO)", undo) for name in taken}
+    record.rivals = [bone_reference(earlier_armature(obj, rig), name) for name in taken]
     add_groups(obj, names, weights := Weights.of(skin), undo)
     record.groups, record.weights = list(names), weights.fingerprint
     modifier = obj.modifiers.new(MODIFIER, "ARMATURE")
