@@ -330,6 +330,7 @@ def test_a_library_override_keeps_its_armature_in_the_saved_file(source, target,
     transfer(source, target := taken.objects[0].override_create(remap_local_usages=True))
     result = shown(target, FRAMES)
     save_and_reopen(tmp_path / "shot.blend")
-    assert gap(shown(target := bpy.context.scene.objects["Target"], FRAMES), result) < 1e-5
+    target = bpy.context.scene.objects["Target"]
+    assert gap(shown(target, FRAMES), result) < 1e-5
     remove(target)
     assert armatures() == ["Source Rig"] and gap(shown(target, FRAMES), FIGURE.vertices) < 1e-5
