@@ -7,7 +7,7 @@ from contextlib import redirect_stdout
 from unittest.mock import patch
 
 from dilo_backend.cli import main
-from dilo_backend.training.run import Run
+from dilo_backend.training.records.run import Run
 
 
 def run(*words):

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from scipy.spatial.transform import Rotation
 
-from dilo_backend.analysis.metrics import centred
+from dilo_backend.analysis.evaluation.metrics import centred
 from dilo_backend.geometry.surface import point_normals, unit
 
 GREY, BLUE, ORANGE = np.array([(0.78, 0.78, 0.78), (0.42, 0.62, 0.9), (0.96, 0.62, 0.3)])

@@ -11,24 +11,8 @@ import sys
 import typer
 
 from blender_addon.shared.errors import TransferError
-from dilo_backend.cli import (
-    addon,
-    classify,
-    dataset,
-    decode,
-    doctor,
-    embed,
-    encode,
-    evaluate,
-    explain,
-    interpolate,
-    keys,
-    rig,
-    sample,
-    serve,
-    train,
-    transfer,
-)
+from dilo_backend.cli import addon, dataset, doctor, keys, rig, serve, train, transfer
+from dilo_backend.cli.analysis import classify, decode, embed, encode, evaluate, explain, interpolate, sample
 from dilo_backend.errors import DiloError
 
 app = typer.Typer(
@@ -42,7 +26,7 @@ for command in (transfer.transfer, rig.rig, keys.keys, keys.expressions, dataset
 app.add_typer(addon.app, name="addon", rich_help_panel="Set-up")
 for set_up in (doctor.doctor, serve.serve, serve.keygen):
     app.command(rich_help_panel="Set-up")(set_up)
-for analysis in (
+for analyse in (
     evaluate.evaluate,
     encode.encode,
     decode.decode,
@@ -52,7 +36,7 @@ for analysis in (
     explain.explain,
     embed.embed,
 ):
-    app.command(rich_help_panel="Analysis")(analysis)
+    app.command(rich_help_panel="Analysis")(analyse)
 
 
 def main() -> None:

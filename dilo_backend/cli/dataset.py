@@ -3,7 +3,7 @@ __lazy_modules__ = [
     "dilo_backend.datasets.heads.generate",
     "dilo_backend.datasets.stand_ins.generate",
     "dilo_backend.datasets.rigged.generate",
-    "dilo_backend.model.skeleton",
+    "dilo_backend.model.rigged.skeleton",
 ]
 
 from enum import StrEnum
@@ -19,7 +19,7 @@ from dilo_backend.datasets.published import PUBLISHED
 from dilo_backend.datasets.rigged.generate import gather, write_rigged_set
 from dilo_backend.datasets.stand_ins.generate import generate_stand_in
 from dilo_backend.errors import InputError
-from dilo_backend.model.skeleton import load_skeleton
+from dilo_backend.model.rigged.skeleton import load_skeleton
 
 IDENTITIES, POSES = 100, 64
 

@@ -55,7 +55,7 @@ def train(
         settings["size"] = settings.get("size", {}) | size
 
     from dilo_backend.training.job import train_to_file
-    from dilo_backend.training.run import Run
+    from dilo_backend.training.records.run import Run
     from dilo_backend.training.team import joined
 
     with joined() as team:

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from blender_addon.shared.stick_figure import BLOCK, stick_figure
 from dilo_backend.errors import InputError
-from dilo_backend.geometry.hierarchy import depths
+from dilo_backend.geometry.bones.hierarchy import depths
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dilo_backend.geometry.visibility import even_directions
+from dilo_backend.geometry.shell.visibility import even_directions
 
 
 def extremes(points: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from dilo_backend.geometry.fields import closest, lengths
+from dilo_backend.geometry.shell.visibility import exposure
 from dilo_backend.geometry.surface import area_vectors, corner_matrix, sample_surface, unit
-from dilo_backend.geometry.visibility import exposure
 
 # About 6 mm apart on a person: fine enough to tell a palm from the back of the hand.
 SAMPLES = 40_000

@@ -15,7 +15,7 @@ from dilo_backend.model.detail import Detail
 from dilo_backend.model.encoder import Encoder
 from dilo_backend.model.generator import BlendGenerator, SkinnedGenerator
 from dilo_backend.model.paper import PaperEncoder, PaperGenerator
-from dilo_backend.model.rigging import Rigging
+from dilo_backend.model.rigged.rigging import Rigging
 from dilo_backend.model.template import Template
 
 BLINKS, GLANCES, JAW_OPEN = ("eyeBlinkLeft", "eyeBlinkRight"), ("eyeLookInLeft", "eyeLookInRight"), "jawOpen"

@@ -16,7 +16,7 @@ from dilo_backend.errors import InputError, reading
 from dilo_backend.model.architecture import Architecture
 from dilo_backend.model.detail import Detail
 from dilo_backend.model.dilo import Kind, Model, Record, best_device
-from dilo_backend.model.rigging import Rigging
+from dilo_backend.model.rigged.rigging import Rigging
 from dilo_backend.model.template import Template
 
 FORMAT_VERSION = 2

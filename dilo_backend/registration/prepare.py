@@ -7,9 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from dilo_backend.data.mesh import Mesh
+from dilo_backend.geometry.bones.skinning import strongest, strongest_entries, weight_matrix
 from dilo_backend.geometry.clusters import Clusters
 from dilo_backend.geometry.sampling import Samples, oriented_samples
-from dilo_backend.geometry.skinning import strongest, strongest_entries, weight_matrix
 from dilo_backend.geometry.surface import corner_matrix, face_areas
 
 # 10 mm of a person. With clusters of this size, a million vertices cost little more than 20,000.

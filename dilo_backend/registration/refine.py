@@ -9,9 +9,9 @@ from scipy.special import softmax
 from torch import Tensor
 
 from dilo_backend.geometry.rotations import best_rotation, nearest_rotation, patch_rotations, rotate
-from dilo_backend.model.canonical import aimed
 from dilo_backend.model.dilo import Model
-from dilo_backend.model.mannequin import Mannequin
+from dilo_backend.model.rigged.canonical import aimed
+from dilo_backend.model.rigged.mannequin import Mannequin
 from dilo_backend.registration.icp import oriented, oriented_vertices
 from dilo_backend.registration.registration import Registration
 from dilo_backend.registration.rig.posture import floor_axes, standing

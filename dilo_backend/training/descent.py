@@ -13,7 +13,7 @@ from torch.optim import Optimizer
 
 from dilo_backend.errors import DiloError, InputError
 from dilo_backend.training.config import TrainingConfig
-from dilo_backend.training.history import Epoch, Position
+from dilo_backend.training.records.history import Epoch, Position
 from dilo_backend.training.stages import Stage
 
 # Validating more often than this would take longer than a small set's epochs.

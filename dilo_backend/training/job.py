@@ -15,11 +15,11 @@ from dilo_backend.datasets.rigged.store import read_rigged
 from dilo_backend.datasets.split import split_groups
 from dilo_backend.errors import InputError
 from dilo_backend.model.storage import load_model, save_model
-from dilo_backend.training.binding import train_binding
-from dilo_backend.training.checkpoint import Checkpoint
 from dilo_backend.training.config import TrainingConfig
-from dilo_backend.training.rigging import add_rigging
-from dilo_backend.training.run import Run
+from dilo_backend.training.records.checkpoint import Checkpoint
+from dilo_backend.training.records.run import Run
+from dilo_backend.training.rigged.binding import train_binding
+from dilo_backend.training.rigged.rigging import add_rigging
 from dilo_backend.training.settings import (
     AUTO,
     as_toml,

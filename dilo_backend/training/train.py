@@ -12,14 +12,14 @@ from torch.optim import Optimizer
 from dilo_backend.datasets.groups import Groups
 from dilo_backend.datasets.split import split_groups
 from dilo_backend.model.dilo import Model, Record, best_device
-from dilo_backend.training.checkpoint import Checkpoint
 from dilo_backend.training.config import TrainingConfig
 from dilo_backend.training.descent import Descent
 from dilo_backend.training.detail import learn_detail
 from dilo_backend.training.finish import finish
-from dilo_backend.training.history import Position
+from dilo_backend.training.records.checkpoint import Checkpoint
+from dilo_backend.training.records.history import Position
+from dilo_backend.training.records.run import Run
 from dilo_backend.training.reduce import TrainingSet, reduce_groups
-from dilo_backend.training.run import Run
 from dilo_backend.training.stages import Amortised, Codes, OptimiseCodes, Stage, TrainEncoders
 from dilo_backend.training.team import ALONE, Team
 from dilo_backend.training.validation import Validation

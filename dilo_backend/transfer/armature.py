@@ -7,9 +7,9 @@ import torch
 
 from dilo_backend.data.mesh import Mesh
 from dilo_backend.errors import InputError
-from dilo_backend.geometry.hierarchy import subtrees
+from dilo_backend.geometry.bones.hierarchy import subtrees
+from dilo_backend.geometry.bones.skinning import strongest_entries, weight_matrix
 from dilo_backend.geometry.rotations import nearest_rotation
-from dilo_backend.geometry.skinning import strongest_entries, weight_matrix
 from dilo_backend.geometry.surface import vertex_areas
 from dilo_backend.once import once
 from dilo_backend.transfer.result import Binding, Motion

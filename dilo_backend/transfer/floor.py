@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from dilo_backend.geometry.bones.skinning import SparseSkinning
 from dilo_backend.geometry.extremes import extremes
-from dilo_backend.geometry.skinning import SparseSkinning
 from dilo_backend.transfer.result import Binding
 
 # About this many of the target's vertices are watched: the lowest at rest, and each part's furthest in many directions.

@@ -10,10 +10,10 @@ import torch
 from dilo_backend.data.mesh import Mesh
 from dilo_backend.data.skin import Skin
 from dilo_backend.errors import InputError
+from dilo_backend.geometry.bones.hierarchy import nearest_marked, subtrees, top_down
+from dilo_backend.geometry.bones.skinning import SparseSkinning, strongest_entries
 from dilo_backend.geometry.fields import closest
-from dilo_backend.geometry.hierarchy import nearest_marked, subtrees, top_down
 from dilo_backend.geometry.rotations import nearest_rotation, rotate
-from dilo_backend.geometry.skinning import SparseSkinning, strongest_entries
 from dilo_backend.geometry.surface import vertex_areas
 from dilo_backend.registration.own.match import BoneMatch
 from dilo_backend.transfer.result import Binding, Motion

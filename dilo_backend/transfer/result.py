@@ -7,7 +7,7 @@ import numpy as np
 
 from blender_addon.shared.schedule import chunks
 from dilo_backend.errors import InputError
-from dilo_backend.geometry.skinning import SparseSkinning
+from dilo_backend.geometry.bones.skinning import SparseSkinning
 from dilo_backend.registration.own.match import BoneMatch
 from dilo_backend.threads import side_by_side
 

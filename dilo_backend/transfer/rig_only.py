@@ -9,9 +9,9 @@ import torch
 from dilo_backend.cache import Cache
 from dilo_backend.data.mesh import Mesh
 from dilo_backend.errors import FitError, InputError
-from dilo_backend.geometry.skinning import SparseSkinning
+from dilo_backend.geometry.bones.skinning import SparseSkinning
 from dilo_backend.model.dilo import Model
-from dilo_backend.model.mannequin import reposed
+from dilo_backend.model.rigged.mannequin import reposed
 from dilo_backend.registration.meshes import Doubt, doubt_about, rig_of
 from dilo_backend.registration.rig.rig import Rig
 from dilo_backend.transfer.armature import Armature, armature_of

@@ -18,11 +18,11 @@ from dilo_backend.datasets.rigged.poses import Poser
 from dilo_backend.datasets.rigged.store import RiggedSet, pack_of, read_rigged
 from dilo_backend.errors import FitError
 from dilo_backend.geometry.axes import UP_AXES, yaw
-from dilo_backend.geometry.skinning import bone_matrices, linear_blend_skinning
+from dilo_backend.geometry.bones.skinning import bone_matrices, linear_blend_skinning
 from dilo_backend.geometry.surface import vertex_areas
-from dilo_backend.model.canonical import Character, aimed
-from dilo_backend.model.mannequin import reposed
-from dilo_backend.model.skeleton import Skeleton
+from dilo_backend.model.rigged.canonical import Character, aimed
+from dilo_backend.model.rigged.mannequin import reposed
+from dilo_backend.model.rigged.skeleton import Skeleton
 from dilo_backend.transfer.pipeline import Options, transfer
 from dilo_backend.transfer.route import routes_for
 

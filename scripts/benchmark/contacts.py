@@ -27,8 +27,8 @@ from dilo_backend.datasets.rigged.store import read_rigged
 from dilo_backend.geometry.fields import lengths, mixed
 from dilo_backend.geometry.graph import joined_pieces, unique_edges
 from dilo_backend.geometry.surface import corner_matrix, face_areas, sample_surface, unit
-from dilo_backend.model.canonical import Character, canonical_character
-from dilo_backend.model.skeleton import Skeleton
+from dilo_backend.model.rigged.canonical import Character, canonical_character
+from dilo_backend.model.rigged.skeleton import Skeleton
 from dilo_backend.transfer.pipeline import Options, transfer
 from dilo_backend.transfer.route import routes_for
 

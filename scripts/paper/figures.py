@@ -14,9 +14,9 @@ from blender_addon.shared.output import replacing
 from dilo_backend.analysis.codes import decode, encode_rows
 from dilo_backend.analysis.embed import draw_embeddings
 from dilo_backend.analysis.encoded import Encoded
-from dilo_backend.analysis.evaluate import Benchmark
+from dilo_backend.analysis.evaluation.evaluate import Benchmark
+from dilo_backend.analysis.evaluation.pairs import UNSEEN
 from dilo_backend.analysis.explain import draw_explanation, explain
-from dilo_backend.analysis.pairs import UNSEEN
 from dilo_backend.analysis.picture import BLUE, GREY, ORANGE, draw_meshes
 from dilo_backend.analysis.residual import with_residual
 from dilo_backend.analysis.vary import sampled, varying

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from blender_addon.shared.formats.versions import write_json
-from dilo_backend.analysis.evaluate import Benchmark
+from dilo_backend.analysis.evaluation.evaluate import Benchmark
 from dilo_backend.datasets.groups import Groups
 from dilo_backend.datasets.published import PUBLISHED
 from dilo_backend.datasets.split import split_groups
@@ -14,7 +14,7 @@ from dilo_backend.datasets.stand_ins.generate import generate_stand_in
 from dilo_backend.model.storage import load_model
 from dilo_backend.registration.coder import Coder
 from dilo_backend.training.job import train_to_file
-from dilo_backend.training.run import Run
+from dilo_backend.training.records.run import Run
 
 MINUTES = {"smpl-npt": 5.0, "smal": 4.0, "coma": 1.0}
 # Most settings were chosen on the sets of seed 0, so the tables are made on others.

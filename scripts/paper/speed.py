@@ -13,7 +13,7 @@ from dilo_backend.datasets.groups import Groups
 from dilo_backend.datasets.split import split_groups
 from dilo_backend.training.config import ALL_VERTICES, PRESETS, TrainingConfig
 from dilo_backend.training.descent import Descent
-from dilo_backend.training.history import Position
+from dilo_backend.training.records.history import Position
 from dilo_backend.training.reduce import reduce_groups
 from dilo_backend.training.stages import Codes, OptimiseCodes
 from dilo_backend.training.train import untrained_model

@@ -7,7 +7,7 @@ import argparse
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from dilo_backend.analysis.evaluate import COPY, ENCODERS, KEEP, REFINED, RESIDUAL
+from dilo_backend.analysis.evaluation.evaluate import COPY, ENCODERS, KEEP, REFINED, RESIDUAL
 from scripts.paper.runs import BASELINES, DEFAULT, METHODS, MINUTES, REFINED_METHODS, Experiment
 
 SETS = {"smpl-npt": "Bodies", "smal": "Animals", "coma": "Faces"}

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from dilo_backend.analysis.metrics import centred, chamfer, pmd, predictivity
+from dilo_backend.analysis.evaluation.metrics import centred, chamfer, pmd, predictivity
 from dilo_backend.data.formats.npz import write_npz
 from dilo_backend.datasets.groups import Groups
 from tests.commands import dilo, refusal

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from dilo_backend.analysis.pairs import Names
+from dilo_backend.analysis.evaluation.pairs import Names
 from dilo_backend.datasets.groups import Groups
 from dilo_backend.datasets.split import split_groups
 from tests.commands import dilo, refusal

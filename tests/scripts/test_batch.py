@@ -167,12 +167,12 @@ def test_separate_actions_keep_their_frames_in_a_blend_and_all_play_in_an_export
     play_take("Wave")
     exported = points(objects, range(len(WAVE)))
     load(blend)
-    taker = bpy.data.objects["Hero"]
-    for owner in (taker, taker.data.shape_keys):
+    hero = bpy.data.objects["Hero"]
+    for owner in (hero, hero.data.shape_keys):
         first, second = owner.animation_data.nla_tracks
         assert (first.mute, second.mute) == (False, True)
         first.mute, second.mute = True, False
-    assert gap(points([taker], WAVE), exported) < 1e-4
+    assert gap(points([hero], WAVE), exported) < 1e-4
 
 
 def test_files_are_run_in_shards_and_again_only_when_something_changed(scene, kick, tmp_path):

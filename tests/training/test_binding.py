@@ -14,15 +14,15 @@ from dilo_backend.datasets.rigged.samples import Sampler
 from dilo_backend.datasets.rigged.store import RiggedSet, read_rigged
 from dilo_backend.errors import InputError
 from dilo_backend.model.architecture import BindingSize
-from dilo_backend.model.binding_network import WHOLE, BindingNetwork, View
-from dilo_backend.model.bone_names import named_bones
-from dilo_backend.model.canonical import canonical_character
 from dilo_backend.model.dilo import Kind
-from dilo_backend.model.skeleton import load_skeleton
+from dilo_backend.model.rigged.binding_network import WHOLE, BindingNetwork, View
+from dilo_backend.model.rigged.bone_names import named_bones
+from dilo_backend.model.rigged.canonical import canonical_character
+from dilo_backend.model.rigged.skeleton import load_skeleton
 from dilo_backend.model.storage import load_model
-from dilo_backend.training import binding
 from dilo_backend.training.config import BindingConfig
-from dilo_backend.training.muon import orthogonalised
+from dilo_backend.training.rigged import binding
+from dilo_backend.training.rigged.muon import orthogonalised
 from scripts.demo.puppet import puppet
 from tests.commands import dilo
 

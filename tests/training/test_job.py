@@ -13,7 +13,7 @@ import torch
 
 from dilo_backend.model.storage import load_model
 from dilo_backend.training.job import train_to_file
-from dilo_backend.training.run import Run
+from dilo_backend.training.records.run import Run
 from tests.commands import dilo, losses, refusal
 from tests.worms import SETTINGS, write_worms
 
@@ -66,7 +66,7 @@ def assert_same(model, whole):
 @pytest.fixture
 def undrawn(monkeypatch):
     """A picture for every step would take most of the time."""
-    monkeypatch.setattr("dilo_backend.training.run.draw_curves", lambda *_: None)
+    monkeypatch.setattr("dilo_backend.training.records.run.draw_curves", lambda *_: None)
 
 
 @pytest.mark.parametrize("steps", [0, 5, 12, 13, 23], ids=["unsaved", "stage 1", "between", "stage 2", "last"])

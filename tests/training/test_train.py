@@ -18,9 +18,9 @@ from dilo_backend.model.architecture import Architecture
 from dilo_backend.model.dilo import Model
 from dilo_backend.training.config import TrainingConfig
 from dilo_backend.training.descent import Descent
-from dilo_backend.training.history import Position
+from dilo_backend.training.records.history import Position
+from dilo_backend.training.records.run import Run
 from dilo_backend.training.reduce import reduce_groups
-from dilo_backend.training.run import Run
 from dilo_backend.training.stages import Codes, OptimiseCodes
 from dilo_backend.training.train import train
 from dilo_backend.training.warm_start import warm_start

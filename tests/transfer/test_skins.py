@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 from dilo_backend import FitError, InputError, read_clip, transfer_clip
 from dilo_backend.data.bare import bare_clip
 from dilo_backend.data.skin import Skin
-from dilo_backend.model.skeleton import load_skeleton
+from dilo_backend.model.rigged.skeleton import load_skeleton
 from dilo_backend.registration.own.bones import OwnBones
 from dilo_backend.registration.own.evidence import by_shape
 from dilo_backend.registration.own.fingers import with_fingers

@@ -12,7 +12,7 @@ from dilo_backend.data.bare import bare_clip
 from dilo_backend.data.mesh import Clip
 from dilo_backend.data.skin import Skin
 from dilo_backend.errors import InputError, reading
-from dilo_backend.geometry.hierarchy import world_matrices
+from dilo_backend.geometry.bones.hierarchy import world_matrices
 
 MOTION = re.compile(r"\bMOTION\s+Frames\s*:\s*(\d+)\s+Frame\s+Time\s*:\s*(\S+)", re.IGNORECASE)
 # A joint's name runs to its brace, and may hold spaces.

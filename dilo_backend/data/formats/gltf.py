@@ -17,7 +17,7 @@ from dilo_backend.data.hints import Hints
 from dilo_backend.data.mesh import Mesh
 from dilo_backend.data.skin import Skin, skin_weights
 from dilo_backend.errors import InputError, reading
-from dilo_backend.geometry.hierarchy import nearest_marked, world_matrices
+from dilo_backend.geometry.bones.hierarchy import nearest_marked, world_matrices
 
 TRIANGLES, STRIP, FAN = 4, 5, 6
 # A node's or an instance's transform, where the file leaves a part of it out.

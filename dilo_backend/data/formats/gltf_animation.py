@@ -18,7 +18,7 @@ from dilo_backend.data.hints import Hints
 from dilo_backend.data.mesh import DEFAULT_RATE, Clip
 from dilo_backend.data.skin import Skin
 from dilo_backend.errors import InputError, reading
-from dilo_backend.geometry.hierarchy import world_matrices
+from dilo_backend.geometry.bones.hierarchy import world_matrices
 
 # Keys that come at a rate outside these are not one for each frame, and are sampled at the default rate.
 FRAME_RATES = (20, 240)

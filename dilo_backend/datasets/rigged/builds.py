@@ -10,7 +10,7 @@ from torch.nn.functional import one_hot, pad
 from dilo_backend.datasets.rigged.chance import Chance
 from dilo_backend.datasets.rigged.pool import Pool
 from dilo_backend.geometry.rotations import rotate, vector_to_rotation
-from dilo_backend.model.skeleton import Skeleton
+from dilo_backend.model.rigged.skeleton import Skeleton
 
 MIXED_SHARE = 0.65
 # Standard deviations of the logarithm of a scale, in the most restyled characters.

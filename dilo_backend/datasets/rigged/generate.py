@@ -24,9 +24,9 @@ from dilo_backend.datasets.rigged.poses import Poser
 from dilo_backend.datasets.rigged.samples import STANDING_SHARE
 from dilo_backend.datasets.rigged.store import RiggedSet, pack_of, write_rigged
 from dilo_backend.errors import InputError
-from dilo_backend.model.canonical import Character, aimed, canonical_character
-from dilo_backend.model.mannequin import Build, Mannequin, boxes, reposed, unposed
-from dilo_backend.model.skeleton import Skeleton
+from dilo_backend.model.rigged.canonical import Character, aimed, canonical_character
+from dilo_backend.model.rigged.mannequin import Build, Mannequin, boxes, reposed, unposed
+from dilo_backend.model.rigged.skeleton import Skeleton
 from dilo_backend.progress import track
 
 GENERATED_PACK = "generated"

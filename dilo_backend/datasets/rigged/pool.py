@@ -7,13 +7,13 @@ import torch
 from torch import Tensor, nn
 
 from dilo_backend.datasets.rigged.store import INFLUENCES, RiggedSet, pack_of
+from dilo_backend.geometry.bones.skinning import local_rotations, strongest
 from dilo_backend.geometry.rotations import rotate, rotation_to_vector
 from dilo_backend.geometry.sampling import HIDDEN_SHARE, oriented_samples
-from dilo_backend.geometry.skinning import local_rotations, strongest
 from dilo_backend.geometry.surface import corner_matrix, face_areas
-from dilo_backend.model.canonical import Character, aimed
-from dilo_backend.model.mannequin import boxes, reposed, unposed
-from dilo_backend.model.skeleton import Skeleton
+from dilo_backend.model.rigged.canonical import Character, aimed
+from dilo_backend.model.rigged.mannequin import boxes, reposed, unposed
+from dilo_backend.model.rigged.skeleton import Skeleton
 from dilo_backend.progress import track
 
 POINTS = 24_000

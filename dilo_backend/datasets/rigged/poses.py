@@ -5,9 +5,9 @@ import torch
 from torch import Tensor
 
 from dilo_backend.datasets.rigged.chance import Chance
+from dilo_backend.geometry.bones.skinning import world_rotations
 from dilo_backend.geometry.rotations import compose, vector_to_rotation
-from dilo_backend.geometry.skinning import world_rotations
-from dilo_backend.model.skeleton import Skeleton
+from dilo_backend.model.rigged.skeleton import Skeleton
 
 # Of the characters that stand, this share keeps the very pose that it was modelled in.
 AS_MODELLED_SHARE = 0.5

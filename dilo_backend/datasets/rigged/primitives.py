@@ -10,7 +10,7 @@ from torch.nn.functional import normalize, one_hot
 from dilo_backend.datasets.rigged.builds import Builds
 from dilo_backend.datasets.rigged.chance import Chance, pick
 from dilo_backend.geometry.rotations import compose, rotate, vector_to_rotation
-from dilo_backend.model.skeleton import Prop, Skeleton
+from dilo_backend.model.rigged.skeleton import Prop, Skeleton
 
 # The shares of characters that are all primitives, like robots and block figures, and that are partly so.
 BUILT_SHARE, PARTLY_BUILT_SHARE = 0.13, 0.2

@@ -14,9 +14,9 @@ from dilo_backend.datasets.rigged.poses import Poser
 from dilo_backend.datasets.rigged.primitives import Outfitter, Primitives
 from dilo_backend.datasets.rigged.store import RiggedSet
 from dilo_backend.geometry.axes import QUARTER_TURNS
+from dilo_backend.geometry.bones.skinning import posed_joints
 from dilo_backend.geometry.rotations import axes_to_rotation, compose, nearest_rotation, rotate, vector_to_rotation
-from dilo_backend.geometry.skinning import posed_joints
-from dilo_backend.model.binding_network import BALANCE, CLOSE_UP, CLOSE_UP_REACH, ROUGH, View, normalisation
+from dilo_backend.model.rigged.binding_network import BALANCE, CLOSE_UP, CLOSE_UP_REACH, ROUGH, View, normalisation
 
 STANDING_SHARE = 0.38
 # The shares of samples that are a mesh of another kind, a character with no limbs, and a heap of shapes.

@@ -10,9 +10,9 @@ import numpy as np
 from dilo_backend.data.formats.npz import read_arrays, write_npz
 from dilo_backend.datasets.layout import RIGS
 from dilo_backend.errors import reading
-from dilo_backend.geometry.skinning import strongest
-from dilo_backend.model.canonical import Character
-from dilo_backend.model.skeleton import Skeleton
+from dilo_backend.geometry.bones.skinning import strongest
+from dilo_backend.model.rigged.canonical import Character
+from dilo_backend.model.rigged.skeleton import Skeleton
 
 INFLUENCES = 4
 

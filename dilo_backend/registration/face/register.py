@@ -12,8 +12,8 @@ from dilo_backend.data.mesh import Mesh
 from dilo_backend.geometry.clusters import Clusters
 from dilo_backend.geometry.fields import closest
 from dilo_backend.geometry.rotations import best_rotation
+from dilo_backend.geometry.shell.winding import rewound
 from dilo_backend.geometry.surface import area_vectors, corner_matrix, point_normals, sample_surface, unit
-from dilo_backend.geometry.winding import rewound
 from dilo_backend.model.dilo import Model
 from dilo_backend.registration.face.anatomy import Anatomy, Kind, anatomy_of
 from dilo_backend.registration.face.find import QUICK, THOROUGH, find_faces

@@ -5,9 +5,9 @@ from functools import cache
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from dilo_backend.geometry.bones.hierarchy import depths
 from dilo_backend.geometry.fields import lengths
-from dilo_backend.geometry.hierarchy import depths
-from dilo_backend.model.skeleton import Skeleton
+from dilo_backend.model.rigged.skeleton import Skeleton
 from dilo_backend.registration.own.bones import OwnBones
 
 # Only the bones with most skin beneath them can be a skeleton's large ones.

@@ -5,11 +5,11 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from dilo_backend.geometry.bones.hierarchy import depths, subtrees
 from dilo_backend.geometry.fields import closest
-from dilo_backend.geometry.hierarchy import depths, subtrees
-from dilo_backend.model.bone_names import named_bones
-from dilo_backend.model.canonical import COINCIDENT
-from dilo_backend.model.skeleton import Skeleton
+from dilo_backend.model.rigged.bone_names import named_bones
+from dilo_backend.model.rigged.canonical import COINCIDENT
+from dilo_backend.model.rigged.skeleton import Skeleton
 from dilo_backend.registration.prepare import Surface
 
 # A bone with less than this share of the area has only stray weights.

@@ -7,11 +7,11 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from dilo_backend.data.hints import direction
+from dilo_backend.geometry.bones.hierarchy import depths
 from dilo_backend.geometry.fields import lengths
-from dilo_backend.geometry.hierarchy import depths
 from dilo_backend.geometry.surface import unit
-from dilo_backend.model.canonical import completed_joints
-from dilo_backend.model.skeleton import Skeleton
+from dilo_backend.model.rigged.canonical import completed_joints
+from dilo_backend.model.rigged.skeleton import Skeleton
 from dilo_backend.registration.own.assign import assigned
 from dilo_backend.registration.own.bones import OwnBones
 from dilo_backend.registration.own.fingers import wrists

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dilo_backend.geometry.fields import lengths
-from dilo_backend.model.skeleton import Skeleton
+from dilo_backend.model.rigged.skeleton import Skeleton
 from dilo_backend.registration.own.bones import OwnBones
 
 # A finger's first bone that starts within this share of the way from the wrist to its last is a bone of the palm.

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dilo_backend.geometry.bones.hierarchy import nearest_marked, top_down
 from dilo_backend.geometry.fields import lengths
-from dilo_backend.geometry.hierarchy import nearest_marked, top_down
-from dilo_backend.model.skeleton import Skeleton
+from dilo_backend.model.rigged.skeleton import Skeleton
 from dilo_backend.registration.own.bones import OwnBones
 
 # A joint within this share of a limb bone's length from its axis lies on it, as a twist bone's does.

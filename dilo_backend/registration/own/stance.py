@@ -9,7 +9,7 @@ from dilo_backend.data.hints import direction
 from dilo_backend.geometry.fields import lengths
 from dilo_backend.geometry.rotations import nearest_rotation
 from dilo_backend.geometry.surface import unit
-from dilo_backend.model.skeleton import Skeleton
+from dilo_backend.model.rigged.skeleton import Skeleton
 from dilo_backend.registration.own.bones import OwnBones
 
 # Radians. The legs and trunk of a character that stands are this near to the reference pose's. A dog's are at twice

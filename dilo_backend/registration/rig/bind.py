@@ -5,10 +5,10 @@ import torch
 
 from dilo_backend.geometry.fields import closest
 from dilo_backend.geometry.sampling import Samples
-from dilo_backend.model.binding_network import BALANCE, WHOLE
-from dilo_backend.model.canonical import aimed
-from dilo_backend.model.rigging import Rigging
-from dilo_backend.model.skeleton import Skeleton
+from dilo_backend.model.rigged.binding_network import BALANCE, WHOLE
+from dilo_backend.model.rigged.canonical import aimed
+from dilo_backend.model.rigged.rigging import Rigging
+from dilo_backend.model.rigged.skeleton import Skeleton
 from dilo_backend.registration.prepare import Surface
 from dilo_backend.registration.rig.confidence import Confidence, confidence
 from dilo_backend.registration.rig.ground import without_ground

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from dilo_backend.geometry.fields import ramp
-from dilo_backend.model.skeleton import Skeleton
+from dilo_backend.model.rigged.skeleton import Skeleton
 from dilo_backend.registration.rig.looks import Looks
 
 # The lead over the next best way of standing at which the facing is as likely wrong as right, and its scale.

@@ -9,9 +9,9 @@ from torch.nn.functional import normalize
 from blender_addon.shared.stick_figure import BLOCK
 from dilo_backend.cache import Cache
 from dilo_backend.geometry.rotations import rotation_between
-from dilo_backend.model.canonical import aimed, completed_joints, split_weights, tails
-from dilo_backend.model.rigging import Rigging
-from dilo_backend.model.skeleton import Skeleton
+from dilo_backend.model.rigged.canonical import aimed, completed_joints, split_weights, tails
+from dilo_backend.model.rigged.rigging import Rigging
+from dilo_backend.model.rigged.skeleton import Skeleton
 from dilo_backend.registration.own.bones import OwnBones
 from dilo_backend.registration.own.evidence import by_binding, by_names, by_shape
 from dilo_backend.registration.own.fingers import with_fingers

@@ -8,8 +8,8 @@ from torch import Tensor
 
 from dilo_backend.geometry.fields import closest
 from dilo_backend.geometry.sampling import Samples
-from dilo_backend.model.canonical import aimed, tails
-from dilo_backend.model.skeleton import Skeleton
+from dilo_backend.model.rigged.canonical import aimed, tails
+from dilo_backend.model.rigged.skeleton import Skeleton
 from dilo_backend.registration.prepare import Surface
 from dilo_backend.registration.rig.looks import Looks
 from dilo_backend.registration.rig.rig import Rig

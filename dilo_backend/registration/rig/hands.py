@@ -8,8 +8,8 @@ from torch import Tensor
 
 from dilo_backend.geometry.fields import closest, lengths
 from dilo_backend.geometry.sampling import Samples
-from dilo_backend.model.binding_network import CLOSE_UP, CLOSE_UP_REACH
-from dilo_backend.model.rigging import Rigging
+from dilo_backend.model.rigged.binding_network import CLOSE_UP, CLOSE_UP_REACH
+from dilo_backend.model.rigged.rigging import Rigging
 from dilo_backend.registration.prepare import Surface
 from dilo_backend.registration.rig.looks import MIRROR, consensus, look_at
 

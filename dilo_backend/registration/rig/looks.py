@@ -10,8 +10,8 @@ from torch import Tensor
 
 from dilo_backend.geometry.rotations import nearest_rotation
 from dilo_backend.geometry.sampling import HIDDEN_SHARE, Samples
-from dilo_backend.model.binding_network import Estimate, View, normalisation
-from dilo_backend.model.rigging import Rigging
+from dilo_backend.model.rigged.binding_network import Estimate, View, normalisation
+from dilo_backend.model.rigged.rigging import Rigging
 
 MIRROR = torch.tensor([-1.0, 1, 1])
 

@@ -11,8 +11,8 @@ from dilo_backend.data.hints import Hints
 from dilo_backend.geometry.axes import QUARTER_TURNS, UP_AXES, yaw
 from dilo_backend.geometry.rotations import rotation_angle
 from dilo_backend.geometry.sampling import Samples
-from dilo_backend.model.binding_network import ROUGH, WHOLE
-from dilo_backend.model.rigging import Rigging
+from dilo_backend.model.rigged.binding_network import ROUGH, WHOLE
+from dilo_backend.model.rigged.rigging import Rigging
 from dilo_backend.registration.rig.looks import MIRROR, Looks, look_at
 from dilo_backend.registration.starts import CONVENTIONS, agrees_with
 

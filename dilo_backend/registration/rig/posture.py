@@ -9,8 +9,8 @@ from torch.nn.functional import normalize
 from dilo_backend.data.hints import Hints, direction
 from dilo_backend.geometry.axes import stance
 from dilo_backend.geometry.rotations import nearest_rotation, rotation_between
-from dilo_backend.model.canonical import aimed
-from dilo_backend.model.skeleton import Skeleton
+from dilo_backend.model.rigged.canonical import aimed
+from dilo_backend.model.rigged.skeleton import Skeleton
 
 # Lengths are for a surface of area one. A body is symmetric when this share lies within this of its mirror image.
 MIRRORED_SHARE, MIRROR_GAP = 0.6, 0.008

@@ -9,9 +9,9 @@ from torch import Tensor
 
 from dilo_backend.geometry.rotations import rotate
 from dilo_backend.geometry.sampling import Samples
-from dilo_backend.model.canonical import aimed, tails
-from dilo_backend.model.mannequin import Build, boxes, reposed, unposed
-from dilo_backend.model.skeleton import Skeleton
+from dilo_backend.model.rigged.canonical import aimed, tails
+from dilo_backend.model.rigged.mannequin import Build, boxes, reposed, unposed
+from dilo_backend.model.rigged.skeleton import Skeleton
 from dilo_backend.registration.own.match import BoneMatch
 from dilo_backend.registration.prepare import Surface
 from dilo_backend.registration.rig.confidence import Confidence

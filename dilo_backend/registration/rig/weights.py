@@ -6,7 +6,7 @@ from scipy import sparse
 from dilo_backend.geometry.fields import closest, lengths
 from dilo_backend.geometry.graph import solver
 from dilo_backend.geometry.sampling import Samples
-from dilo_backend.model.skeleton import Skeleton
+from dilo_backend.model.rigged.skeleton import Skeleton
 from dilo_backend.registration.prepare import Surface
 
 # Lengths are for a surface of area one. Weights are smoothed by this along the surface: 10 mm of a person.

@@ -8,8 +8,8 @@ from scipy import sparse
 from scipy.spatial import KDTree
 from torch import Tensor
 
+from dilo_backend.geometry.bones.skinning import bone_matrices, linear_blend_skinning, weight_matrix
 from dilo_backend.geometry.rotations import rotate
-from dilo_backend.geometry.skinning import bone_matrices, linear_blend_skinning, weight_matrix
 from dilo_backend.geometry.sparse import SparseProduct
 from dilo_backend.registration.rig.rig import Rig
 from dilo_backend.transfer.sources.bones import Tracked

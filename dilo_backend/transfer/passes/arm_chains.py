@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from dilo_backend.geometry.rotations import rotate, vector_to_rotation
-from dilo_backend.model.skeleton import Skeleton
+from dilo_backend.model.rigged.skeleton import Skeleton
 from dilo_backend.transfer.passes.stage import Actor, Poses, hinge
 
 # An arm has seven angles: a rotation vector at the shoulder, the elbow's bend, and a rotation vector at the wrist.

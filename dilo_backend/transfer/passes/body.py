@@ -6,8 +6,8 @@ from scipy import ndimage
 from torch import Tensor
 from torch.nn.functional import grid_sample
 
-from dilo_backend.geometry.hierarchy import nearest_marked
-from dilo_backend.geometry.solid import nearest_labels, signed_distances, winding_numbers
+from dilo_backend.geometry.bones.hierarchy import nearest_marked
+from dilo_backend.geometry.shell.solid import nearest_labels, signed_distances, winding_numbers
 from dilo_backend.once import once
 from dilo_backend.registration.rig.rig import Rig
 from dilo_backend.transfer.passes.stage import Poses, patch_of

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from dilo_backend.geometry.hierarchy import nearest_marked
+from dilo_backend.geometry.bones.hierarchy import nearest_marked
 from dilo_backend.geometry.rotations import rotate, rotation_between, vector_to_rotation
 from dilo_backend.transfer.passes.stage import UP, Actor, Patch, Poses, Seen, hinge, smoothstep
 

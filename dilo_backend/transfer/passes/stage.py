@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from dilo_backend.geometry.bones.skinning import bone_matrices, linear_blend_skinning
 from dilo_backend.geometry.extremes import extremes
 from dilo_backend.geometry.rotations import rotate
-from dilo_backend.geometry.skinning import bone_matrices, linear_blend_skinning
-from dilo_backend.model.mannequin import reposed, unposed
-from dilo_backend.model.skeleton import Skeleton
+from dilo_backend.model.rigged.mannequin import reposed, unposed
+from dilo_backend.model.rigged.skeleton import Skeleton
 from dilo_backend.once import once
 from dilo_backend.registration.rig.rig import Rig
 from dilo_backend.transfer.floor import SURVEYED

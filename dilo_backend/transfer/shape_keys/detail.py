@@ -4,12 +4,12 @@ import numpy as np
 import torch
 from scipy import sparse
 
+from dilo_backend.geometry.bones.skinning import weight_matrix
 from dilo_backend.geometry.correspondence import Correspondence, Lookup
 from dilo_backend.geometry.fields import lengths, ramp
 from dilo_backend.geometry.rotations import nearest_rotation, patch_rotations
-from dilo_backend.geometry.skinning import weight_matrix
+from dilo_backend.geometry.shell.winding import rewound
 from dilo_backend.geometry.surface import point_normals
-from dilo_backend.geometry.winding import rewound
 from dilo_backend.registration.registration import Registration
 from dilo_backend.transfer.skinning.node_weights import node_weights
 

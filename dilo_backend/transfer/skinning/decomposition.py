@@ -11,9 +11,9 @@ from scipy import sparse
 from scipy.sparse.csgraph import breadth_first_order, minimum_spanning_tree
 from scipy.spatial.distance import cdist
 
+from dilo_backend.geometry.bones.hierarchy import subtrees
+from dilo_backend.geometry.bones.skinning import weight_matrix
 from dilo_backend.geometry.fields import closest, lengths
-from dilo_backend.geometry.hierarchy import subtrees
-from dilo_backend.geometry.skinning import weight_matrix
 from dilo_backend.geometry.surface import sample_surface
 from dilo_backend.transfer.result import Binding
 

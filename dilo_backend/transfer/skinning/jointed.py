@@ -4,11 +4,11 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from dilo_backend.geometry.bone_fit import BoneFit
+from dilo_backend.geometry.bones.bone_fit import BoneFit
+from dilo_backend.geometry.bones.hierarchy import depths, subtrees, top_down
+from dilo_backend.geometry.bones.skinning import SparseSkinning
 from dilo_backend.geometry.fields import lengths
-from dilo_backend.geometry.hierarchy import depths, subtrees, top_down
 from dilo_backend.geometry.rotations import nearest_rotation, rotate
-from dilo_backend.geometry.skinning import SparseSkinning
 from dilo_backend.transfer.result import Binding, Motion
 
 VERTICES_PER_BONE = 60

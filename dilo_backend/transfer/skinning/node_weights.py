@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from dilo_backend.geometry.skinning import strongest, weight_matrix
+from dilo_backend.geometry.bones.skinning import strongest, weight_matrix
 from dilo_backend.model.template import Template
 from dilo_backend.once import once
 from dilo_backend.registration.icp import nearest

@@ -3,8 +3,8 @@
 import numpy as np
 import torch
 
-from dilo_backend.geometry.bone_fit import BoneFit
-from dilo_backend.geometry.hierarchy import nearest_marked
+from dilo_backend.geometry.bones.bone_fit import BoneFit
+from dilo_backend.geometry.bones.hierarchy import nearest_marked
 from dilo_backend.geometry.rotations import nearest_rotation, rotate
 from dilo_backend.geometry.sparse import SparseProduct
 from dilo_backend.geometry.surface import vertex_areas

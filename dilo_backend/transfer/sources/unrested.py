@@ -8,9 +8,9 @@ from dilo_backend.data.hints import Hints
 from dilo_backend.geometry.axes import UP_AXES, yaw
 from dilo_backend.geometry.rotations import nearest_rotation, rotate
 from dilo_backend.geometry.surface import area_vectors, unit
-from dilo_backend.model.binding_network import WHOLE
-from dilo_backend.model.canonical import aimed
-from dilo_backend.model.rigging import Rigging
+from dilo_backend.model.rigged.binding_network import WHOLE
+from dilo_backend.model.rigged.canonical import aimed
+from dilo_backend.model.rigged.rigging import Rigging
 from dilo_backend.registration.rig.looks import MIRROR, consensus, drawn, look
 from dilo_backend.registration.rig.rig import Rig
 from dilo_backend.registration.starts import agrees_with

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from dilo_backend.model.architecture import BindingSize
-from dilo_backend.model.binding_network import BindingNetwork
-from dilo_backend.model.mannequin import Build, Mannequin
-from dilo_backend.model.skeleton import Skeleton
+from dilo_backend.model.rigged.binding_network import BindingNetwork
+from dilo_backend.model.rigged.mannequin import Build, Mannequin
+from dilo_backend.model.rigged.skeleton import Skeleton
 
 
 class Rigging(nn.Module):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from dilo_backend.errors import InputError, reading
-from dilo_backend.geometry.hierarchy import subtrees
+from dilo_backend.geometry.bones.hierarchy import subtrees
 
 SHIPPED = Path(__file__).with_name("skeletons")
 LEFT, RIGHT = "Left", "Right"

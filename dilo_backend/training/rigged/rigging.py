@@ -5,10 +5,10 @@ import torch
 from dilo_backend.datasets.rigged.generate import REFERENCE, mannequin_of, templates
 from dilo_backend.datasets.rigged.store import RiggedSet
 from dilo_backend.errors import InputError
-from dilo_backend.model.binding_network import BindingNetwork
 from dilo_backend.model.dilo import Kind, Model
-from dilo_backend.model.mannequin import Mannequin
-from dilo_backend.model.rigging import Rigging
+from dilo_backend.model.rigged.binding_network import BindingNetwork
+from dilo_backend.model.rigged.mannequin import Mannequin
+from dilo_backend.model.rigged.rigging import Rigging
 
 
 def add_rigging(model: Model, rigged: RiggedSet, network: BindingNetwork) -> None:

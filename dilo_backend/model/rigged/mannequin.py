@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dilo_backend.geometry.bones.skinning import bone_matrices, linear_blend_skinning, posed_joints
 from dilo_backend.geometry.rotations import compose, rotate, rotation_between
-from dilo_backend.geometry.skinning import bone_matrices, linear_blend_skinning, posed_joints
-from dilo_backend.model.skeleton import Skeleton
+from dilo_backend.model.rigged.skeleton import Skeleton
 
 # A bone's box leaves out this share of its points at each end, such as a feather or a spike.
 BOX_QUANTILE = 0.04

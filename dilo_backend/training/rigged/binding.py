@@ -20,10 +20,10 @@ from blender_addon.shared.output import replacing
 from dilo_backend.datasets.rigged.samples import Batch, Sampler
 from dilo_backend.datasets.rigged.store import RiggedSet
 from dilo_backend.errors import DiloError, InputError, reading
-from dilo_backend.model.binding_network import CLOSE_UP, ROUGH, WHOLE, BindingNetwork, View
 from dilo_backend.model.dilo import best_device
+from dilo_backend.model.rigged.binding_network import CLOSE_UP, ROUGH, WHOLE, BindingNetwork, View
 from dilo_backend.training.config import BindingConfig
-from dilo_backend.training.muon import Muon
+from dilo_backend.training.rigged.muon import Muon
 
 FORMAT_VERSION = 1
 # The points of each cloud whose skin weights are judged.

@@ -1,6 +1,6 @@
 __lazy_modules__ = [
-    "dilo_backend.analysis",
-    "dilo_backend.analysis.report",
+    "dilo_backend.analysis.evaluation",
+    "dilo_backend.analysis.evaluation.report",
     "dilo_backend.datasets.groups",
     "dilo_backend.model.storage",
 ]
@@ -12,8 +12,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from blender_addon.shared.formats.versions import write_json
-from dilo_backend.analysis import evaluate as evaluation
-from dilo_backend.analysis.report import print_evaluation
+from dilo_backend.analysis.evaluation import evaluate as evaluation
+from dilo_backend.analysis.evaluation.report import print_evaluation
 from dilo_backend.cli.options import ModelOption, check_output
 from dilo_backend.datasets.groups import Groups
 from dilo_backend.model.storage import load_model

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dilo_backend.model.skeleton import LEFT, RIGHT, Skeleton
+from dilo_backend.model.rigged.skeleton import LEFT, RIGHT, Skeleton
 
 SIDES = {"l": LEFT, "left": LEFT, "r": RIGHT, "right": RIGHT}
 # What rigging tools put around a bone's own name.

@@ -5,7 +5,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from blender_addon.shared.output import replacing
-from dilo_backend.training.history import Epoch
+from dilo_backend.training.records.history import Epoch
 
 
 def draw_curves(history: list[Epoch], path: Path) -> None:

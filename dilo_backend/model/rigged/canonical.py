@@ -12,8 +12,8 @@ from dilo_backend.errors import InputError
 from dilo_backend.geometry.axes import QUARTER_TURNS
 from dilo_backend.geometry.fields import lengths, ramp
 from dilo_backend.geometry.rotations import best_rotation, rotation_between
-from dilo_backend.model.bone_names import named_bones
-from dilo_backend.model.skeleton import Skeleton
+from dilo_backend.model.rigged.bone_names import named_bones
+from dilo_backend.model.rigged.skeleton import Skeleton
 
 # As a share of the character's size: joints this close are one.
 COINCIDENT = 1e-3

@@ -11,9 +11,9 @@ from filelock import FileLock, Timeout
 from blender_addon.shared.formats.versions import write_json
 from blender_addon.shared.output import replacing
 from dilo_backend.errors import InputError
-from dilo_backend.training.checkpoint import Checkpoint
-from dilo_backend.training.curves import draw_curves
-from dilo_backend.training.history import Epoch
+from dilo_backend.training.records.checkpoint import Checkpoint
+from dilo_backend.training.records.curves import draw_curves
+from dilo_backend.training.records.history import Epoch
 
 
 class Run:

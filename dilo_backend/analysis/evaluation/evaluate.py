@@ -10,8 +10,8 @@ import torch
 
 from dilo_backend.analysis.classify import MAX_CLASSES, MAX_EXAMPLES
 from dilo_backend.analysis.codes import check_topology, decode, encode_rows, generated_points, swapped
-from dilo_backend.analysis.metrics import centred, chamfer, d_score, pmd, predictivity
-from dilo_backend.analysis.pairs import OWN, PAIRS, SEEN, UNSEEN, Names, drawn_pairs, listed_pairs, lists_in
+from dilo_backend.analysis.evaluation.metrics import centred, chamfer, d_score, pmd, predictivity
+from dilo_backend.analysis.evaluation.pairs import OWN, PAIRS, SEEN, UNSEEN, Names, drawn_pairs, listed_pairs, lists_in
 from dilo_backend.analysis.residual import with_residual
 from dilo_backend.datasets.groups import Groups
 from dilo_backend.datasets.split import Split, some, split_groups

@@ -4,7 +4,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from dilo_backend.analysis.evaluate import Evaluation
+from dilo_backend.analysis.evaluation.evaluate import Evaluation
 
 
 def print_evaluation(evaluation: Evaluation) -> None:

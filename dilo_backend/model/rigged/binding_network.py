@@ -11,7 +11,7 @@ from torch.nn.functional import scaled_dot_product_attention, silu
 from dilo_backend.geometry.rotations import axes_to_rotation
 from dilo_backend.model.architecture import BindingSize
 from dilo_backend.model.linear import Linear
-from dilo_backend.model.skeleton import Skeleton
+from dilo_backend.model.rigged.skeleton import Skeleton
 
 
 class View(IntEnum):

@@ -13,7 +13,7 @@ from blender_addon.shared.formats.versions import versioned
 from dilo_backend.errors import reading
 from dilo_backend.model.dilo import Model
 from dilo_backend.training.config import TrainingConfig
-from dilo_backend.training.history import Epoch, Position
+from dilo_backend.training.records.history import Epoch, Position
 from dilo_backend.training.settings import changed
 from dilo_backend.training.stages import Codes
 

@@ -1,0 +1,1 @@
+"""Hierarchies of bones, and the skin that they move."""

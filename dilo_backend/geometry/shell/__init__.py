@@ -1,0 +1,1 @@
+"""The inside and the outside of a triangle soup."""
