@@ -1,7 +1,10 @@
 """Show a match as colours: places that a transfer takes for the same get the same one."""
 
 import numpy as np
+import torch
+from torch.nn.functional import normalize
 
+from dilo_backend.model.rigged.mannequin import unposed
 from dilo_backend.registration.face.register import Face
 from dilo_backend.registration.registration import Registration
 from dilo_backend.registration.rig.rig import Rig
@@ -13,6 +16,8 @@ from dilo_backend.transfer.skinning.node_weights import node_weights
 # Dark bands across the template's width and height, by which elbows and knees can be compared.
 BANDS, BAND_DEPTH = 7, 0.55
 UNMATCHED = 0.5
+# Half the width of a bone on the figure that is coloured, as a share of its size.
+THICKNESS = 0.04
 
 
 def match_colours(transfer: Transfer) -> list[np.ndarray]:
@@ -27,7 +32,18 @@ def match_colours(transfer: Transfer) -> list[np.ndarray]:
 def _of_rig(rig: Rig) -> np.ndarray:
     """By each vertex's place on a figure of the skeleton's own proportions."""
     skeleton, clusters = rig.skeleton, rig.surface.clusters
-    colours = rig.weights @ np.vstack([_colours(skeleton.middles, skeleton.joints), np.full(3, UNMATCHED, np.float32)])
+    skin, scenery = torch.from_numpy(rig.weights).float().split(len(skeleton), 1)
+    skin = normalize(skin + 1e-9, p=1)
+    points, _ = unposed(
+        torch.from_numpy(clusters.centres).float(), skin, rig.joints, rig.rotations, rig.reference_joints
+    )
+    centres, radii = rig.boxes
+    within = (points - skin @ (rig.reference_joints + centres)) / (skin @ radii).clamp_min(1e-3)
+    # A bone's box on that figure is as long as the bone, and all are of one thickness.
+    halves = np.abs(skeleton.middles - skeleton.joints).clip(THICKNESS * np.ptp(skeleton.joints, axis=0).max())
+    places = skin.numpy() @ skeleton.middles + within.clamp(-1, 1).numpy() * (skin.numpy() @ halves)
+    colours = _colours(places, np.vstack([skeleton.middles - halves, skeleton.middles + halves]))
+    colours += scenery.numpy() * (UNMATCHED - colours)
     return colours[clusters.labels[clusters.twin]]
 
 

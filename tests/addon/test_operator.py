@@ -1,5 +1,7 @@
 """The panel's operator in the bpy module, with a real backend process."""
 
+from dataclasses import replace
+
 import bpy
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ from mathutils import Euler
 from blender_addon.scene.compat import curves_of, key_points, read_floats
 from blender_addon.ui.status import status
 from scripts.benchmark.error import pose_error
+from scripts.benchmark.in_backend import transferred
 from scripts.demo.objects import add_clip, add_mesh
 from scripts.demo.puppet import puppet
 from tests.scenes import add_rigged, select, shown, snapshot
@@ -30,6 +33,10 @@ def source(walker, target):
     return source
 
 
+def transferred_part(clip, target, start, stop):
+    return transferred(replace(clip, vertices=clip.vertices[start:stop]), target).vertices
+
+
 def test_the_selected_mesh_animates_the_active_one_on_its_own_frames(target, walked):
     bpy.context.scene.frame_set(7)
     assert bpy.ops.dilo.transfer() == {"FINISHED"}
@@ -48,14 +55,14 @@ def test_the_object_carries_the_travel_and_keys_blend_linearly(target, walked):
     assert target.location.y < -0.9
 
 
-def test_fields_and_a_custom_range_override_the_selection(source, target, walked):
+def test_fields_and_a_custom_range_override_the_selection(source, target, walker, still):
     select(None, None)
     settings = bpy.context.scene.dilo
     settings.source, settings.target = source, target
     settings.frames, settings.frame_start, settings.frame_end = "RANGE", 10, 12
     bpy.ops.dilo.transfer()
     assert len(target.data.shape_keys.key_blocks) == 4
-    np.testing.assert_allclose(shown(target, [10, 11, 12]), walked.vertices[9:12], atol=1e-3)
+    np.testing.assert_allclose(shown(target, [10, 11, 12]), transferred_part(walker, still, 9, 12), atol=1e-3)
 
 
 def test_an_armature_and_modifiers_are_read_as_evaluated_and_a_rigged_target_is_not_posed_twice():
@@ -95,7 +102,7 @@ def test_uvs_materials_and_existing_keys_with_their_animation_stay(target, still
     assert target.data.materials.keys() == ["Puppet"]
 
 
-def test_a_second_transfer_replaces_the_first(target, walked):
+def test_a_second_transfer_replaces_the_first(target, walker, still):
     bpy.ops.dilo.transfer()
     bpy.context.scene.frame_set(20)
     settings = bpy.context.scene.dilo
@@ -103,7 +110,7 @@ def test_a_second_transfer_replaces_the_first(target, walked):
     bpy.ops.dilo.transfer()
     assert target.data.shape_keys.key_blocks.keys() == ["Basis", "DiLO_0001", "DiLO_0002", "DiLO_0003"]
     assert len([action for action in bpy.data.actions if "DiLO" in action.name]) == 2
-    np.testing.assert_allclose(shown(target, [2, 3, 4]), walked.vertices[1:4], atol=1e-3)
+    np.testing.assert_allclose(shown(target, [2, 3, 4]), transferred_part(walker, still, 1, 4), atol=1e-3)
 
 
 def test_another_object_on_the_same_mesh_stays_still(target):

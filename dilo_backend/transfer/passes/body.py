@@ -63,7 +63,9 @@ class Body:
         for bone in self.bones:
             own = np.vstack([points[owners == bone], joints[bone]])
             boxes.append(box := np.stack([own.min(0) - margin, own.max(0) + margin]))
-            lattice = np.stack(np.meshgrid(*np.linspace(*(box - origin) / cell, SIDE).T, indexing="ij"))
+            low, high = (box - origin) / cell
+            x, y, z = np.linspace(low, high, SIDE).T
+            lattice = np.stack(np.meshgrid(x, y, z, indexing="ij"))
             whole = ndimage.map_coordinates(distances, lattice, order=1, mode="nearest")
             is_own = ndimage.map_coordinates(labels, lattice, order=0, mode="nearest") == bone
             is_own[tuple(((own[0] - box[0]) / (box[1] - box[0]) * (SIDE - 1)).round().astype(int))] = True
