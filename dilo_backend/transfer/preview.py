@@ -15,7 +15,7 @@ from dilo_backend.transfer.skinning.node_weights import node_weights
 
 # Dark bands across the template's width and height, by which elbows and knees can be compared.
 BANDS, BAND_DEPTH = 7, 0.55
-UNMATCHED = 0.5
+UNMATCHED, SIDE_CONTRAST = 0.5, 2.5
 # Half the width of a bone on the figure that is coloured, as a share of its size.
 THICKNESS = 0.04
 
@@ -61,4 +61,6 @@ def _colours(places: np.ndarray, template: np.ndarray) -> np.ndarray:
     """Red grows to the left, green upwards and blue to the back."""
     across, back, up = ((places - template.min(0)) / np.ptp(template, axis=0).clip(1e-9)).clip(0, 1).T
     bands = np.cos(np.pi * BANDS * (np.abs(2 * across - 1) - up)) ** 8
-    return (np.stack([across, up, back], 1) ** 2 * (1 - BAND_DEPTH * bands)[:, None]).astype(np.float32)
+    # Red changes fastest in the middle, where the two legs are close together.
+    red = (1 + np.tanh(SIDE_CONTRAST * (2 * across - 1))) / 2
+    return (np.stack([red, up, back], 1) ** 2 * (1 - BAND_DEPTH * bands)[:, None]).astype(np.float32)
