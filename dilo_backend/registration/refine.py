@@ -14,6 +14,7 @@ from dilo_backend.model.rigged.canonical import aimed
 from dilo_backend.model.rigged.mannequin import Mannequin
 from dilo_backend.registration.icp import oriented, oriented_vertices
 from dilo_backend.registration.registration import Registration
+from dilo_backend.registration.rig.guidance import overruled
 from dilo_backend.registration.rig.posture import floor_axes, standing
 from dilo_backend.registration.rig.rig import Rig
 from dilo_backend.registration.rig.weights import cluster_weights
@@ -53,18 +54,21 @@ def refined(model: Model, rig: Rig, fitted: Registration) -> Rig:
 
     mesh = rig.surface.mesh
     share = trust * (ORDERED_JOINT_SHARE if mesh.topology == model.template.topology else JOINT_SHARE)
-    movable = torch.from_numpy(~skeleton.is_detail & rig.has_skin & ~np.isin(skeleton.names, [*mesh.hints.joints]))
-    joints = rig.joints.lerp(_joints(mannequin, points, rotations), share * movable[:, None])
+    given, fitted_joints = np.isin(skeleton.names, [*mesh.hints.joints]), _joints(mannequin, points, rotations)
+    joints = rig.joints.lerp(
+        fitted_joints, share * torch.from_numpy(~skeleton.is_detail & rig.has_skin & ~given)[:, None]
+    )
+    trusts = trust * (1 - overruled(skeleton, (rig.joints - fitted_joints) * torch.from_numpy(given)[:, None]))
     if rig.is_standing:
         axes, joints, rotations = standing(skeleton, rig.surface.points, joints, rotations, mesh.hints)
     else:
         axes, rotations = floor_axes(rotations[0], mesh.hints), aimed(skeleton, joints, rotations)
-    skin = _weights(rig, fitted, mannequin, trust)
+    skin = _weights(rig, fitted, mannequin, trusts)
     return replace(rig, axes=axes, joints=joints, rotations=rotations, weights=skin, sharpness=share)
 
 
-def _weights(rig: Rig, fitted: Registration, mannequin: Mannequin, trust: float) -> np.ndarray:
-    """The rig's weights (C, K + 1), blended with the mannequin's wherever that lies right on the mesh."""
+def _weights(rig: Rig, fitted: Registration, mannequin: Mannequin, trusts: np.ndarray) -> np.ndarray:
+    """The rig's weights (C, K + 1), blended with the mannequin's by `trusts` (K,) where that lies right on the mesh."""
     surface, samples, skeleton = rig.surface, rig.samples, rig.skeleton
     own = surface.cluster_reader(samples) @ rig.weights
     places = oriented(torch.from_numpy(samples.points), torch.from_numpy(samples.normals))
@@ -75,7 +79,7 @@ def _weights(rig: Rig, fitted: Registration, mannequin: Mannequin, trust: float)
         members = np.flatnonzero(skeleton.subtrees[hand])
         within = own[:, members] + 1e-3 * (members == hand)
         other[:, members] = other[:, members].sum(1, keepdims=True) * within / within.sum(1, keepdims=True)
-    share = (trust * WEIGHT_SHARE * (1 - own[:, -1]) / (1 + (gaps[:, 0] / ON_TEMPLATE) ** 4))[:, None]
+    share = (WEIGHT_SHARE * (own[:, :-1] @ trusts) / (1 + (gaps[:, 0] / ON_TEMPLATE) ** 4))[:, None]
     weights = cluster_weights(surface, skeleton, samples, rig.areas, (1 - share) * own + share * other)
     return np.where(rig.weights[:, -1:] == 1, rig.weights, weights)
 

@@ -46,6 +46,8 @@ def bind(rigging: Rigging, surface: Surface, reference: Rig | None = None) -> Ri
     count = STANDING_LOOKS if facing.looks.flags[0, 2] > 0 else POSED_LOOKS
     axes = torch.stack([facing.axes, facing.axes * MIRROR]).repeat(count // 2, 1, 1)
     looks = look_at(rigging, WHOLE, surface.samples, axes, density, seed=2)
+    if hints.facing:  # The network finds the front from any side, and so would overrule the user.
+        looks = looks.turned_to(rigging, facing.axes[:, 1])
     joints, rotations = consensus(looks.joints, looks.rotations, looks.errors)
 
     picks = drawn(surface.samples, density + 0.2 * density.mean(), 1, WEIGHED, seed=3)[0]

@@ -62,9 +62,14 @@ def with_given_joints(
         )
     for bone in np.flatnonzero(skeleton.is_detail):
         shifts[bone] = shifts[bone] if shifts[bone].any() else shifts[skeleton.parents[bone]]
-    joints, ends = joints + shifts, np.where(skeleton.ends < 0, np.arange(len(skeleton)), skeleton.ends)
+    joints, moved = joints + shifts, overruled(skeleton, shifts)
     rotations = aimed(skeleton, joints, rotations, net_share=0)
-    moved = (shifts.norm(dim=1).maximum(shifts[ends].norm(dim=1)) / MOVED).clamp_max(1).square().numpy()
     near = near_bones(samples.points, skeleton, joints.numpy(), tails(skeleton, joints, rotations).numpy())
     share = np.maximum(near[:, :-1] @ moved, found[:, :-1] @ moved)[:, None] * (1 - found[:, -1:])
     return joints, rotations, (1 - share) * found + share * near
+
+
+def overruled(skeleton: Skeleton, shifts: Tensor) -> np.ndarray:
+    """Return how far (K,), up to 1, each bone's weights are wrong if the user has its joints `shifts` (K, 3) away."""
+    ends = np.where(skeleton.ends < 0, np.arange(len(skeleton)), skeleton.ends)
+    return (shifts.norm(dim=1).maximum(shifts[ends].norm(dim=1)) / MOVED).clamp_max(1).square().numpy()

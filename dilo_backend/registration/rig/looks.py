@@ -13,7 +13,7 @@ from dilo_backend.geometry.sampling import HIDDEN_SHARE, Samples
 from dilo_backend.model.rigged.binding_network import Estimate, View, normalisation
 from dilo_backend.model.rigged.rigging import Rigging
 
-MIRROR = torch.tensor([-1.0, 1, 1])
+MIRROR, ABOUT_TURN = torch.tensor([-1.0, 1, 1]), torch.tensor([-1.0, -1, 1])
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,25 @@ class Looks:
         """Return the axes (B, 3, 3) along which each look found the character's left, back and up."""
         return nearest_rotation(self.rotations[:, rigging.skeleton.trunk_bones].sum(1))
 
+    def turned_to(self, rigging: Rigging, back: Tensor) -> "Looks":
+        """Return the looks, with left and right exchanged in those that found the back opposite to `back` (3,)."""
+        turned, count = (self.trunks(rigging)[..., 1] @ back < 0)[:, None], len(rigging.skeleton)
+        order = _bone_order(rigging, turned)
+        own = torch.arange(len(order))[:, None], order[:, :count]
+
+        def skin(index: int, points: Tensor, normals: Tensor) -> Tensor:
+            return self.skins[index](points, normals)[:, order[index]]
+
+        rotations = self.rotations[own] * torch.where(turned, ABOUT_TURN, 1)[:, None, None]
+        skins: list[Callable[[Tensor, Tensor], Tensor]] = [partial(skin, index) for index in range(len(order))]
+        return Looks(self.joints[own], rotations, self.errors[own], self.flags, skins)
+
+
+def _bone_order(rigging: Rigging, swapped: Tensor) -> Tensor:
+    """The bones and then scenery (B, K + 1), with each bone's twin in its place where `swapped` (B, 1)."""
+    count = len(rigging.skeleton)
+    return torch.where(swapped, torch.tensor([*rigging.skeleton.twins, count]), torch.arange(count + 1))
+
 
 def drawn(samples: Samples, density: np.ndarray | float, clouds: int, count: int, seed: int) -> np.ndarray:
     """Return indices (clouds, count) of samples, at a relative density (S,) and with fewer of those that are hidden."""
@@ -68,7 +87,7 @@ def look(rigging: Rigging, view: View, points: Tensor, normals: Tensor, axes: Te
 
     estimate = network(((points @ axes - centre) / radius).to(device), (normals @ axes).to(device), view)
     mirrored, count = axes.det()[:, None] < 0, len(rigging.skeleton)
-    order = torch.where(mirrored, torch.tensor([*rigging.skeleton.twins, count]), torch.arange(count + 1))
+    order = _bone_order(rigging, mirrored)
     own = torch.arange(len(axes))[:, None], order[:, :count]
 
     def skin(index: int, points: Tensor, normals: Tensor) -> Tensor:

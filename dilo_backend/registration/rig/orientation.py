@@ -13,12 +13,11 @@ from dilo_backend.geometry.rotations import rotation_angle
 from dilo_backend.geometry.sampling import Samples
 from dilo_backend.model.rigged.binding_network import ROUGH, WHOLE
 from dilo_backend.model.rigged.rigging import Rigging
-from dilo_backend.registration.rig.looks import MIRROR, Looks, look_at
+from dilo_backend.registration.rig.looks import ABOUT_TURN, MIRROR, Looks, look_at
 from dilo_backend.registration.starts import CONVENTIONS, agrees_with
 
 # The network says which way to turn from any side, but best from near the front: four headings with Z up, and with Y.
 STARTS = (UP_AXES[:2, None] @ yaw(torch.arange(4) * torch.pi / 2)).flatten(0, 1)
-ABOUT_TURN = torch.tensor([-1.0, -1, 1])
 # Radians within which two ways of standing are one.
 ALIKE = 0.6
 FINALISTS = 3
