@@ -68,7 +68,9 @@ def register_rigged(model: Model, rig: Rig) -> Registration:
     cloud = oriented_samples(surface)[torch.from_numpy(on_body)].to(model.device)
     for schedule in FROM_RIG:
         fit = _icp(model, fit, cloud, guide, schedule)
-    points, misfit = nonrigid_icp(fit.vertices(model)[0], cloud, model.template, guide)
+    # The codes know too little of fingers, which stay where the network's close-up found them.
+    fingers = model.tensor(mannequin.weights[:, skeleton.is_detail].sum(1, keepdim=True).numpy())
+    points, misfit = nonrigid_icp(fit.vertices(model)[0].lerp(start[0], fingers), cloud, model.template, guide)
     return _registration(model, fit, surface, points, misfit, cost=0)
 
 

@@ -54,7 +54,8 @@ def main() -> None:
         for name, vertices in variants(model, clip, Mesh(still, target.faces[::-1])):
             errors.setdefault(name, []).append(100 * pose_error(vertices, target.posed(rotations[1:])))
     for name, values in errors.items():
-        print(f"{name:32} mean {np.mean(values):.1f}%  median {np.median(values):.1f}%  worst {np.max(values):.1f}%")
+        for kind, own in (("standing", values[::2]), ("posed", values[1::2])):
+            print(f"{name:32} {kind:8} mean {np.mean(own):.1f}%  median {np.median(own):.1f}%  worst {max(own):.1f}%")
 
 
 if __name__ == "__main__":

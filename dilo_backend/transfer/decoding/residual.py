@@ -20,7 +20,7 @@ CANDIDATES, REWEIGHTING = 6, (0.004, 0.04)
 # In leg lengths. Less is the error of the bones' fit; more is a cape or a weapon that moves by itself.
 FAINT, WILD = (0.004, 0.012), (0.12, 0.2)
 # The residual is carried in frames where between these shares of the skin have one.
-TELLING_SHARE = (0.03, 0.06)
+TELLING_SHARE = (0.025, 0.045)
 NEIGHBOURS = 6
 # When skins are matched, what a normal and a bone's weight count for beside a place within the bone's box.
 NORMAL_LENGTH, BONE_LENGTH = 0.5, 2.0
