@@ -21,7 +21,7 @@ def survey_frames(frame_count: int) -> list[int]:
     return np.linspace(0, frame_count - 1, min(frame_count, SURVEY_FRAMES)).round().astype(int).tolist()
 
 
-def chunks(frame_count: int, vertex_count: int, longest: int = CHUNK_FRAMES) -> list[slice]:
+def chunks(frame_count: int, vertex_count: int, as_bones: bool = False) -> list[slice]:
     """Return the ranges of frames to send at once, for a source and a target with `vertex_count` vertices in all."""
-    length = min(max(CHUNK_VERTICES // vertex_count, MIN_CHUNK_FRAMES), longest)
+    length = min(max(CHUNK_VERTICES // vertex_count, MIN_CHUNK_FRAMES), BONE_CHUNK_FRAMES if as_bones else CHUNK_FRAMES)
     return [slice(start, min(start + length, frame_count)) for start in range(0, frame_count, length)]

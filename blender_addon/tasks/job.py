@@ -13,7 +13,7 @@ from ..client.client import Client
 from ..scene.read.shape import Survey
 from ..scene.read.target import Target
 from ..scene.request import Tuning
-from ..shared.schedule import BONE_CHUNK_FRAMES, chunks
+from ..shared.schedule import chunks
 from ..shared.wire import Message
 
 # Blender reads the next chunk while the backend works on the last.
@@ -89,7 +89,7 @@ class Job:
         `view`. The first chunks are read while the backend still registers the meshes.
         """
         if view and not view.get("correctives"):
-            waiting = deque(chunks(count, self.vertex_counts[0], BONE_CHUNK_FRAMES))
+            waiting = deque(chunks(count, self.vertex_counts[0], as_bones=True))
         else:
             waiting = deque(chunks(count, sum(self.vertex_counts)))
         sent: deque[tuple[slice, int]] = deque()

@@ -129,7 +129,7 @@ def test_a_spinning_character_keeps_its_volume_between_frames_and_steps(settings
 
 def test_compact_keys_are_few_and_within_the_tolerance(settings, target, walker):
     select(add_clip("Walker", walker), target)
-    played, counts = {}, {}
+    played, counts, settings.contacts = {}, {}, False
     for settings.keying, settings.tolerance in (("PER_FRAME", 1), ("COMPACT", 0.3), ("COMPACT", 0.05)):
         bpy.ops.dilo.transfer()
         key = round(settings.tolerance, 2)

@@ -16,7 +16,7 @@ from dilo_backend.transfer.sources.bones import Tracked
 
 # The bones that a probe's weights are fitted among, and the miss, in leg lengths, that a change of one is worth.
 # The close fit says whether there is a residual at all; the loose one, which explains less of it away, what it is.
-CANDIDATES, REWEIGHTING = 6, (0.004, 0.04)
+CANDIDATES, REWEIGHTING, MAX_CHANGE = 6, (0.004, 0.04), 1.0
 # In leg lengths. Less is the error of the bones' fit; more is a cape or a weapon that moves by itself.
 FAINT, WILD = (0.004, 0.012), (0.12, 0.2)
 # The residual is carried in frames where between these shares of the skin have one.
@@ -44,6 +44,8 @@ class SkinResidual:
         def refitted(worth: float) -> Tensor:
             ridge = len(skinned) * (worth * source.leg_length) ** 2 * torch.eye(bones.shape[1])
             changes = torch.linalg.solve(effects @ effects.mT + ridge, effects @ misses[..., None])[..., 0]
+            # No skin has weights far outside 0 to 1, by which bones that hardly move could explain anything.
+            changes /= (changes.abs().sum(1, keepdim=True) / MAX_CHANGE).clamp_min(1)
             return (probes.weights * (1 - changes.sum(1, keepdim=True))).scatter_add(1, bones, changes)
 
         self.closest, self.weights = map(refitted, REWEIGHTING)
