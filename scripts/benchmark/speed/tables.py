@@ -62,7 +62,7 @@ def _goals(results: Results) -> Iterator[list[str]]:
         yield _ratio(f"Socket, reading and writing, to a whole bake of {LONG:,} frames", size, *busy, 1 / 3)
     yield _goal(f"Longest stall of the interface in {SHORT} frames", LARGE, get("stall", LARGE, SHORT), 0.1, " s")
     peaks = get("memory", LARGE, LONG), get("memory", LARGE, SHORT)
-    yield _ratio(f"Backend cache, {LONG:,} frames to {SHORT}", LARGE, *peaks, FLAT, "GB")
+    yield _ratio(f"Backend memory, {LONG:,} frames to {SHORT}", LARGE, *peaks, FLAT, "GB")
     for size, run, most in ((LARGE, LONG, 2), (HUGE, SHORT, 6)):
         yield _goal(f"Backend memory for {run:,} frames", size, get("memory", size, run) / 1e9, most, " GB")
     for name, interface in (("python", "Python"), ("per_frame", "panel")):
