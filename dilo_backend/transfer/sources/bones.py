@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dilo_backend.geometry.rotations import nearest_rotation, rotate, rotation_between
+from dilo_backend.geometry.rotations import nearest_rotation, rotate, rotation_angle, rotation_between
 from dilo_backend.geometry.sparse import SparseProduct
 from dilo_backend.registration.rig.rig import Rig
 
@@ -18,6 +18,8 @@ NOISE = 0.002
 HALF_TRUST, HALF_TRUST_OF_DETAIL = 1.5e-4, 2e-5
 # A joint is moved to where the clip shows it once its bones turn against each other by about this many radians.
 TELLING_TURN = 0.12
+# Radians. A standing leg keeps its aim if that is off by less: the network errs alike on the target, which cancels it.
+STANCE_ERROR = 0.1
 # A bone whose skin leaves the next joint behind by between these shares of its length is hidden, as under a robe.
 LOOSE_SKIN = (0.15, 0.3)
 
@@ -141,5 +143,7 @@ class Tracker:
         seen = self.trust * (1 - self._loose)
         sure = torch.from_numpy(skeleton.in_limb & ~skeleton.is_detail) * seen * seen[parents]
         joints = rig.joints + sure[:, None] * shifts
-        self.rig = rig.with_bones(joints, rig.reaimed(joints))
+        rotations, on_legs = rig.reaimed(joints), torch.from_numpy(skeleton.subtrees[skeleton.limbs("leg")].any(0))
+        kept = on_legs & (rotation_angle(rotations.mT @ rig.rotations) < STANCE_ERROR) & rig.is_standing
+        self.rig = rig.with_bones(joints, torch.where(kept[:, None, None], rig.rotations, rotations))
         self.trust = self.trust.maximum(self._loose)
