@@ -99,6 +99,9 @@ class Tracker:
         arms = self.rig.joints[children] - self.rig.joints[children].mean(0)
         moments[:, 0] += joints[:, children].mT @ arms / (arms.square().sum() + 1e-12)
         turns[:, :1], joints[:, :1] = self._solved(moments[:, :1], centres[:, :1])
+        carried = joints[:, :1] + rotate(turns[:, :1], self.rig.joints[children] - self.rig.joints[0])
+        trust = self.trust[children, None]
+        joints[:, 0] += (trust * (joints[:, children] - carried)).sum(1) / (1 + trust.sum())
         return Tracked(turns, joints, self.trust[:, None, None] * moments, points)
 
     def _solved(self, moments: Tensor, centres: Tensor) -> tuple[Tensor, Tensor]:
