@@ -1,4 +1,4 @@
-"""Print the tables of docs/results.md, on Linux or macOS: python -m scripts.benchmark.speed"""
+"""Time each interface beside its alternatives, on Linux or macOS: python -m scripts.benchmark.speed"""
 
 import argparse
 import os
