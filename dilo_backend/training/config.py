@@ -15,7 +15,7 @@ class BindingConfig:
     size: BindingSize = field(default_factory=BindingSize)
     # It goes on learning for as long as it is given, since its samples never repeat.
     minutes: float = 200.0
-    # If set, this many steps take the place of the minutes.
+    # If set, it ends sooner once it has taken this many steps.
     steps: int = 0
     # In each step. Zero suits the device.
     clouds: int = 0

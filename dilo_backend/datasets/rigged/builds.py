@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import one_hot, pad
+from torch.nn.functional import normalize, one_hot, pad
 
 from dilo_backend.datasets.rigged.chance import Chance
 from dilo_backend.datasets.rigged.pool import Pool
@@ -15,6 +15,10 @@ from dilo_backend.model.rigged.skeleton import Skeleton
 MIXED_SHARE = 0.65
 # Standard deviations of the logarithm of a scale, in the most restyled characters.
 REGION_SPREAD, GIRTH_SPREAD, BONE_SPREAD, BULK_SPREAD = 0.27, 0.25, 0.13, 0.25
+# Likewise for all limbs together, in size and in girth: stubby, spindly and top-heavy builds.
+LIMB_SPREAD = 0.22
+# The spreads are multiplied by a style between these, or by zero where it is negative.
+STYLES = (-0.2, 1.45)
 # The most, as a logarithm, that a donor's region is scaled to match the one that it replaces.
 MAX_MATCH = 0.8
 # How far a region is moved on its parent, as a share of its distance from the parent's joint.
@@ -22,6 +26,8 @@ ATTACHMENT_SPREAD = 0.2
 # Radians by which a bone stands otherwise than its pose says: a slouch, a jutting head, turned-out toes.
 POSTURE_SPREAD = 0.11
 HEELS_SHARE, STEEPEST_HEEL = 0.08, 0.6
+# The waves that swell a skin: how many, their radians per height, and the height of each as a share of the girth.
+WAVES, WAVE_NUMBER, SWELLING = 4, 22.0, 0.2
 
 
 @dataclass(frozen=True)
@@ -29,7 +35,7 @@ class Builds:
     """B characters in the reference pose.
 
     Bone k is that of the pool's character `donors[:, k]`, under the matrix `linear[:, k]`, at `joints[:, k]`.
-    `centres`, `radii` and `areas` are as in the pool, after scaling.
+    `centres`, `radii` and `areas` are as in the pool, after scaling. `style` (B, 1, 1) is how far each is restyled.
     """
 
     donors: Tensor
@@ -39,6 +45,7 @@ class Builds:
     centres: Tensor
     radii: Tensor
     areas: Tensor
+    style: Tensor
 
 
 class Builder(Chance):
@@ -55,6 +62,7 @@ class Builder(Chance):
     bone_numbers: Tensor
     leg_roots: Tensor
     legs: Tensor
+    in_limb: Tensor
 
     def __init__(self, pool: Pool, skeleton: Skeleton) -> None:
         super().__init__()
@@ -79,6 +87,7 @@ class Builder(Chance):
         self.table("heel_axes", np.outer(skeleton.column("foot"), (1.0, 0, 0)))
         self.table("leg_roots", skeleton.limbs("leg"))
         self.table("legs", skeleton.subtrees[skeleton.limbs("leg")].astype(float))
+        self.table("in_limb", skeleton.in_limb)
         self.table("bone_numbers", np.arange(len(skeleton)))
 
     def forward(self, count: int, others: Tensor | None = None) -> Builds:
@@ -91,7 +100,7 @@ class Builder(Chance):
             base, mixed = torch.where(others[:, None], other, base), mixed & ~others[:, None]
         donors = torch.where(mixed, chosen[:, 1:], base)[:, self.regions]
         own = donors, self.bone_numbers
-        style = (1.35 * self.uniform(count, 1, 1) - 0.15).clamp_min(0)
+        style = (STYLES[0] + (STYLES[1] - STYLES[0]) * self.uniform(count, 1, 1)).clamp_min(0)
         scales = self._scales(pool.areas[own], pool.areas[base[:, 0]], style)
 
         angles = style * POSTURE_SPREAD * self._symmetric(count, 3) * self.posture_axes
@@ -117,7 +126,21 @@ class Builder(Chance):
             rotate(linear, pool.centres[own]),
             scales * pool.radii[own],
             pool.areas[own] * (growth / scales).mean(2),
+            style,
         )
+
+    def swollen(self, points: Tensor, normals: Tensor, girths: Tensor, style: Tensor) -> tuple[Tensor, Tensor]:
+        """Return points and normals (B, N, 3) moved in and out by symmetric waves, in step with `girths` (B, N, 1).
+
+        This gives cuffs, tapers and paunches, and keeps a network from knowing the pool's surfaces by heart.
+        """
+        count, sides = len(points), pad(points[..., :1].sign(), (0, 2), value=1.0)
+        waves = WAVE_NUMBER * self.normal(count, 3, WAVES) * self.uniform(count, 1, WAVES)
+        phases = (points * sides) @ waves + 2 * torch.pi * self.uniform(count, 1, WAVES)
+        heights = girths * SWELLING * style * self.uniform(count, 1, 1)
+        slopes = heights * sides * (phases.cos() @ waves.mT)
+        slopes = slopes - normals * (slopes * normals).sum(2, keepdim=True)
+        return points + normals * heights * phases.sin().sum(2, keepdim=True), normalize(normals - slopes, dim=2)
 
     def _scales(self, areas: Tensor, base_areas: Tensor, style: Tensor) -> Tensor:
         """Each bone's scale (B, K, 3). A donor's region is between its own size and that of the one it replaces."""
@@ -125,8 +148,9 @@ class Builder(Chance):
         ratio = ((base_areas @ self.members + 1e-3) / (areas @ self.members + 1e-3)).log() / 2
         matched = (ratio.clamp(-MAX_MATCH, MAX_MATCH) * self.uniform(count, region_count))[:, self.regions, None]
         size, girth = self.normal(2, count, region_count, 1)[:, :, self.regions]
-        across = GIRTH_SPREAD * girth + BULK_SPREAD * self.normal(count, 1, 1)
-        shape = REGION_SPREAD * size + across * (1 - self.along) + BONE_SPREAD * self._symmetric(count, 3)
+        limb_size, limb_girth = LIMB_SPREAD * self.normal(2, count, 1, 1) * self.in_limb[:, None]
+        across = GIRTH_SPREAD * girth + BULK_SPREAD * self.normal(count, 1, 1) + limb_girth
+        shape = REGION_SPREAD * size + limb_size + across * (1 - self.along) + BONE_SPREAD * self._symmetric(count, 3)
         return (matched + style * shape).exp()
 
     def _levelling(self, joints: Tensor, corners: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """Superquadrics that stand in for a character's flesh, for what it wears and carries, and for what it stands on."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +14,7 @@ from dilo_backend.geometry.rotations import compose, rotate, vector_to_rotation
 from dilo_backend.model.rigged.skeleton import Prop, Skeleton
 
 # The shares of characters that are all primitives, like robots and block figures, and that are partly so.
-BUILT_SHARE, PARTLY_BUILT_SHARE = 0.13, 0.2
+BUILT_SHARE, PARTLY_BUILT_SHARE = 0.17, 0.25
 # The share of built hands that have fingers.
 FINGERS_SHARE = 0.6
 FLESH_SPREAD = 0.22
@@ -163,7 +164,7 @@ class Outfitter(Chance):
         return Primitives(bones, centres, axes, radii, form, 0 * bones, 0 * areas, areas)
 
     def _forms(self, count: int, shapes: int, taper: float) -> Tensor:
-        exponents = ROUNDEST * (SQUAREST / ROUNDEST) ** self.uniform(count, shapes, 2).square()
+        exponents = ROUNDEST * (math.log(SQUAREST / ROUNDEST) * self.uniform(count, shapes, 2).square()).exp()
         tapers = (taper * self.normal(count, shapes, 1)).clamp(-0.95, 0.95)
         return torch.cat([exponents, tapers, 0.12 * self.normal(count, shapes, 2)], 2)
 

@@ -22,6 +22,8 @@ STANDING_SHARE = 0.38
 # The shares of samples that are a mesh of another kind, a character with no limbs, and a heap of shapes.
 IMPOSTOR_SHARES = (0.055, 0.025, 0.01)
 MISSING_LIMB_SHARE, MISSING_OPTIONAL_SHARE = 0.012, 0.15
+# The share of characters whose parts float apart, with no skin on some bones between.
+DISJOINTED_SHARE = 0.04
 # Points are drawn this many times over, and those inside the character are the first to go.
 SURPLUS = 1.4
 # Radians by which a view misses the character's front, and the close-up that of its bone.
@@ -150,7 +152,8 @@ class Sampler(Chance):
         replaced = (
             replaced | (replaced[:, self.close_up, None] & self.is_detail) if self.close_up >= 0 else replaced
         ) & ~other[:, None]
-        skin = builds.areas * ~(lost | replaced)
+        gaps = self.sometimes(DISJOINTED_SHARE, count, 1) & self.sometimes(0.3, count, bones)[:, self.build.lefts]
+        skin = builds.areas * ~(lost | replaced | (gaps & ~(other | limbless)[:, None] & ~self.near_close_up[:-1]))
         worn = shapes.areas * ~pick(pad(lost, (0, 1)), shapes.bones) * ~other[:, None]
         present = (skin + worn[:, :bones]) @ self.subtrees.T > 0
         return torch.cat([skin, worn], 1), present
@@ -180,9 +183,11 @@ class Sampler(Chance):
         rows = pool.starts[donor, bone] + (self.uniform(*slots.shape) * pool.counts[donor, bone]).long()
         rows = rows.clamp_max(len(pool.points) - 1)
         skin_bones = pool.bones[rows]
-        from_joints = pool.points[rows][:, :, None] - pool.joints[donor[..., None], skin_bones]
+        girths = (pool.weights[rows] * pool.radii.amin(2)[donor[..., None], skin_bones]).sum(2, keepdim=True)
+        skin, skin_normals = self.build.swollen(pool.points[rows], pool.normals[rows], girths, builds.style)
+        from_joints = skin[:, :, None] - pool.joints[donor[..., None], skin_bones]
         skin = rotate(pick(builds.linear, skin_bones), from_joints)
-        skin_normals = rotate(pick(builds.cofactors, skin_bones), pool.normals[rows][:, :, None])
+        skin_normals = rotate(pick(builds.cofactors, skin_bones), skin_normals[:, :, None])
 
         spots, spot_normals, heights = self.outfit.points(shapes, shape)
         host, draped = pick(shapes.bones, shape), pick(shapes.draped, shape)

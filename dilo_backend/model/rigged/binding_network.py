@@ -130,7 +130,7 @@ class BindingNetwork(nn.Module):
         votes = (shares * (centres[:, :, None] + 0.2 * offsets)).sum(1)
         bones = self.bone_entry(torch.cat([shares[..., 0].mT @ voters, _encoded(votes.detach())], 2)) + self.bones
         seen = self.small if view is CLOSE_UP else self.large
-        tokens = torch.cat([tokens, bones[:, seen]], 1)
+        tokens = torch.cat([tokens, bones.index_select(1, seen)], 1)
         for block in self.blocks[half:]:
             tokens = block(tokens)
 
@@ -172,5 +172,5 @@ def _pairs(centres: Tensor, own_normals: Tensor, points: Tensor, normals: Tensor
 
 def _encoded(points: Tensor) -> Tensor:
     """Points with their sines and cosines at several frequencies."""
-    angles = (points[..., None] * 1.5 * 2 ** torch.arange(FREQUENCIES, device=points.device)).flatten(-2)
+    angles = (points[..., None] * 1.5 * torch.arange(FREQUENCIES, device=points.device).exp2()).flatten(-2)
     return torch.cat([points, angles.sin(), angles.cos()], -1)

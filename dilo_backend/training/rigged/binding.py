@@ -23,6 +23,7 @@ from dilo_backend.errors import DiloError, InputError, reading
 from dilo_backend.model.dilo import best_device
 from dilo_backend.model.rigged.binding_network import CLOSE_UP, ROUGH, WHOLE, BindingNetwork, View
 from dilo_backend.training.config import BindingConfig
+from dilo_backend.training.graphs import captured
 from dilo_backend.training.rigged.muon import Muon
 
 FORMAT_VERSION = 1
@@ -34,7 +35,7 @@ JOINT_WEIGHT, VOTE_WEIGHT, ROTATION_WEIGHT, ERROR_WEIGHT, FLAG_WEIGHT = 12.0, 3.
 ASKEW_WEIGHT = 0.3
 # Each view's share of a batch, and of the loss.
 VIEW_SHARES = {WHOLE: (0.55, 1.0), ROUGH: (0.3, 0.35), CLOSE_UP: (0.15, 0.25)}
-CPU_BATCH, CUDA_BATCH = 20, 384
+CPU_BATCH, CUDA_BATCH = 20, 512
 WARM_UP = 0.02
 # Steps between two looks at the clock and the loss, for which the device must be waited for.
 STEPS_AT_ONCE = 20
@@ -49,7 +50,7 @@ class Clock:
     seconds: float = 0.0
 
     def progress(self, config: BindingConfig) -> float:
-        return self.steps / config.steps if config.steps else self.seconds / max(60 * config.minutes, 1e-3)
+        return max(self.steps / (config.steps or math.inf), self.seconds / max(60 * config.minutes, 1e-3))
 
 
 def binding_losses(network: BindingNetwork, batch: Batch, view: View, mixed: bool) -> Tensor:
@@ -102,14 +103,14 @@ def train_binding(
     with Progress(*columns, console=Console(stderr=True)) as bars:
         bar = bars.add_task("Binding network", total=1, status="")
         while (progress := clock.progress(config)) < 1:
-            started, total = monotonic(), torch.zeros((), device=device)
+            started, losses = monotonic(), []
             for group in (group for optimiser in optimisers for group in optimiser.param_groups):
                 group["lr"] = config.rate * min((progress + 1e-3) / WARM_UP, (1 - progress) / (1 - WARM_UP))
             for _ in range(STEPS_AT_ONCE):
-                total = total + gradients()
+                losses.append(gradients().sum())
                 for optimiser in optimisers:
                     optimiser.step()
-            if not math.isfinite(loss := float(total.sum()) / STEPS_AT_ONCE):
+            if not math.isfinite(loss := float(torch.stack(losses).nanmean())):
                 raise DiloError(f"The binding network diverged after {clock.steps} steps; lower its rate")
             clock = Clock(clock.steps + STEPS_AT_ONCE, clock.seconds + monotonic() - started)
             bars.update(bar, completed=clock.progress(config), status=f"step {clock.steps}, loss {loss:.3g}")
@@ -135,9 +136,12 @@ def gradient_step(network: BindingNetwork, sampler: Sampler, config: BindingConf
             (weight * terms.sum()).backward()
             losses.append(terms.detach())
         nn.utils.clip_grad_norm_(network.parameters(), 2.0)
+        # Among millions of random characters, one may have no surface. Its step is skipped.
+        for gradient in (each.grad for each in network.parameters() if each.grad is not None):
+            gradient.nan_to_num_(0)
         return torch.stack(losses)
 
-    return step
+    return captured(step, sampler.anchor.device)
 
 
 def _optimisers(network: BindingNetwork, rate: float) -> list[torch.optim.Optimizer]:
