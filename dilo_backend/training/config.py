@@ -13,6 +13,8 @@ class BindingConfig:
     """For the binding network, which is trained when the data set has rigged characters."""
 
     size: BindingSize = field(default_factory=BindingSize)
+    # A shipped model or a file, whose network it starts from wherever their layers agree in size. Empty for none.
+    start: str = "body"
     # It goes on learning for as long as it is given, since its samples never repeat.
     minutes: float = 200.0
     # If set, it ends sooner once it has taken this many steps.

@@ -66,7 +66,7 @@ class Builder(Chance):
 
     def __init__(self, pool: Pool, skeleton: Skeleton) -> None:
         super().__init__()
-        self.pool = pool
+        self.pool, self.variety = pool, skeleton.variety
         middle = skeleton.twins == np.arange(len(skeleton))
         self.table("regions", skeleton.regions)
         self.table("members", one_hot(self.regions).float())
@@ -100,7 +100,7 @@ class Builder(Chance):
             base, mixed = torch.where(others[:, None], other, base), mixed & ~others[:, None]
         donors = torch.where(mixed, chosen[:, 1:], base)[:, self.regions]
         own = donors, self.bone_numbers
-        style = (STYLES[0] + (STYLES[1] - STYLES[0]) * self.uniform(count, 1, 1)).clamp_min(0)
+        style = self.variety * (STYLES[0] + (STYLES[1] - STYLES[0]) * self.uniform(count, 1, 1)).clamp_min(0)
         scales = self._scales(pool.areas[own], pool.areas[base[:, 0]], style)
 
         angles = style * POSTURE_SPREAD * self._symmetric(count, 3) * self.posture_axes
@@ -146,7 +146,8 @@ class Builder(Chance):
         """Each bone's scale (B, K, 3). A donor's region is between its own size and that of the one it replaces."""
         count, region_count = len(areas), self.members.shape[1]
         ratio = ((base_areas @ self.members + 1e-3) / (areas @ self.members + 1e-3)).log() / 2
-        matched = (ratio.clamp(-MAX_MATCH, MAX_MATCH) * self.uniform(count, region_count))[:, self.regions, None]
+        shares = 1 - self.variety * self.uniform(count, region_count)
+        matched = (ratio.clamp(-MAX_MATCH, MAX_MATCH) * shares)[:, self.regions, None]
         size, girth = self.normal(2, count, region_count, 1)[:, :, self.regions]
         limb_size, limb_girth = LIMB_SPREAD * self.normal(2, count, 1, 1) * self.in_limb[:, None]
         across = GIRTH_SPREAD * girth + BULK_SPREAD * self.normal(count, 1, 1) + limb_girth

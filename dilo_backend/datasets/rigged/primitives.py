@@ -69,6 +69,7 @@ class Outfitter(Chance):
         super().__init__()
         props = list(skeleton.props.values())
         self.region_count = int(skeleton.regions.max()) + 1
+        self.built_share, self.partly_built_share = skeleton.variety**2 * np.array([BUILT_SHARE, PARTLY_BUILT_SHARE])
         self.table("lefts", skeleton.lefts)
         self.table("regions", skeleton.regions)
         self.table("twins", skeleton.twins)
@@ -101,12 +102,12 @@ class Outfitter(Chance):
 
     def _flesh(self, builds: Builds) -> tuple[Primitives, Tensor]:
         count, bones = builds.areas.shape
-        built = self.sometimes(BUILT_SHARE, count, 1)
+        built = self.sometimes(self.built_share, count, 1)
         some = (
-            self.sometimes(PARTLY_BUILT_SHARE, count, 1)
+            self.sometimes(self.partly_built_share, count, 1)
             & self.sometimes(0.3, count, self.region_count)[:, self.regions]
         )
-        plated = self.sometimes(PARTLY_BUILT_SHARE, count, 1) & self.sometimes(0.25, count, bones)[:, self.lefts]
+        plated = self.sometimes(self.partly_built_share, count, 1) & self.sometimes(0.25, count, bones)[:, self.lefts]
         fingers = (built | some) & self.sometimes(FINGERS_SHARE, count, 1)
         on = torch.where(self.is_detail, fingers, built | some | plated) & (builds.areas[:, self.lefts] > 0)
         spread = (FLESH_SPREAD * self.normal(count, bones, 3))[:, self.lefts]

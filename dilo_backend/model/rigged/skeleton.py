@@ -58,7 +58,8 @@ class Skeleton:
     """K bones, each after its parent, in a reference pose where Z is up, the front is -Y and the left is +X.
 
     The mean rotation of the `trunk` bones is that of the character as a whole. The bones below `close_up`, and below
-    its mirror image, are too small to find on the whole mesh and get a look of their own.
+    its mirror image, are too small to find on the whole mesh and get a look of their own. `variety` scales how far
+    training strays from the builds that it is given.
     """
 
     name: str
@@ -66,6 +67,7 @@ class Skeleton:
     trunk: tuple[str, ...]
     close_up: str = ""
     props: dict[str, Prop] = field(default_factory=dict)
+    variety: float = 1.0
 
     @staticmethod
     def of(table: dict[str, Any]) -> "Skeleton":
@@ -76,7 +78,7 @@ class Skeleton:
             twin = replace(bone, at=(-x, y, z), parent=mirrored(bone.parent), aim=mirrored(bone.aim))
             bones.setdefault(mirrored(name), twin)
         props = {name: Prop(**fields) for name, fields in table.get("props", {}).items()}
-        skeleton = Skeleton(table["name"], bones, tuple(table["trunk"]), table.get("close_up", ""), props)
+        skeleton = Skeleton(**table | {"bones": bones, "trunk": tuple(table["trunk"]), "props": props})
         if (skeleton.parents >= np.arange(len(bones))).any() or (skeleton.parents < 0).sum() != 1:
             raise ValueError("it needs one root, and each bone after its parent")
         return skeleton

@@ -22,6 +22,8 @@ from dilo_backend.datasets.rigged.store import RiggedSet
 from dilo_backend.errors import DiloError, InputError, reading
 from dilo_backend.model.dilo import best_device
 from dilo_backend.model.rigged.binding_network import CLOSE_UP, ROUGH, WHOLE, BindingNetwork, View
+from dilo_backend.model.rigged.skeleton import Skeleton
+from dilo_backend.model.storage import load_model
 from dilo_backend.training.config import BindingConfig
 from dilo_backend.training.graphs import captured
 from dilo_backend.training.rigged.muon import Muon
@@ -90,7 +92,7 @@ def train_binding(
 ) -> BindingNetwork:
     """Return a trained network. A `checkpoint` file is gone on from if it exists, and is kept up to date."""
     torch.manual_seed(seed)
-    device, network = best_device(), BindingNetwork(rigged.skeleton, config.size)
+    device, network = best_device(), _first_network(rigged.skeleton, config)
     network.to(device)
     optimisers = _optimisers(network, config.rate)
     identity = {"data": rigged.digest, "config": asdict(config), "seed": seed}
@@ -118,6 +120,19 @@ def train_binding(
                 _save(checkpoint, identity | {"clock": asdict(clock)}, network, optimisers)
                 saved = monotonic()
     return network.eval().requires_grad_(False)
+
+
+def _first_network(skeleton: Skeleton, config: BindingConfig) -> BindingNetwork:
+    """What a network has learned of surfaces and limbs holds for other skeletons too; only its bones are new."""
+    network = BindingNetwork(skeleton, config.size)
+    if config.start:
+        if not (start := load_model(config.start).rigging):
+            raise InputError(f"{config.start} has no binding network to start from")
+        own, known = network.state_dict(), start.network.state_dict()
+        network.load_state_dict(
+            {key: known[key] for key in own.keys() & known if known[key].shape == own[key].shape}, strict=False
+        )
+    return network
 
 
 def gradient_step(network: BindingNetwork, sampler: Sampler, config: BindingConfig) -> Callable[[], Tensor]:
