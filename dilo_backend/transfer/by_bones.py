@@ -15,8 +15,9 @@ from dilo_backend.transfer.decoding.residual import SkinResidual
 from dilo_backend.transfer.floor import Floor
 from dilo_backend.transfer.passes.arm_chains import arm_bones
 from dilo_backend.transfer.passes.arms import Arms
-from dilo_backend.transfer.passes.feet import Feet
+from dilo_backend.transfer.passes.feet import Feet, shown_feet
 from dilo_backend.transfer.passes.stage import Poses, Seen, on_stage
+from dilo_backend.transfer.passes.toes import Toes
 from dilo_backend.transfer.result import Motion
 from dilo_backend.transfer.skinning.bones import bone_binding
 from dilo_backend.transfer.sources.bare import bare_home
@@ -40,7 +41,7 @@ class BoneTransfer:
                 )
             trunk_ups = (self.track(frames).turns @ self.track.rig.rotations)[:, 0, :, 2]
             axes = world_axes(frames, trunk_ups, survey.hints, target.axes[:, 2])
-        source, self.pieces = self.track.rig, bone_binding(target)
+        bound, source, self.pieces = source, self.track.rig, bone_binding(target)
         self.decode = BoneDecoder(model, self.track, target)
         self.residual = None if survey.hints.is_bare else SkinResidual(source, self.track(frames), target)
         home = bare_home(source, frames, axes[:, 2].numpy()) if survey.hints.is_bare else home
@@ -48,17 +49,20 @@ class BoneTransfer:
         counted = source.surface.mesh.used & ~source.is_scenery, target.surface.mesh.used & ~target.is_scenery
         scale = target.leg_length * target.surface.size / (source.leg_length * source.surface.size)
         self.floor = Floor(home, self.pieces.binding, (axes[:, 2].numpy(), target.axes[:, 2].numpy()), counted, scale)
-        self.source = on_stage(source, axes, self.track(home[:1]).joints[0, 0], self.floor.source_level)
-        self.target = on_stage(target, target.axes, target.joints[0], self.floor.level)
-        self.feet = Feet(self.source, self.target, self._seen(self.track(frames), frames)) if contacts else None
-        self.passes: list[Callable[[Seen, Poses], Poses]] = [self.feet] if self.feet else []
+        self.source = on_stage(source, bound, axes, self.track(home[:1]).joints[0, 0], self.floor.source_level)
+        self.target = on_stage(target, target, target.axes, target.joints[0], self.floor.level)
+        plants = contacts and len(shown_feet(self.source, self.target))
+        self.feet = Feet(self.source, self.target, self._seen(self.track(frames), frames)) if plants else None
+        self.passes: list[Callable[[Seen, Poses], Poses]] = [Toes(self.source, self.target)]
+        if self.feet:
+            self.passes.append(self.feet)
         if contacts and len(arm_bones(target.skeleton)):
             self.passes.append(Arms(self.source, self.target))
 
     def __call__(self, frames: np.ndarray) -> Motion:
         tracked = self.track(frames)
         source = self._seen(tracked, frames)
-        poses = self.target.posed(self.source.axes.T @ self.decode(tracked), source.joints[:, 0])
+        poses = self.target.posed((self.source.axes.T @ self.decode(tracked)).numpy(), source.joints[:, 0])
         for correct in self.passes:
             poses = correct(source, poses)
         return self.motion(poses, frames, tracked, self.feet.standing(source) if self.feet else 0)
@@ -68,7 +72,7 @@ class BoneTransfer:
     ) -> Motion:
         """Return the target's poses in its own space and on its floor, with the residual of what was `tracked`."""
         rig = self.target.rig
-        turns = self.target.axes @ poses.rotations @ rig.rotations.mT
+        turns = self.target.axes @ torch.from_numpy(poses.rotations) @ rig.rotations.mT
         joints = torch.from_numpy(rig.to_world(self.target.off_stage(poses.joints)))
         rest_root = torch.from_numpy(self.pieces.binding.joints[0])
         back = turns[:, :1].mT

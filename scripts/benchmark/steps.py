@@ -31,9 +31,8 @@ def variants(model: Model, source: Clip, target: Mesh) -> Iterator[tuple[str, np
     move = BoneTransfer(model, rough[0], rough[1], source, contacts=False)
     tracked = move.track(frames)
     for name, steps in (("network's rigs, encoders alone", 0), ("with refined codes", 2)):
-        rotations = move.source.axes.T @ move.decode.decoded(tracked, steps)
-        poses = move.target.posed(rotations, move.source.onto_stage(tracked.joints[:, 0]))
-        yield name, move.motion(poses, frames).vertices
+        seen = move.source.seen(move.decode.decoded(tracked, steps), tracked.joints, frames)
+        yield name, move.motion(move.target.posed(seen.rotations, seen.joints[:, 0]), frames).vertices
     yield "with the source's own skin", move(frames).vertices
     rigs = [rig_of(model, [mesh], cache) for mesh in meshes]
     for name, contacts in (("with rigs sharpened by the fit", False), ("with contacts: the product", True)):

@@ -1,85 +1,72 @@
-"""The few points that stand for a character's arms, and how near to its body they are."""
-
-from dataclasses import dataclass
+"""The few points that stand for a character's arms."""
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from dilo_backend.transfer.passes.arm_chains import segments_of
-from dilo_backend.transfer.passes.body import body_of
-from dilo_backend.transfer.passes.stage import Actor, Patch, Poses
+from dilo_backend.geometry.fields import lengths
+from dilo_backend.once import once
+from dilo_backend.registration.rig.rig import Rig
+from dilo_backend.transfer.passes.arm_chains import HAND, SEGMENTS, arm_bones, segments_of
+from dilo_backend.transfer.passes.stage import Actor, Patch, Poses, Skinning, outline_of
 
 # For each segment: the points that meet the body, and those that meet the floor.
-POINTS, FLOOR_POINTS = 14, 48
+POINTS, FLOOR_POINTS = (8, 14, 14), 40
+OWNERS, FLOOR_OWNERS = SEGMENTS.repeat(POINTS), SEGMENTS.repeat(FLOOR_POINTS)
+ON_HAND = slice(sum(POINTS[:HAND]), sum(POINTS))
+# The mean of each segment's points.
+MIDDLES = ((OWNERS[:, None] == SEGMENTS) / POINTS).astype(np.float32)
 # In arm lengths from the wrist. What lies further is a weapon, which would lever the arm about.
 HAND_REACH = 0.7
-# As a share of the height. Distances that differ by less are blended, so nothing jumps to another nearest point.
-BLEND = 0.012
-HAND = 2
-
-
-@dataclass(frozen=True)
-class Nearness:
-    """The signed `distances` (T, A, 3, N) of the arms' points from the body, which grow along `normals` (..., 3).
-
-    `by_bone` (T, B, A, N) and `bone_normals` (..., 3) say the same of the hands and each of the body's bones.
-    Distances are shares of the height.
-    """
-
-    distances: Tensor
-    normals: Tensor
-    by_bone: Tensor
-    bone_normals: Tensor
 
 
 class ArmSkin:
-    """Points on each segment of the arms with these `bones` (A, 3): of their `skin`, and of their `outline`."""
+    """Points of a character's A arms, as shares of its `height`. Those of the skin belong to the segments `OWNERS`."""
 
-    def __init__(self, actor: Actor, bones: np.ndarray) -> None:
-        self.actor, self.body, self.shape = actor, body_of(actor.rig), (len(bones), 3, -1)
-        segments, probes, joints = segments_of(actor.skeleton, bones), actor.probes, actor.joints[bones]
-        self.height = float(np.ptp(actor.outline.points[:, 2].numpy()))
-        self.length = float(joints.diff(dim=1).norm(dim=2).sum(1).mean())
-        shoulder, elbow, wrist = (probes.points - joints[:, :, None]).norm(dim=3).unbind(1)
-        # The half of an upper arm that is joined to the body cannot leave it.
-        usable = torch.stack([elbow < shoulder, elbow.isfinite(), wrist < HAND_REACH * self.length], 1)
-        self.skin = _spread(probes, probes.on(segments) & usable, POINTS, joints, bones)
-        self.outline = _spread(actor.outline, actor.outline.on(segments), FLOOR_POINTS, joints, bones)
+    def __init__(self, actor: Actor) -> None:
+        self.actor, self.bones = actor, arm_bones(actor.skeleton)
+        self.height = float(np.ptp(actor.standing[2]))
+        self._skin, self._outline = (Skinning(actor, each) for each in _patches(actor.bound))
 
-    def points(self, poses: Poses, patch: Patch) -> Tensor:
-        """Return the posed points (T, A, 3, N, 3) of the skin or the outline."""
-        return self.actor.skin(poses, patch).unflatten(1, self.shape)
+    def skin(self, poses: Poses) -> np.ndarray:
+        """Return the points (T, A, 3, N) that meet the body."""
+        return self._by_arm(self._skin(poses))
 
-    def nearness(self, poses: Poses, points: Tensor) -> Nearness:
-        distances, gradients = self.body(poses, points.flatten(1, 3))
-        distances = distances / self.height
-        shares = softmin(distances, 1)
-        return Nearness(
-            (shares * distances).sum(1).unflatten(1, self.shape),
-            (shares[:, :, None] * gradients).sum(1).mT.unflatten(1, self.shape),
-            distances.unflatten(2, self.shape)[:, :, :, HAND],
-            gradients.mT.unflatten(2, self.shape)[:, :, :, HAND],
-        )
+    def outline(self, poses: Poses) -> np.ndarray:
+        """Return the points (T, A, 3, N) that meet the floor."""
+        return self._by_arm(self._outline(poses))
+
+    def _by_arm(self, points: np.ndarray) -> np.ndarray:
+        return np.divide(points.reshape(len(points), 3, len(self.bones), -1).swapaxes(1, 2), self.height, order="C")
 
 
-def softmin(distances: Tensor, dim: int) -> Tensor:
-    """Return shares that sum to one along a dimension, and favour the least distances."""
-    # The limit keeps out subnormal numbers, which are slow.
-    shares = ((distances.amin(dim, keepdim=True) - distances) / BLEND).clamp_min(-20).exp()
-    return shares / shares.sum(dim, keepdim=True)
+def arm_length(joints: np.ndarray) -> float:
+    """Return the mean length, down to the wrist, of arms with these joints (A, 3, 3)."""
+    return float(lengths(np.diff(joints, axis=1)).sum(1).mean())
 
 
-def _spread(patch: Patch, marked: Tensor, count: int, joints: Tensor, bones: np.ndarray) -> Patch:
-    """`count` of each segment's marked points (A, 3, P), by farthest point sampling. One with none has its joint."""
-    points = torch.cat([joints.flatten(0, 1), patch.points])
-    weights = torch.cat([torch.eye(patch.weights.shape[1])[bones.ravel()], patch.weights])
+@once
+def _patches(rig: Rig) -> tuple[Patch, Patch]:
+    bones, outline = arm_bones(rig.skeleton), outline_of(rig)[1]
+    segments, joints = segments_of(rig.skeleton, bones), rig.joints.numpy()[bones]
+    probes = Patch(rig.probes.samples.points, rig.probes.weights.numpy())
+    shoulder, elbow, wrist = lengths(probes.points - joints[:, :, None]).swapaxes(0, 1)
+    # The half of an upper arm that is joined to the body cannot leave it.
+    usable = np.stack([elbow < shoulder, np.isfinite(elbow), wrist < HAND_REACH * arm_length(joints)], 1)
+    return (
+        _spread(probes, probes.on(segments) & usable, POINTS, joints, bones),
+        _spread(outline, outline.on(segments), (FLOOR_POINTS,) * 3, joints, bones),
+    )
+
+
+def _spread(patch: Patch, marked: np.ndarray, counts: tuple[int, ...], joints: np.ndarray, bones: np.ndarray) -> Patch:
+    """So many of each segment's marked points (A, 3, P), by farthest point sampling. One with none has its joint."""
+    points = np.vstack([*joints, patch.points])
+    weights = np.vstack([np.eye(patch.weights.shape[1], dtype=np.float32)[bones.ravel()], patch.weights])
     chosen = []
-    for segment, marks in enumerate(marked.flatten(0, 1).numpy()):
+    for segment, marks in enumerate(marked.reshape(bones.size, -1)):
         own = np.flatnonzero(marks) + bones.size if marks.any() else np.array([segment])
-        among = points[own].numpy()
+        among = points[own]
         distances = np.square(among - among.mean(0)).sum(1) + 1e3
-        for _ in range(count):
+        for _ in range(counts[segment % len(counts)]):
             chosen.append(own[pick := distances.argmax()])
             distances = np.minimum(distances, np.square(among - among[pick]).sum(1))
-    return Patch(points, weights)[torch.tensor(chosen)]
+    return Patch(points, weights)[np.array(chosen)]

@@ -3,22 +3,22 @@
 Distances are shares of each character's height.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn.functional import normalize
 
-from dilo_backend.transfer.passes.arm_chains import ELBOW, ArmChains, arm_bones
-from dilo_backend.transfer.passes.arm_skin import BLEND, HAND, ArmSkin, Nearness, softmin
+from dilo_backend.geometry.fields import lengths, ramp
+from dilo_backend.transfer.passes.arm_chains import HAND, SEGMENTS, ArmChains, held
+from dilo_backend.transfer.passes.arm_skin import FLOOR_OWNERS, MIDDLES, ON_HAND, OWNERS, ArmSkin, arm_length
 from dilo_backend.transfer.passes.arm_step import Step
-from dilo_backend.transfer.passes.stage import UP, Actor, Poses, Seen, smoothstep
+from dilo_backend.transfer.passes.body import PosedBody, body_of
+from dilo_backend.transfer.passes.stage import UP, Actor, Poses, Seen
+from dilo_backend.transfer.passes.vectors import IDENTITY, homogeneous, normalised, softmin
 
 # The room that an arm is given. It covers the skin between the points.
 CLEARANCE = 0.006
 # A source's forearm or hand that is no deeper in its body than this only touches it. Any more is taken as meant.
-GRAZE = torch.tensor([0, 0.03, 0.03])[:, None]
+GRAZE = np.array([0, 0.03, 0.03], np.float32)
 # At this depth, the side of the body that the source's arm is on counts as much as the nearest way out.
 DEEP = 0.1
 # A source's hand touches the body or the floor within the first of these, and its other hand within the second.
@@ -28,32 +28,37 @@ REACH = (0.12, 0.25)
 # The most that a contact asks for in one step, so that one out of reach does not drag an arm into the body.
 PULL = 0.04
 # What each condition counts for, beside moving the arm as far. Flesh gives way at an armpit. Firmer ones overshoot.
-BODY, FLOOR, CONTACT, ELBOW_LIMIT = torch.tensor([0.1, 1, 1])[:, None], 10.0, 2.0, 3.0
+BODY, FLOOR, CONTACT, ELBOW_LIMIT = (0.2, 2, 2), 20.0, 4.0, 6.0
 # In arm lengths: the move that costs as much as a radian at a joint, and as a radian of the hand in the world.
 TURN_COST, HAND_TURN_COST = 0.25, 0.15
 # Radians. An elbow is not straightened or bent past these.
 BENDS = (0.1, 2.5)
 # The last steps heed the floor alone, since an arm that stayed in it would lift the whole body off its feet.
-STEPS, FLOOR_STEPS = 7, 2
+STEPS, FLOOR_STEPS = 5, 4
+# Distances that differ by less are blended, so that nothing jumps to another nearest point.
+BLEND = 0.012
+# After the skin's points comes the one that each hand touches with. After the segments' lowest comes the hand's again.
+SKIN_SEGMENTS, SKIN_WEIGHTS = np.append(OWNERS, HAND), np.array([*np.take(BODY, OWNERS), CONTACT], np.float32)
+FLOOR_SEGMENTS, FLOOR_WEIGHTS = np.append(SEGMENTS, HAND), np.array([FLOOR, FLOOR, FLOOR, CONTACT], np.float32)
 
 
 @dataclass(frozen=True)
 class Goals:
     """What T frames of the source ask of the target's A arms.
 
-    Their points keep some `room` (T, A, 3, N) from the body, which they leave towards `ways_out` (T, A, 3, 1, 3), and
-    stay above the `floor` (T, 1, 1, 1). A hand is within `gaps` (T, A) of the bones that are `touched` (T, B, A), and
+    Their points keep some `room` (T, A, N) from the body, which each segment leaves towards `ways_out` (T, A, 3, 3),
+    and stay above the `floor` (T, 1, 1). A hand is within `gaps` (T, A) of the bones that are `touched` (T, A, B), and
     within `heights` (T, A) of the floor. Paired hands are at `offsets` (T, P, 3), give or take `play` (T, P, 1).
     """
 
-    room: Tensor
-    ways_out: Tensor
-    floor: Tensor
-    touched: Tensor
-    gaps: Tensor
-    heights: Tensor
-    offsets: Tensor
-    play: Tensor
+    room: np.ndarray
+    ways_out: np.ndarray
+    floor: np.ndarray
+    touched: np.ndarray
+    gaps: np.ndarray
+    heights: np.ndarray
+    offsets: np.ndarray
+    play: np.ndarray
 
 
 class Arms:
@@ -63,108 +68,125 @@ class Arms:
     """
 
     def __init__(self, source: Actor, target: Actor) -> None:
-        skeleton, self.bones = target.skeleton, arm_bones(target.skeleton)
-        self.source, self.target = ArmSkin(source, self.bones), ArmSkin(target, self.bones)
-        body, uppers = self.target.body, self.bones[:, 0]
-        self.like_bones = torch.eye(len(body.bones))[:, body.fields[self.source.body.bones]]
-        self.pairs = np.argwhere(np.triu(skeleton.twins[uppers, None] == uppers, 1)).T
+        self.source, self.target = ArmSkin(source), ArmSkin(target)
+        skeleton, bones, body = target.skeleton, self.target.bones, body_of(target.bound)
+        self.like_bones = np.eye(len(body.bones), dtype=np.float32)[body.fields[body_of(source.bound).bones]]
+        self.pairs = np.argwhere(np.triu(skeleton.twins[bones[:, :1]] == bones[:, 0], 1)).T
+        self.signs = np.subtract(*np.eye(len(bones), dtype=np.float32)[self.pairs])
+        self.lever = arm_length(target.joints[bones]) / self.target.height
+        on_hands = source.outline.on(skeleton.subtrees[bones[:, HAND]])
+        self.off_hands = np.where(on_hands, 0, 1e3).astype(np.float32, order="C")
         # What is sunk into the body even when the arms are held out may stay as deep.
-        held_out = target.posed(torch.eye(3).expand(1, len(skeleton), 3, 3), torch.zeros(1, 3))
-        self.modelled = self.target.nearness(held_out, self.target.points(held_out, self.target.skin)).distances
+        held_out = PosedBody(target, target.reference, self.target.height)
+        self.modelled = held_out(homogeneous(self.target.skin(target.reference))).distances.min(2)
 
     def __call__(self, source: Seen, target: Poses) -> Poses:
         own = self.target
-        skin, outline = own.points(target, own.skin), own.points(target, own.outline)
-        chains, near = ArmChains(own.actor, target, self.bones, own.height), own.nearness(target, skin)
-        goals, costs = self._goals(source, skin, outline, near), self._costs(chains, skin)
+        skin, outline, body = own.skin(target), own.outline(target), PosedBody(own.actor, target, own.height)
+        goals, touching = self._goals(source, body, skin, outline)
+        chains = ArmChains(own.actor, target, own.bones, own.height)
+        costs, limits = self._costs(chains, skin), (np.minimum(chains.bends, BENDS[0]), chains.bends.clip(BENDS[1]))
+        skin, outline = held(np.concatenate([skin, touching], 3), SKIN_SEGMENTS), held(outline, FLOOR_OWNERS)
+        out_of_floor = replace(goals, floor=goals.floor - CLEARANCE, heights=goals.heights + np.inf)
         for number in range(STEPS + FLOOR_STEPS):
-            step, points = Step(costs), chains.moved(skin)
+            step = Step(chains, costs)
             if number < STEPS:
-                self._meet_body(step, chains, goals, points, own.nearness(target, points) if number else near)
-                self._join_hands(step, chains, goals, points)
-            self._meet_floor(step, chains, goals, chains.moved(outline))
-            self._limit_elbows(step, chains)
-            chains.turn_to(chains.angles + step.solved())
+                points = chains.moved(skin)
+                _meet_body(step, goals, body, points)
+                self._join_hands(step, goals, points)
+            _meet_floor(step, goals if number < STEPS else out_of_floor, chains.moved(outline))
+            step.bend(chains.bends.clip(*limits) - chains.bends, self.lever, ELBOW_LIMIT)
+            if step.is_empty:
+                break
+            chains.turn_by(step.solved())
         return chains.posed()
 
-    def _goals(self, source: Seen, skin: Tensor, outline: Tensor, near: Nearness) -> Goals:
-        their_skin, their_outline = (
-            self.source.points(source, each) for each in (self.source.skin, self.source.outline)
+    def _goals(self, source: Seen, body: PosedBody, skin: np.ndarray, outline: np.ndarray) -> tuple[Goals, np.ndarray]:
+        """The goals, and the point (T, A, 3, 1) of each hand that is to touch."""
+        their_skin, their_body = self.source.skin(source), PosedBody(self.source.actor, source, self.source.height)
+        middles = their_body(homogeneous(their_skin @ MIDDLES), True)
+        ways_out = normalised(middles.normals(softmin(middles.distances, 2, BLEND)), 2, least=0.5)
+        by_segment = np.minimum.reduceat(
+            their_body(homogeneous(their_skin), OWNERS == HAND).distances, OWNERS.searchsorted(SEGMENTS), 3
         )
-        theirs, floor = self.source.nearness(source, their_skin), source.outline[..., 2].amin(1)[:, None, None, None]
-        room = (theirs.distances.amin(3, keepdim=True) + GRAZE).clamp_max(CLEARANCE).minimum(self.modelled)
-        ways_out = normalize(theirs.normals.mean(3, keepdim=True), dim=4, eps=0.5)
-        their_touched = softmin(theirs.by_bone.amin(3), 1)
-        touched = self.like_bones @ their_touched
-        gaps = _widest(_gaps(near, touched), _gaps(theirs, their_touched).clamp_min(CLEARANCE))
-        levels, their_levels = ((each[..., 2] - floor)[:, :, HAND].amin(2) for each in (outline, their_outline))
-        heights = _widest(levels / self.target.height, (their_levels / self.source.height).clamp_min(CLEARANCE))
-        clasps = self._clasps(their_skin[:, :, HAND] / self.source.height, skin[:, :, HAND] / self.target.height)
-        return Goals(room, ways_out, floor, touched, gaps, heights, *clasps)
+        room = np.minimum(np.minimum(by_segment.min(2) + GRAZE, CLEARANCE).take(OWNERS, 2), self.modelled)
+        their_touched = softmin(by_segment[..., HAND], 2, BLEND)
+        their_gaps = np.vecdot(their_touched, by_segment[..., HAND])
 
-    def _clasps(self, theirs: Tensor, own: Tensor) -> tuple[Tensor, Tensor]:
-        """The source's offsets between its hands (T, A, N, 3), longer as the target's are thicker, and their play."""
-        left, right = self.pairs
-        offsets = (theirs[:, left] - theirs[:, right]).mean(2)
-        along = normalize(offsets, dim=2, eps=BLEND)[..., None]
+        touched, hands = their_touched @ self.like_bones, skin[..., ON_HAND]
+        distances = np.vecmat(touched, body(homogeneous(hands), touched[..., None] > 0).distances)
+        shares, gaps = softmin(distances, 2, BLEND), _widest(distances.min(2), their_gaps.clip(CLEARANCE))
+
+        their_levels = source.outline[:, 2:] - (floor := source.outline[:, 2:].min(2, keepdims=True))
+        their_heights, floor = (their_levels + self.off_hands).min(2) / self.source.height, floor / self.target.height
+        heights = _widest((outline[:, :, 2, FLOOR_OWNERS == HAND] - floor).min(2), their_heights.clip(CLEARANCE))
+        clasps = self._clasps(their_skin[..., ON_HAND], hands)
+        return Goals(room, ways_out, floor, touched, gaps, heights, *clasps), hands @ shares[..., None]
+
+    def _clasps(self, theirs: np.ndarray, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The source's offsets between its hands (T, A, 3, N), longer as the target's are thicker, and their play."""
+        (left, right), offsets = self.pairs, self.signs @ theirs.mean(3)
+        along = normalised(offsets, least=BLEND)
         their_depth, depth = (
-            (each[:, right] @ along).amax(2) - (each[:, left] @ along).amin(2)
-            for each in (hands - hands.mean(2, keepdim=True) for hands in (theirs, own))
+            (np.vecmat(along, each[:, right]).max(2) - np.vecmat(along, each[:, left]).min(2))[..., None]
+            for each in (hands - hands.mean(3, keepdims=True) for hands in (theirs, own))
         )
-        gaps = offsets.norm(dim=2, keepdim=True) - their_depth
-        return offsets + along[..., 0] * (depth - their_depth), _play(gaps - CLASP)
+        return offsets + along * (depth - their_depth), _play(lengths(offsets)[..., None] - their_depth - CLASP)
 
-    def _costs(self, chains: ArmChains, skin: Tensor) -> Tensor:
+    def _costs(self, chains: ArmChains, skin: np.ndarray) -> np.ndarray:
         """The quadratic forms (T, A, 7, 7) that say how far a change of the angles moves each arm."""
-        rates = chains.rates(skin.mean(3, keepdim=True), torch.eye(3)).flatten(2, 3)
-        turns = TURN_COST**2 * torch.eye(7) + HAND_TURN_COST**2 * chains.axes.mT @ chains.axes
-        return rates.mT @ rates / 3 + (self.target.length / self.target.height) ** 2 * turns
+        middles = (skin @ MIDDLES).repeat(3, 3)
+        rates = chains.rates(middles, np.broadcast_to(np.tile(IDENTITY, 3), middles.shape), SEGMENTS.repeat(3))
+        hand = np.tile(IDENTITY, 3) @ chains.axes
+        turns = TURN_COST**2 * np.eye(7, dtype=np.float32) + HAND_TURN_COST**2 * hand.mT @ hand
+        return rates / 3 @ rates.mT + self.lever**2 * turns
 
-    def _meet_body(self, step: Step, chains: ArmChains, goals: Goals, points: Tensor, near: Nearness) -> None:
-        depths = goals.room - near.distances
-        outwards = normalize(near.normals + (depths / DEEP).clamp_min(0)[..., None] * goals.ways_out, dim=4, eps=0.5)
-        step.at_least(chains.rates(points, outwards), depths, BODY)
-        inwards = -((goals.touched[..., None] * softmin(near.by_bone, 3))[..., None] * near.bone_normals).sum(1)
-        closing = chains.rates(points, inwards[:, :, None])[:, :, HAND].sum(2)
-        step.at_least(closing, _pull(_gaps(near, goals.touched) - goals.gaps), CONTACT)
+    def _join_hands(self, step: Step, goals: Goals, points: np.ndarray) -> None:
+        middles = points[:, :, :3, :-1] @ MIDDLES[:, HAND]
+        misses = goals.offsets - self.signs @ middles
+        needs = _pull(np.maximum(lengths(misses)[..., None] - goals.play, 0))
+        step.join(self.signs, middles, needs * normalised(misses), CONTACT)
 
-    def _meet_floor(self, step: Step, chains: ArmChains, goals: Goals, outline: Tensor) -> None:
-        levels = (outline[..., 2] - goals.floor) / self.target.height
-        lowest, levels = softmin(levels, 3)[..., None, :] @ outline, levels.amin(3, keepdim=True)
+
+def _meet_body(step: Step, goals: Goals, body: PosedBody, points: np.ndarray) -> None:
+    shares = np.zeros((*goals.touched.shape, points.shape[3]), np.float32)
+    shares[..., -1] = goals.touched
+    near = body(points, shares > 0)
+    depths = np.maximum(goals.room[:, :, None] - near.distances[..., :-1], 0)
+    shares[..., :-1] = np.square(depths)
+    normals, depths = near.normals(shares) / (shares.sum(2, keepdims=True) + 1e-20), depths.max(2)
+    outwards = normals[..., :-1] + depths[:, :, None] / DEEP * goals.ways_out.take(OWNERS, 3)
+    # As the hand turns, another of its points may come nearer than the one that it touches with.
+    nearer = np.vecmat(normals[..., -1], points[:, :, :3, ON_HAND] - points[:, :, :3, -1:]).min(2)
+    closing = _pull(np.vecdot(goals.touched, near.distances[..., -1]) + nearer - goals.gaps)
+    directions = np.concatenate([normalised(outwards, 2, least=0.5), -normals[..., -1:]], 3)
+    step.push(points[:, :, :3], directions, np.dstack([depths, closing]), SKIN_SEGMENTS, SKIN_WEIGHTS)
+
+
+def _meet_floor(step: Step, goals: Goals, outline: np.ndarray) -> None:
+    outline = outline.reshape(*outline.shape[:3], len(SEGMENTS), -1)
+    levels = outline[:, :, 2].min(3) - goals.floor
+    needs = np.dstack([CLEARANCE - levels, _pull(levels[..., HAND] - goals.heights)])
+    if needs.max() > 0:
+        lowest = np.vecdot(outline[:, :, :3], softmin(outline[:, :, 2:3], 4, BLEND))
         # An arm that points straight down has to swing aside before it can rise.
-        aside = (-levels / DEEP).clamp(0, 1)[..., None] * goals.ways_out * (1 - UP)
-        rising = chains.rates(lowest, normalize(UP + aside, dim=4))
-        step.at_least(rising, CLEARANCE - levels, FLOOR)
-        step.at_least(-rising[:, :, HAND, 0], _pull(levels[:, :, HAND, 0] - goals.heights), CONTACT)
-
-    def _join_hands(self, step: Step, chains: ArmChains, goals: Goals, points: Tensor) -> None:
-        middles, (left, right) = points.mean(3, keepdim=True), self.pairs
-        misses = goals.offsets - (middles[:, left] - middles[:, right])[:, :, HAND, 0] / self.target.height
-        needs = _pull((misses.norm(dim=2, keepdim=True) - goals.play).clamp_min(0))
-        step.between(
-            self.pairs, chains.rates(middles, torch.eye(3))[:, :, HAND], needs * normalize(misses, dim=2), CONTACT
-        )
-
-    def _limit_elbows(self, step: Step, chains: ArmChains) -> None:
-        bends, lever = chains.bends + chains.angles[..., ELBOW], self.target.length / self.target.height
-        step.at_least(lever * torch.eye(7)[ELBOW], lever * (chains.bends.clamp_max(BENDS[0]) - bends), ELBOW_LIMIT)
-        step.at_least(-lever * torch.eye(7)[ELBOW], lever * (bends - chains.bends.clamp_min(BENDS[1])), ELBOW_LIMIT)
+        aside = (-levels / DEEP).clip(0, 1)[:, :, None] * goals.ways_out * (1 - UP[:, None])
+        directions = normalised(UP[:, None] + aside, 2).take(FLOOR_SEGMENTS, 3)
+        directions[..., -1] *= -1
+        step.push(lowest.take(FLOOR_SEGMENTS, 3), directions, needs, FLOOR_SEGMENTS, FLOOR_WEIGHTS)
 
 
-def _gaps(near: Nearness, touched: Tensor) -> Tensor:
-    return (touched * near.by_bone.amin(3)).sum(1)
-
-
-def _widest(own: Tensor, theirs: Tensor) -> Tensor:
+def _widest(own: np.ndarray, theirs: np.ndarray) -> np.ndarray:
     """The widest gaps that the target's hands may have, given their `own` and the source's."""
-    return own.lerp(theirs + _play(theirs - TOUCH), smoothstep(own - theirs, *REACH[::-1]))
+    allowed = theirs + _play(theirs - TOUCH)
+    return allowed + ramp(own - theirs, *REACH) * (own - allowed)
 
 
-def _play(parted: Tensor) -> Tensor:
+def _play(parted: np.ndarray) -> np.ndarray:
     """A hand is let go by as much as the source's has parted from its contact, and so no faster than that moves."""
-    parted = parted.clamp_min(0)
-    return parted.square() / (parted + BLEND)
+    parted = np.maximum(parted, 0)
+    return np.square(parted) / (parted + BLEND)
 
 
-def _pull(needs: Tensor) -> Tensor:
-    return PULL * (needs / PULL).tanh()
+def _pull(needs: np.ndarray) -> np.ndarray:
+    return PULL * np.tanh(needs / PULL)

@@ -1,13 +1,13 @@
 """Keep planted feet planted on legs of other proportions. Lengths are in leg lengths."""
 
-import numpy as np
-import torch
-from torch import Tensor
-from torch.nn.functional import normalize
+from dataclasses import dataclass
 
-from dilo_backend.geometry.bones.hierarchy import nearest_marked
-from dilo_backend.geometry.rotations import rotate, rotation_between, vector_to_rotation
-from dilo_backend.transfer.passes.stage import UP, Actor, Patch, Poses, Seen, hinge, smoothstep
+import numpy as np
+from scipy.special import softmax
+
+from dilo_backend.geometry.fields import lengths, ramp
+from dilo_backend.transfer.passes.stage import UP, Actor, Poses, Seen, Skinning, hinge
+from dilo_backend.transfer.passes.vectors import cross, normalised, rotations_by
 
 # The depth of what bears the weight, and the heights between which a foot is let go.
 CONTACT_DEPTH, LIFTED = 0.02, (0.025, 0.14)
@@ -27,6 +27,29 @@ BACKWARDS = -0.15
 ROUNDS = 3
 
 
+@dataclass(frozen=True)
+class Legs:
+    """F legs in T poses: their `thighs` and `shins` (T, F, 3), and the `axes` and `angles` (T, F) of their knees."""
+
+    thighs: np.ndarray
+    shins: np.ndarray
+    axes: np.ndarray
+    angles: np.ndarray
+
+    def stretch(self, moves: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the ways (T, F, 3) from the hips to feet that make some moves, by how much their squares (T, F) grow,
+        and by how much a square grows with the cosine of the knee's bend.
+        """
+        spans = self.thighs + self.shins
+        return spans + moves, np.vecdot(2 * spans + moves, moves), 2 * lengths(self.thighs) * lengths(self.shins)
+
+
+def shown_feet(source: Actor, target: Actor) -> np.ndarray:
+    """Return the bones (F,) of the feet that both characters have skin on."""
+    feet = np.flatnonzero(target.skeleton.column("foot"))
+    return feet[np.all([each.outline.on(target.skeleton.subtrees[feet]).any(1) for each in (source, target)], 0)]
+
+
 class Feet:
     """A foot near the floor goes where the source's is, at the offset between their stances, by two-bone IK.
 
@@ -35,140 +58,137 @@ class Feet:
     """
 
     def __init__(self, source: Actor, target: Actor, survey: Seen) -> None:
-        self.target, skeleton = target, target.skeleton
-        feet = np.flatnonzero(skeleton.column("foot"))
-        self.feet = feet[
-            [all(each.outline.on(skeleton.subtrees[foot]).any() for each in (source, target)) for foot in feet]
-        ]
-        limbs = skeleton.limbs()
+        self.target, self.feet, skeleton = target, shown_feet(source, target), target.skeleton
+        limbs, below = skeleton.limbs(), skeleton.subtrees[self.feet]
         self.hips, self.knees = limbs[skeleton.subtrees[limbs][:, self.feet].argmax(0)], skeleton.parents[self.feet]
-        self.shoes = target.outline[target.outline.on(skeleton.in_foot)]
-        self.soles = [Soles(each, skeleton.subtrees[self.feet]) for each in (source.outline, self.shoes)]
+        self.swung = (skeleton.subtrees[self.hips] & ~below).nonzero()
+        self.shoes, self.body = (
+            Skinning(target, target.outline[target.outline.on(bones)])
+            for bones in (skeleton.in_foot, ~skeleton.in_arm & ~skeleton.in_foot)
+        )
+        self.soles = (
+            Soles(source.standing, source.outline.on(below)),
+            Soles(self.shoes(target.reference)[0], target.outline.on(below)[:, target.outline.on(skeleton.in_foot)]),
+        )
         # From the source's heels and toes to the target's, and from its ankles, when both stand in the reference pose.
         self.sole_offsets = self.soles[1].rest - self.soles[0].rest
         self.ankle_offsets = (target.joints - source.joints)[self.feet] - UP * self.sole_offsets.mean(1)
-        self.ground = max(min(self.soles[0](survey.outline)[1].flatten().tolist(), default=0), 0)
-        # Toes that the source does not show would move by a guess, and so stay flat instead.
-        self.leaders = nearest_marked(
-            skeleton.parents, source.rig.has_skin | ~skeleton.in_foot | skeleton.column("foot")
-        )
-        bends = self._legs(target.posed(survey.rotations, survey.joints[:, 0]))[3]
-        self.ways = torch.where(bends.mean(0) < BACKWARDS, -1, 1)
-        self.body = target.outline[target.outline.on(~skeleton.in_arm & ~skeleton.in_foot)]
+        self.ground = max(self.soles[0].heights(survey.outline).min(), 0)
+        bends = self._legs(target.posed(survey.rotations, survey.joints[:, 0])).angles
+        self.ways = np.where(bends.mean(0) < BACKWARDS, -1, 1).astype(np.float32)
 
-    def planted(self, source: Seen) -> Tensor:
+    def planted(self, source: Seen) -> np.ndarray:
         """Return how firmly (T, F), from 0 to 1, each foot stands: it is low, and not on its side."""
-        level = smoothstep(source.rotations[:, self.feet, 2, 0].abs(), 0.95, 0.6)
-        return level * smoothstep(self.soles[0](source.outline)[1] - self.ground, *LIFTED[::-1])
+        level = ramp(np.abs(source.rotations[:, self.feet, 2, 0]), 0.95, 0.6)
+        return level * ramp(self.soles[0].heights(source.outline) - self.ground, *LIFTED[::-1])
 
     def standing(self, source: Seen) -> np.ndarray:
         """Return how firmly (T,) any foot stands."""
-        return self.planted(source).numpy().max(1, initial=0)
+        return self.planted(source).max(1)
 
     def __call__(self, source: Seen, target: Poses) -> Poses:
-        if not len(self.feet):
-            return target
-        target = self.target.posed(target.rotations[:, self.leaders], target.joints[:, 0])
-        theirs, own = self.soles
-        ends, heights = theirs(source.outline)
-        contact = ((theirs.rest[..., 2] - ends[..., 2]) / CONTACT_DEPTH).softmax(2)[..., None]
+        (theirs, own), legs = self.soles, self._legs(target)
+        ends, heights = theirs.ends(source.outline), theirs.heights(source.outline)
+        contact = softmax((theirs.rest[..., 2] - ends[..., 2]) / CONTACT_DEPTH, 2)
         turns = target.rotations[:, self.feet]
         places = ends + _headed(turns[:, :, None], self.sole_offsets)
 
-        def missed(poses: Poses) -> Tensor:
+        def missed(poses: Poses) -> np.ndarray:
             """The moves (T, F, 3) that put the soles where the source's are."""
-            own_ends, own_heights = own(self.target.skin(poses, self.shoes))
-            return torch.cat([(contact * (places - own_ends)).sum(2)[..., :2], (heights - own_heights)[..., None]], 2)
+            misses = np.vecmat(contact, places - own.ends(shoes := self.shoes(poses)))
+            misses[..., 2] = heights - own.heights(shoes)
+            return misses
 
-        misses, planted, floor = missed(target), self.planted(source), source.outline[..., 2].amin(1, keepdim=True)
-        ankles = (source.joints - target.joints)[:, self.feet] + _headed(turns, self.ankle_offsets)
+        misses, planted, floor = missed(target), self.planted(source), source.outline[:, 2].min(1, keepdims=True)
+        ankles = source.joints[:, self.feet] - target.joints[:, self.feet] + _headed(turns, self.ankle_offsets)
         forgone = _forgone(misses - ankles, heights)
 
-        def moved(misses: Tensor, rise: Tensor) -> Tensor:
+        def moved(misses: np.ndarray, rise: np.ndarray) -> np.ndarray:
             """The moves (T, F, 3) of the feet under hips that rise (T, 1). A lifted one only clears the floor."""
             left = misses - UP * rise[..., None]
             moves = planted[..., None] * _limited(left - forgone, MAX_SHIFT)
-            return moves + UP * (floor - heights + left[..., 2] - moves[..., 2]).clamp_min(0)[..., None]
+            moves[..., 2] = np.maximum(moves[..., 2], floor - heights + left[..., 2])
+            return moves
 
         # The hips keep their path, at the height that the lowest foot gives them, and the legs do the rest.
-        rise = heights.amin(1, keepdim=True) - (heights - misses[..., 2]).amin(1, keepdim=True)
-        rise = rise - self._drop(target, moved(misses, rise), planted)
-        poses = self._reach(target, rise, moves := moved(misses, rise))
+        rise = heights.min(1, keepdims=True) - (heights - misses[..., 2]).min(1, keepdims=True)
+        rise = rise - _drop(legs, moved(misses, rise), planted)
+        poses = self._reach(target, legs, rise, moves := moved(misses, rise))
         for _ in range(ROUNDS - 1):
             misses = missed(poses) + moves + UP * rise[..., None]
-            rise = rise + (floor - self.target.skin(poses, self.body)[..., 2].amin(1, keepdim=True)).clamp_min(0)
-            poses = self._reach(target, rise, moves := moved(misses, rise))
+            rise = rise + np.maximum(floor - self.body(poses)[:, 2].min(1, keepdims=True), 0)
+            poses = self._reach(target, legs, rise, moves := moved(misses, rise))
         return poses
 
-    def _legs(self, poses: Poses) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """The thighs and the shins (T, F, 3), and the axes (T, F, 3) and the angles (T, F) of the knees' bends."""
+    def _legs(self, poses: Poses) -> Legs:
         thighs = poses.joints[:, self.knees] - poses.joints[:, self.hips]
         shins = poses.joints[:, self.feet] - poses.joints[:, self.knees]
-        return thighs, shins, *hinge(self.target.skeleton, poses, self.knees, thighs, shins)
+        return Legs(thighs, shins, *hinge(self.target.skeleton, poses, self.knees, thighs, shins))
 
-    def _drop(self, poses: Poses, moves: Tensor, planted: Tensor) -> Tensor:
-        """How far (T, 1) the hips must come down for the planted feet to make their moves (T, F, 3)."""
-        thighs, shins, _, angles = self._legs(poses)
-        wanted = thighs + shins + moves
-        spare = 2 * thighs.norm(dim=2) * shins.norm(dim=2) * (1 - KEPT_SLACK) * (1 - angles.cos())
-        # The knee gives less and less of what it has to spare, so that the hips take over without a kink.
-        squares = (thighs + shins).square().sum(2)
-        asked = (wanted.square().sum(2) - squares).clamp_min(0)
-        excess = wanted.norm(dim=2) - (squares - spare * (-asked / (spare + 1e-9)).expm1()).sqrt()
-        # Lowering the hips helps only a leg that points down.
-        down = -normalize(wanted, dim=2)[..., 2]
-        drops = planted * excess.clamp_min(0) * smoothstep(down, 0.2, 0.6) / down.clamp_min(0.2)
-        return drops.amax(1, keepdim=True)
-
-    def _reach(self, poses: Poses, rise: Tensor, moves: Tensor) -> Poses:
+    def _reach(self, poses: Poses, legs: Legs, rise: np.ndarray, moves: np.ndarray) -> Poses:
         """The poses, higher by `rise` (T, 1), with legs that move the feet (T, F, 3) and do not turn them."""
-        thighs, shins, axes, angles = self._legs(poses)
-        wanted, lengths = thighs + shins + moves, thighs.norm(dim=2) * shins.norm(dim=2)
-        slack = 1 - angles.cos()
-        needed = slack - (wanted.square().sum(2) - (thighs + shins).square().sum(2)) / (2 * lengths)
-        least = KEPT_SLACK * slack + 1e-9
-        needed = torch.where(needed > least, needed, least * (needed / least - 1).clamp_max(0).exp())
-        changes = (1 - needed).clamp(-1, 1).acos() - angles.abs()
-        changes = changes * (1 - (-(changes.abs() + angles.abs()) / SOFT_KNEE).exp())
-        changes = self.ways * changes - 2 * angles * (self.ways * angles < 0) * smoothstep(moves.norm(dim=2), 0, FLIP)
-        bends = vector_to_rotation(axes * changes[..., None])
-        swings = rotation_between(thighs + rotate(bends, shins), wanted)
-        rotations, subtrees = poses.rotations.clone(), self.target.skeleton.subtrees
+        (wanted, growth, rate), angles = legs.stretch(moves), legs.angles
+        slack = 1 - np.cos(angles)
+        needed, least = slack - growth / rate, KEPT_SLACK * slack + 1e-9
+        needed = np.where(needed > least, needed, least * np.exp(np.minimum(needed / least - 1, 0)))
+        changes = np.arccos(np.maximum(1 - needed, -1)) - np.abs(angles)
+        changes *= 1 - np.exp(-(np.abs(changes) + np.abs(angles)) / SOFT_KNEE)
+        changes = self.ways * changes - 2 * angles * (self.ways * angles < 0) * ramp(lengths(moves), 0, FLIP)
+        bends = rotations_by(legs.axes * changes[..., None])
+        bent = legs.thighs + np.matvec(bends, legs.shins)
+        axes = cross(bent, wanted)
+        swings = rotations_by(normalised(axes) * np.arctan2(lengths(axes), np.vecdot(bent, wanted))[..., None])
+        rotations, (numbers, bones) = poses.rotations.copy(), self.swung
         rotations[:, self.knees] = bends @ rotations[:, self.knees]
-        legs, bones = (subtrees[self.hips] & ~subtrees[self.feet]).nonzero()
-        rotations[:, bones] = swings[:, legs] @ rotations[:, bones]
+        rotations[:, bones] = swings[:, numbers] @ rotations[:, bones]
         return self.target.posed(rotations, poses.joints[:, 0] + UP * rise)
 
 
 class Soles:
-    """Reads F feet, each of some marked `bones` (F, K), from the posed points of an outline."""
+    """Reads F feet from posed points (T, 3, N). Each has the `marked` (F, N) ones, which are at `rest` (3, N)."""
 
-    def __init__(self, outline: Patch, bones: np.ndarray) -> None:
-        self.others = torch.where(outline.on(bones), 0, torch.inf)
+    def __init__(self, rest: np.ndarray, marked: np.ndarray) -> None:
+        self.others = np.where(marked, 0, np.inf).astype(np.float32, order="C")
         # The heel and the toe are what lies furthest down and back, and down and forward.
-        reaches = torch.tensor([[0, 0.5, -1], [0, -0.5, -1]]) @ outline.points.T
-        self.shares = (reaches / CONTACT_DEPTH - self.others[:, None]).softmax(2)
-        self.rest = self.shares @ outline.points
+        reaches = np.array([[0, 0.5, -1], [0, -0.5, -1]], np.float32) @ rest
+        self.shares = softmax(reaches / CONTACT_DEPTH - self.others[:, None], 2).reshape(-1, rest.shape[1])
+        self.rest = self.ends(rest[None])[0]
 
-    def __call__(self, points: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the heels and the toes (T, F, 2, 3), and the height (T, F) of each foot's lowest point."""
-        return torch.einsum("fen,tnc->tfec", self.shares, points), (points[:, None, :, 2] + self.others).amin(2)
+    def ends(self, points: np.ndarray) -> np.ndarray:
+        """Return the heels and the toes (T, F, 2, 3)."""
+        return (self.shares @ points.mT).reshape(len(points), -1, 2, 3)
+
+    def heights(self, points: np.ndarray) -> np.ndarray:
+        """Return the height (T, F) of each foot's lowest point."""
+        return (points[:, 2:] + self.others).min(2)
 
 
-def _headed(turns: Tensor, offsets: Tensor) -> Tensor:
+def _drop(legs: Legs, moves: np.ndarray, planted: np.ndarray) -> np.ndarray:
+    """How far (T, 1) the hips must come down for the planted feet to make their moves (T, F, 3)."""
+    wanted, growth, rate = legs.stretch(moves)
+    spare, asked = rate * (1 - KEPT_SLACK) * (1 - np.cos(legs.angles)), np.maximum(growth, 0)
+    # The knee gives less and less of what it has to spare, so that the hips take over without a kink.
+    excess = lengths(wanted) - np.sqrt(np.vecdot(wanted, wanted) - growth - spare * np.expm1(-asked / (spare + 1e-9)))
+    # Lowering the hips helps only a leg that points down.
+    down = -normalised(wanted)[..., 2]
+    drops = planted * np.maximum(excess, 0) * ramp(down, 0.2, 0.6) / np.maximum(down, 0.2)
+    return drops.max(1, keepdims=True)
+
+
+def _headed(turns: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     """Offsets (..., 3) turned about the vertical as feet (..., 3, 3) are. A foot's left stays level as it rolls."""
-    (x, y, _), (across, along, up) = turns[..., 0].unbind(-1), offsets.unbind(-1)
-    return torch.stack([across * x - along * y, across * y + along * x, up.expand_as(x * up)], -1)
+    (x, y, _), (across, along, up) = np.unstack(turns[..., 0], axis=-1), np.unstack(offsets, axis=-1)
+    return np.stack([across * x - along * y, across * y + along * x, up + 0 * x], -1)
 
 
-def _forgone(rolls: Tensor, heights: Tensor) -> Tensor:
+def _forgone(rolls: np.ndarray, heights: np.ndarray) -> np.ndarray:
     """What is left out (T, F, 3) of the moves that are due to rolling. The lowest foot still touches down."""
     excess = rolls - _limited(rolls, MAX_ROLL)
-    raised = heights + (-excess[..., 2]).clamp_min(0)
-    floats = raised - heights - raised.amin(1, keepdim=True) + heights.amin(1, keepdim=True)
-    return excess * (1 - UP) - UP * floats.clamp_min(0)[..., None]
+    raised = heights + np.maximum(-excess[..., 2], 0)
+    floats = raised - heights - raised.min(1, keepdims=True) + heights.min(1, keepdims=True)
+    return excess * (1 - UP) - UP * np.maximum(floats, 0)[..., None]
 
 
-def _limited(moves: Tensor, limit: float) -> Tensor:
-    sizes = moves.norm(dim=-1, keepdim=True).clamp_min(limit) / limit
-    return moves * (1 + (sizes - 1).tanh()) / sizes
+def _limited(moves: np.ndarray, limit: float) -> np.ndarray:
+    sizes = np.maximum(lengths(moves)[..., None] / limit, 1)
+    return moves * (1 + np.tanh(sizes - 1)) / sizes
