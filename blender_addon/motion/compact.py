@@ -6,6 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 
+from .offsets import BLOCK, Offsets
+
 # The weights are fitted on a sample of the vertices, which those that miss the tolerance then join.
 SAMPLE, ADDED = 400, 200
 # A large mesh is first checked on this many vertices, which finds most such misses for a fraction of the work.
@@ -22,8 +24,6 @@ EMPHASIS = 0.4
 REFINABLE, REFINING_ROUNDS, REFINING_AIM, MAX_STRIDE = 0.2, 30, 0.85, 20
 # On a small mesh the keyframes outweigh the keys. Wider gaps between them would flatten a breath.
 MAX_GAP, THINNING_BLOCK = 4, 200
-# Vertices times frames in one step: a few hundredths of a second.
-BLOCK = 250_000
 # What a .blend file spends on a vertex of a key, and on a keyframe.
 VERTEX_BYTES, KEYFRAME_BYTES = 12, 72
 # The most morph targets of one mesh that Filament takes, and that WebGL 2 has texture layers for everywhere.
@@ -52,23 +52,28 @@ class Blend:
         return values
 
 
-def compacted(offsets: np.ndarray, reach: np.ndarray, tolerance: float) -> Generator[None, None, Blend]:
-    """Return few keys that blend to within `tolerance` of frames (T, W, 3), or a key per frame if that is smaller.
+def probed(offsets: Offsets) -> Generator[None, None, np.ndarray]:
+    """Return the frames (T, V, 3) of a pool of the vertices that move, in a random order."""
+    moving = np.flatnonzero(offsets.moving)
+    return (yield from offsets.gathered(np.random.default_rng(0).choice(moving, min(len(moving), POOL), replace=False)))
 
-    `reach` (W,) is zero for the vertices that never move. Coincident vertices stay so, as all share the weights.
+
+def compacted(offsets: Offsets, pool: np.ndarray, tolerance: float) -> Generator[None, None, Blend | None]:
+    """Return few keys that blend to within `tolerance` of all frames, unless a key per frame would be smaller.
+
+    `pool` is what `probed` gives. Coincident vertices stay so, as all share the weights.
     """
-    count, width = offsets.shape[:2]
+    count, width = offsets.count, offsets.width
     affordable = count * width * VERTEX_BYTES // (width * VERTEX_BYTES + count * KEYFRAME_BYTES)
-    moving = np.random.default_rng(0).permutation(np.flatnonzero(reach))
-    if not len(moving):
-        return Blend(offsets[:0])
-    fit, aim = _MinimaxFit((yield from _gathered(offsets, moving[:SAMPLE]))), AIM * tolerance
-    pools = [(yield from _gathered(offsets, np.sort(moving[:POOL])))] if len(moving) > 2 * POOL else []
+    if not pool.size:
+        return Blend(np.zeros((0, width, 3), np.float32))
+    fit, aim = _MinimaxFit(pool[:, :SAMPLE]), AIM * tolerance
+    pools = [Offsets.of(pool)] if offsets.moving.sum() > 2 * POOL else []
     for checked in (*pools, offsets):
         while True:
             while not fit.improve(aim):
                 if fit.weights.shape[1] > affordable:
-                    return Blend(offsets)
+                    return None
                 yield
             weights, between = yield from fit.thinned(_in_pose_basis(fit.weights), aim)
             shapes, misses = yield from _shapes(checked, weights, fit.solver(weights), tolerance)
@@ -76,10 +81,10 @@ def compacted(offsets: np.ndarray, reach: np.ndarray, tolerance: float) -> Gener
             if not len(failed := np.flatnonzero(misses > tolerance)):
                 break
             if pools and checked is offsets and len(failed) <= ADDED:
-                residual = offsets[:, failed] - _blended(weights, shapes[:, failed])
+                residual = (yield from offsets.gathered(failed)) - _blended(weights, shapes[:, failed])
                 return _joined(blend, (yield from _patch(residual, aim)), failed)
             failed = np.argsort(-misses)[: np.count_nonzero(misses > aim)]
-            fit.join(checked[:, failed[:: -(-len(failed) // ADDED)]])
+            fit.join((yield from checked.gathered(failed[:: -(-len(failed) // ADDED)])))
             aim *= TIGHTENING
     return blend
 
@@ -139,14 +144,6 @@ def _joined(blend: Blend, patch: Blend, vertices: np.ndarray) -> Blend:
     shapes = np.zeros((len(blend.shapes) + len(patch.shapes), *blend.shapes.shape[1:]), np.float32)
     shapes[: len(blend.shapes)], shapes[len(blend.shapes) :, vertices] = blend.shapes, patch.shapes
     return Blend(shapes, np.hstack([blend.weights, patch.weights]), np.hstack([blend.between, patch.between]))
-
-
-def _gathered(offsets: np.ndarray, vertices: np.ndarray) -> Generator[None, None, np.ndarray]:
-    gathered = np.empty((len(offsets), len(vertices), 3), np.float32)
-    for frames in _blocks(len(offsets), len(vertices)):
-        gathered[frames] = offsets[frames].take(vertices, 1)
-        yield
-    return gathered
 
 
 class _MinimaxFit:
@@ -239,22 +236,21 @@ def _in_pose_basis(weights: np.ndarray) -> np.ndarray:
 
 
 def _shapes(
-    offsets: np.ndarray, weights: np.ndarray, solver: np.ndarray, tolerance: float
+    offsets: Offsets, weights: np.ndarray, solver: np.ndarray, tolerance: float
 ) -> Generator[None, None, tuple[np.ndarray, np.ndarray]]:
-    """Return the keys (K, W, 3), and each vertex's largest error (W,)."""
-    count, width = offsets.shape[:2]
-    shapes, misses = np.empty((len(solver), width, 3), np.float32), np.empty(width, np.float32)
-    for block in _blocks(width, count):
-        frames = offsets[:, block]
-        shapes[:, block] = _blended(solver, frames)
-        residual = _blended(weights, shapes[:, block])
-        residual -= frames
-        misses[block] = np.sqrt(_squares(residual).max(0))
+    """Return the keys (K, W, 3), and each vertex's largest error (W,) where that nears the tolerance."""
+    count, width = offsets.count, offsets.width
+    shapes, misses = np.zeros((len(solver), width, 3), np.float32), np.zeros(width, np.float32)
+    for block in offsets.blocks(np.flatnonzero(offsets.moving)):
+        # Keys and errors are linear in the frames, and so are found for the few rows that those are made of.
+        keys = block.rows.reshape(-1, count) @ solver.T
+        errors = (keys @ weights.T).reshape(block.rows.shape) - block.rows
+        shapes[:, block.vertices] = block.expanded(keys.reshape(-1, 3, len(solver))).transpose(2, 0, 1)
+        misses[block.vertices] = block.longest(errors, AIM * tolerance)
         yield
     failed = np.flatnonzero(misses > tolerance)
-    for block in _blocks(len(failed), count) if len(failed) < REFINABLE * width else ():
-        vertices = failed[block]
-        frames = offsets[:, vertices]
+    for some in _blocks(len(failed), count) if len(failed) < REFINABLE * width else ():
+        frames = yield from offsets.gathered(vertices := failed[some])
         for _ in range(REFINING_ROUNDS):
             residual = _blended(weights, shapes[:, vertices]) - frames
             lengths = np.sqrt(_squares(residual))

@@ -1,6 +1,10 @@
 """Move props, such as a sword or a helmet, rigidly with the part of the body that holds them."""
 
+from collections.abc import Generator
+
 import numpy as np
+
+from .offsets import Offsets
 
 # As a share of the body's size: how much further from a prop than the nearest vertex a weight falls to zero.
 CONTACT = 0.03
@@ -19,19 +23,19 @@ def contact_weights(body: np.ndarray, prop: np.ndarray) -> np.ndarray:
     return (1 - (gaps - gaps.min()) / (limit - gaps.min())).clip(0)
 
 
-def rigid_motion(rest: np.ndarray, offsets: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-    """Return the rigid transforms (T, 4, 4) that best take vertices `rest` (V, 3) to `rest + offsets` (T, V, 3).
+def rigid_motion(rest: np.ndarray, offsets: Offsets, weights: np.ndarray | None) -> Generator[None, None, np.ndarray]:
+    """Return the rigid transforms (T, 4, 4) that best take vertices `rest` (V, 3) by their `offsets`.
 
     Weighted Procrustes (Kabsch), over the vertices with more than half the largest of the `weights` (V,). Without
     weights they are identities.
     """
-    motion = np.tile(np.eye(4), (len(offsets), 1, 1))
+    motion = np.tile(np.eye(4), (offsets.count, 1, 1))
     if weights is None:
         return motion
     chosen = _subsampled(np.flatnonzero(weights > weights.max() / 2))
     weights = weights[chosen] / weights[chosen].sum()
     before = rest[chosen].astype(np.float64)
-    after = before + offsets[:, chosen]
+    after = before + (yield from offsets.gathered(chosen))
     start, ends = weights @ before, weights @ after
     left, _, right = np.linalg.svd((after - ends[:, None]).swapaxes(1, 2) @ (weights[:, None] * (before - start)))
     left[:, :, 2] *= np.linalg.det(left @ right)[:, None]

@@ -42,6 +42,11 @@ class Tuning:
     target_facing: str | None = None
     target_up: str | None = None
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether all of the motion is wanted, on all of the target."""
+        return self.strength == 1 and self.source_mask is None and self.target_mask is None
+
 
 @dataclass(frozen=True)
 class Character:

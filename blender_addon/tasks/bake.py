@@ -59,9 +59,7 @@ def _check(request: Request) -> None:
         raise TransferError("Choose at least one action")
     if not request.keying.tolerance > 0:
         raise TransferError(f"The tolerance must be above zero, not {request.keying.tolerance}")
-    tuning = request.tuning
-    is_whole = tuning.strength == 1 and tuning.source_mask is None and tuning.target_mask is None
-    if request.keying.output is not Output.SHAPE_KEYS and not is_whole:
+    if request.keying.output is not Output.SHAPE_KEYS and not request.tuning.is_whole:
         raise TransferError("An armature takes the whole motion; use shape keys with a mask or another strength")
     check_size(f"'{request.source.name}'", TransferError, frames=request.rows[-1].stop)
 
@@ -87,8 +85,8 @@ def _onto(
     name, view = frames.target.name, frames.view(source.is_expressive)
     with closing(Job(client, survey, frames.target, request.tuning, keys=False)) as job:
         bound = yield from job.move(len(source.frames), f"'{name}': frame", source.read, frames.receive, **view)
-        if isinstance(frames, NewRigFrames):
-            bound |= yield from ask(client, "armature", f"'{name}': making bones", job=job.number)
+        if frames.needs:
+            bound |= yield from ask(client, frames.needs, f"'{name}': making keys", job=job.number)
     return (yield from showing(frames.keyed(bound), Progress(f"'{name}': making keys", 0.99))), bound["summary"]
 
 

@@ -5,6 +5,7 @@ from collections.abc import Generator, Sequence
 import numpy as np
 
 from ..motion.compact import Blend
+from ..motion.offsets import Offsets
 from ..motion.skeleton import Skeleton, identities, rigid
 from ..motion.skin import box_corners
 from ..motion.thinning import KEYED_SHARE, Keyframes, thinned
@@ -19,7 +20,7 @@ from ..scene.rig.own_rig import OwnRig
 from ..scene.write.animation import Baked, Bones
 from ..scene.write.verify import BonePlaces, Expectation
 from ..shared.wire import Message
-from .frames import Offsets, checked_rows, slack
+from .frames import blended, checked_rows, receive_offsets, slack
 
 # As a share of the height. Rigify bends its neck and spine as curves, whose joints no control places exactly.
 RIGIFY_SLACK = 0.03
@@ -30,22 +31,21 @@ CORRECTIVES = 0.5
 class NewRigFrames:
     """The frames of a new armature, and perhaps `offsets` for what its bones cannot do. The methods are `Frames`'s."""
 
+    needs = "armature"
+
     def __init__(self, target: Target, request: Request) -> None:
         self.target, self.request = target, request
-        self.offsets: Offsets | None = None
+        self.offsets = Offsets(request.rows[-1].stop, target.vertex_count)
         self.rotations: list[np.ndarray] = []
         self.roots: list[np.ndarray] = []
 
     def view(self, expressive: bool) -> Message:
-        if correctives := expressive or self.request.keying.residual:
-            self.offsets = Offsets(self.target, self.request.rows[-1].stop)
-        return {"view": "armature", "correctives": correctives}
+        return {"view": "armature", "correctives": expressive or self.request.keying.residual}
 
     def receive(self, chunk: slice, reply: Message) -> None:
         self.rotations.append(reply["rotations"])
         self.roots.append(reply["root"])
-        if self.offsets and reply["correctives"] is not None:
-            self.offsets.receive(chunk, reply["correctives"], 0)
+        receive_offsets(self.offsets, self.target, chunk, reply["correctives"])
 
     def keyed(self, armature: Message) -> Generator[None, None, Baked]:
         target, request, rig = self.target, self.request, NewRig.of(self.target, armature)
@@ -64,12 +64,12 @@ class NewRigFrames:
         motions = rig.world @ posed[rows] @ np.linalg.inv(rig.world @ skeleton.rest)
         places = {part: self._places(rig, part, motions, rows) for part in target.columns}
 
-        has_keys = bool(self.offsets and self.offsets.amplitude.any())
+        has_keys = bool(self.offsets.moving.any())
         tolerance = request.keying.allowance * target.height
         keyframes = yield from _keyframes(skeleton, bases, corners, request, tolerance * (1 - CORRECTIVES * has_keys))
         blend, deformed = Blend(np.zeros((0, 0, 3))), list[Part]()
-        if self.offsets and has_keys:
-            blend, deformed, _ = yield from self.offsets.blended(request.keying, CORRECTIVES)
+        if has_keys:
+            blend, deformed, _ = yield from blended(self.offsets, target, request.keying, CORRECTIVES)
         within = slack(target, tolerance)
         expected = Expectation([request.frames[row] for row in rows], places, within)
         bones = Bones(
@@ -83,12 +83,14 @@ class NewRigFrames:
             bone = rig.holders[part]
             return np.stack([transformed(part.standing, np.eye(4) if bone is None else each[bone]) for each in motions])
         columns = self.target.columns[part]
-        offsets = self.offsets.values[rows, columns] if self.offsets else np.zeros(len(rows), np.float32)
+        offsets = (self.offsets.frame(row)[columns] for row in rows)
         return np.stack([rig.skin[columns].moved(part.standing + a, b) for a, b in zip(offsets, motions, strict=True)])
 
 
 class OwnRigFrames:
     """The frames of the target's own armature: each bone's world-space motion from rest."""
+
+    needs = None
 
     def __init__(self, target: Target, request: Request, rig: OwnRig) -> None:
         self.target, self.request, self.rig = target, request, rig

@@ -13,7 +13,7 @@ from ..client.client import Client
 from ..scene.read.shape import Survey
 from ..scene.read.target import Target
 from ..scene.request import Tuning
-from ..shared.schedule import chunks
+from ..shared.schedule import View, chunks
 from ..shared.wire import Message
 
 # Blender reads the next chunk while the backend works on the last.
@@ -88,10 +88,7 @@ class Job:
         `read` gives a chunk's source vertices (T, V, 3), and `receive` gets the chunk with the backend's reply in this
         `view`. The first chunks are read while the backend still registers the meshes.
         """
-        if view and not view.get("correctives"):
-            waiting = deque(chunks(count, self.vertex_counts[0], as_bones=True))
-        else:
-            waiting = deque(chunks(count, sum(self.vertex_counts)))
+        waiting = deque(chunks(count, *self.vertex_counts, _size_of(view)))
         sent: deque[tuple[slice, int]] = deque()
 
         def send_more(progress: Progress) -> Steps[None]:
@@ -107,6 +104,12 @@ class Job:
             receive(chunk, (yield from showing(self.client.wait(number), progress)))
             yield from send_more(progress)
         return bound
+
+
+def _size_of(view: Message) -> View:
+    if not view or view.get("correctives"):
+        return View.VERTICES
+    return View.PARTS if view["view"] == "parts" else View.BONES
 
 
 def showing(steps: Generator[Any, None, Value], progress: Progress) -> Steps[Value]:

@@ -6,6 +6,13 @@ from torch import Tensor
 
 # This reaches float32 precision even for a patch as thin as a hair.
 POLAR_STEPS = 5
+# Each of a matrix's nine cofactors is the product of its entries in the first two rows here, less that of the others.
+MINORS = [
+    4, 5, 3, 7, 8, 6, 1, 2, 0,
+    8, 6, 7, 2, 0, 1, 5, 3, 4,
+    5, 3, 4, 8, 6, 7, 2, 0, 1,
+    7, 8, 6, 1, 2, 0, 4, 5, 3,
+]  # fmt: skip
 
 
 def nearest_rotation(matrix: Tensor) -> Tensor:
@@ -17,9 +24,11 @@ def nearest_rotation(matrix: Tensor) -> Tensor:
     """
     order = sorted(range(matrix.ndim - 2), key=matrix.stride, reverse=True)
     entries = matrix.permute(-2, -1, *order).contiguous().flatten(0, 1)
+    minors = torch.tensor(MINORS, device=matrix.device)
     for _ in range(POLAR_STEPS):
         entries = entries * _inverse_norm(entries)
-        cofactors = _cofactors(entries)
+        first, second, third, fourth = entries.index_select(0, minors).chunk(4)
+        cofactors = torch.addcmul(first * second, third, fourth, value=-1)
         entries = entries.addcmul(cofactors, _inverse_norm(cofactors))
     rotation = (entries * (3**0.5 * _inverse_norm(entries))).unflatten(0, (3, 3))
     return rotation.movedim(tuple(range(matrix.ndim)), (-2, -1, *order))
@@ -27,14 +36,6 @@ def nearest_rotation(matrix: Tensor) -> Tensor:
 
 def _inverse_norm(entries: Tensor) -> Tensor:
     return (entries * entries).sum(0).clamp_min(1e-30).rsqrt()
-
-
-def _cofactors(entries: Tensor) -> Tensor:
-    """Of matrices given as their nine entries (9, ...)."""
-    a, b, c, d, e, f, g, h, i = entries
-    minors = [(e, i, f, h), (f, g, d, i), (d, h, e, g), (h, c, i, b), (i, a, g, c), (g, b, h, a)]
-    minors += [(b, f, c, e), (c, d, a, f), (a, e, b, d)]
-    return torch.stack([torch.addcmul(p * q, r, s, value=-1) for p, q, r, s in minors])
 
 
 def axes_to_rotation(axes: Tensor) -> Tensor:

@@ -23,6 +23,7 @@ from dilo_backend.threads import sparing_a_core
 from dilo_backend.transfer.armature import Armature
 from dilo_backend.transfer.pipeline import Options, Transfer, expressions
 from dilo_backend.transfer.preview import match_colours
+from dilo_backend.transfer.result import Motion
 from dilo_backend.transfer.rig_only import rig
 from dilo_backend.transfer.route import AUTO, loaded_model, routes_for
 
@@ -84,7 +85,7 @@ class Operations:
                 case "vertices":
                     return {"deformed": motion.deformed, "root": motion.root}
                 case "parts":
-                    return {key: getattr(motion, key) for key in ("rotations", "positions", "root", "residual")}
+                    return _parts(motion)
                 case "armature":
                     rotations, root = transfer.armature.poses(motion)
                     correctives = transfer.armature.correctives(motion) if request.get("correctives") else None
@@ -95,7 +96,10 @@ class Operations:
                     raise InputError(f"'view' must be vertices, parts, armature or own, not {unknown!r}")
 
     def binding(self, transfer: Transfer) -> Message:
-        return {key: getattr(transfer.binding, key) for key in ("joints", "parts", "weights")}
+        reply = {key: getattr(transfer.binding, key) for key in ("joints", "parts", "weights")}
+        if spread := transfer.spread:
+            reply |= {"points": spread.rows.numpy(), "shares": spread.weights.numpy()}
+        return reply
 
     def armature(self, transfer: Transfer) -> Message:
         return _armature(transfer.armature)
@@ -113,6 +117,11 @@ class Operations:
 
     def _with_model(self, work: Callable[[Model, Message, Cache], Message], request: Message) -> Message:
         return work(self._model(request), request, self._cache)
+
+
+def _parts(motion: Motion) -> Message:
+    reply = {key: getattr(motion, key) for key in ("rotations", "positions", "root", "offsets")}
+    return reply | {"moves": motion.displacement and motion.displacement.moves}
 
 
 def _armature(armature: Armature) -> Message:

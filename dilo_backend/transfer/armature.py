@@ -55,14 +55,14 @@ class Armature:
 
     def correctives(self, motion: Motion) -> np.ndarray | None:
         """Return the offsets (T, W, 3) that give the motion's residual once they are skinned, as shape keys are."""
-        if motion.residual is None:
+        if (residual := motion.residual) is None:
             return None
         weights = weight_matrix(self.bones, self.weights, len(self.names))
         turns = motion.root[:, None, :3, :3].swapaxes(2, 3) @ self.poses(motion)[0]
         blends = (
             nearest_rotation(torch.from_numpy(weights @ each.reshape(-1, 9)).view(-1, 3, 3)).numpy() for each in turns
         )
-        return np.stack([np.einsum("vij,vi->vj", *each) for each in zip(blends, motion.residual, strict=True)])
+        return np.stack([np.einsum("vij,vi->vj", *each) for each in zip(blends, residual, strict=True)])
 
 
 @once

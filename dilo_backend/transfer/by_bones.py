@@ -42,8 +42,8 @@ class BoneTransfer:
             trunk_ups = (self.track(frames).turns @ self.track.rig.rotations)[:, 0, :, 2]
             axes = world_axes(frames, trunk_ups, survey.hints, target.axes[:, 2])
         bound, source, self.pieces = source, self.track.rig, bone_binding(target)
-        self.decode = BoneDecoder(model, self.track, target)
-        self.residual = None if survey.hints.is_bare else SkinResidual(source, self.track(frames), target)
+        self.decode, surveyed = BoneDecoder(model, self.track, target), self.track(frames)
+        self.residual = None if survey.hints.is_bare else SkinResidual(source, surveyed, target, bound)
         home = bare_home(source, frames, axes[:, 2].numpy()) if survey.hints.is_bare else home
 
         counted = source.surface.mesh.used & ~source.is_scenery, target.surface.mesh.used & ~target.is_scenery
@@ -52,7 +52,7 @@ class BoneTransfer:
         self.source = on_stage(source, bound, axes, self.track(home[:1]).joints[0, 0], self.floor.source_level)
         self.target = on_stage(target, target, target.axes, target.joints[0], self.floor.level)
         plants = contacts and len(shown_feet(self.source, self.target))
-        self.feet = Feet(self.source, self.target, self._seen(self.track(frames), frames)) if plants else None
+        self.feet = Feet(self.source, self.target, self._seen(surveyed, frames)) if plants else None
         self.passes: list[Callable[[Seen, Poses], Poses]] = [Toes(self.source, self.target)]
         if self.feet:
             self.passes.append(self.feet)
@@ -84,8 +84,8 @@ class BoneTransfer:
             self.floor.lift(frames, parts.rotations.numpy(), parts.positions.numpy(), root[:, :3].numpy(), standing)
         )
         parts = self._with_scenery(local, offsets, root)
-        residual = self.residual(tracked, local) if tracked and self.residual else None
-        return Motion(self.pieces.binding, parts.rotations.numpy(), parts.positions.numpy(), root.numpy(), residual)
+        skin = self.residual(tracked, local) if tracked and self.residual else None
+        return Motion(self.pieces.binding, parts.rotations.numpy(), parts.positions.numpy(), root.numpy(), None, skin)
 
     def _seen(self, tracked: Tracked, frames: np.ndarray) -> Seen:
         return self.source.seen(tracked.turns @ self.source.rig.rotations, tracked.joints, frames)

@@ -1,6 +1,7 @@
 """Keep the target's lowest point as high above its floor as the source's is above its own."""
 
 import numpy as np
+import torch
 
 from dilo_backend.geometry.bones.skinning import SparseSkinning
 from dilo_backend.geometry.extremes import extremes
@@ -51,10 +52,10 @@ class Floor:
 
         As far as it is `standing` (T,) on planted feet, from 0 to 1, it is not lowered.
         """
-        points = np.empty((len(frames), len(self._watched), 3), np.float32)
-        self._skinning(rotations, positions, points, root)
+        table = self._skinning.table(rotations, positions, root)
+        lowest = self._skinning((torch.from_numpy(self.up) @ table)[:, None]).amin((0, 1)).numpy()
         wanted = self.level + self.scale * (self.source_heights(frames) - self.source_level)
-        rises = wanted - (points @ self.up).min(1)
+        rises = wanted - lowest
         return np.maximum(rises, (1 - standing) * rises)[:, None] * self.up
 
 

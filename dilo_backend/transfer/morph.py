@@ -19,7 +19,7 @@ def morphed(model: Model, registration: Registration, deformations: Tensor, shap
     positions, turn = registration.to_world(frames.positions.flatten(0, 1)).view_as(frames.positions), fit.rotation[0]
     parts = pieces(Frames(positions.cpu(), (turn @ frames.rotations @ turn.T).cpu()))
     vertices = np.empty((len(positions), *mesh.vertices.shape), np.float32)
-    pieces.binding.skinning(parts.rotations.numpy(), parts.positions.numpy(), vertices)
+    pieces.binding.skinning.write(vertices, parts.rotations.numpy(), parts.positions.numpy())
     up = stance(fit.rotation[0])[:, 2].cpu().numpy()
     sunk = (mesh.vertices[mesh.used] @ up).min() - (vertices[:, mesh.used] @ up).min(1)
     return vertices + sunk[:, None, None] * up

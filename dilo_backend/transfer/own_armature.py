@@ -55,9 +55,8 @@ class OwnArmature:
         skin, weights = self.skin, self.skin.weights
         vertices = np.empty((len(matrices), *skin.vertices.shape), np.float32)
         influences = strongest_entries(weights, np.diff(weights.indptr).max())
-        SparseSkinning(skin.vertices, 0 * skin.joints, *influences)(
-            matrices[..., :3, :3], matrices[..., :3, 3], vertices
-        )
+        skinning = SparseSkinning(skin.vertices, 0 * skin.joints, *influences)
+        skinning.write(vertices, matrices[..., :3, :3], matrices[..., :3, 3])
         vertices[:, weights.sum(1) == 0] = skin.vertices[weights.sum(1) == 0]
         return vertices
 

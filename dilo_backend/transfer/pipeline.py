@@ -8,11 +8,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from blender_addon.shared.schedule import chunks, survey_frames
+from blender_addon.shared.schedule import View, chunks, survey_frames
 from blender_addon.shared.wire import DEFAULT_SOFTNESS, FACE_MODEL
 from dilo_backend.cache import Cache
 from dilo_backend.data.mesh import Clip, Mesh
 from dilo_backend.errors import FitError, InputError
+from dilo_backend.geometry.bones.skinning import SparseBlend
 from dilo_backend.model.dilo import Model
 from dilo_backend.registration.face.anatomy import anatomy_of
 from dilo_backend.threads import side_by_side
@@ -114,10 +115,13 @@ class Transfer:
         self.report, self.strength = self.route.report, options.strength
         # Whether the frames pose all of the target, rather than a face or a part of it.
         self.whole = isinstance(self.route, BodyTransfer) and survey.mask is None and target.mask is None
+        # How the target's vertices blend a displacement's moves, once a frame has had one.
+        self.spread: SparseBlend | None = None
+        self._binding: Binding | None = None
 
-    @cached_property
+    @property
     def binding(self) -> Binding:
-        return self(self._survey[:1]).binding
+        return self._binding or self(self._survey[:1]).binding
 
     @cached_property
     def armature(self) -> Armature:
@@ -137,7 +141,12 @@ class Transfer:
         motion = self._target_place.outwards(self.route(self._source_place.homewards(source_frames)))
         if self.target.mask is not None:
             motion = motion.scaled(self.target.mask[:, None], travels=False)
-        return motion if self.strength == 1 else motion.scaled(self.strength, travels=True)
+        if self.strength != 1:
+            motion = motion.scaled(self.strength, travels=True)
+        self._binding = motion.binding
+        if motion.displacement:
+            self.spread = motion.displacement.spread
+        return motion
 
 
 def _animating(
@@ -185,7 +194,8 @@ def transfer(
     count = len(source.vertices)
     survey = replace(source, vertices=source.vertices[survey_frames(count)], names=())
     move = Transfer(routes_for(model), survey, target, options, cache)
-    runs = chunks(count, source.vertices.shape[1] + len(target.vertices))
+    view = View.PARTS if move.whole and options.strength == 1 else View.VERTICES
+    runs = chunks(count, source.vertices.shape[1], len(target.vertices), view)
     motion = Motion.joined(list(side_by_side(*(partial(move, source.vertices[run]) for run in runs))))
     times = np.arange(count) / source.rate
     return Result(
@@ -193,7 +203,8 @@ def transfer(
         motion.rotations,
         motion.positions,
         motion.root,
-        motion.residual,
+        motion.offsets,
+        motion.displacement,
         times=times,
         report=move.report,
         target=target,

@@ -55,8 +55,10 @@ class Placement:
                 binding,
                 replace(binding, rest=self.mesh.vertices, joints=self._placed(binding.joints), bones=bones),
             )
-        residual = None if motion.residual is None else np.float32(self.scale) * motion.residual
-        return Motion(self._bindings[1], motion.rotations, self._placed(motion.positions), root, residual)
+        scale, skin = np.float32(self.scale), motion.displacement
+        offsets = None if motion.offsets is None else scale * motion.offsets
+        skin = skin and replace(skin, moves=scale * skin.moves)
+        return Motion(self._bindings[1], motion.rotations, self._placed(motion.positions), root, offsets, skin)
 
     def _placed(self, points: np.ndarray) -> np.ndarray:
         return (self.scale * points + self.shift).astype(np.float32)

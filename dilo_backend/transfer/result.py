@@ -4,10 +4,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
+import torch
 
 from blender_addon.shared.schedule import chunks
 from dilo_backend.errors import InputError
-from dilo_backend.geometry.bones.skinning import SparseSkinning
+from dilo_backend.geometry.bones.skinning import SparseBlend, SparseSkinning, write_frames
 from dilo_backend.registration.own.match import BoneMatch
 from dilo_backend.threads import side_by_side
 
@@ -63,18 +64,34 @@ class Binding:
 
 
 @dataclass(frozen=True, eq=False)
+class Displacement:
+    """Smooth offsets of the target's vertices, as a `spread` of the `moves` (T, Q, 3) of some points of its skin."""
+
+    spread: SparseBlend
+    moves: np.ndarray
+
+    def term(self, run: slice = slice(None), root: np.ndarray | None = None) -> tuple[SparseBlend, torch.Tensor]:
+        """Return what `write_frames` takes for a run of frames, turned by their `root` (T, 3, 4)."""
+        moves = torch.from_numpy(self.moves[run])
+        turned = moves if root is None else moves @ torch.from_numpy(root[:, :, :3]).mT
+        return self.spread, turned.permute(1, 2, 0)
+
+
+@dataclass(frozen=True, eq=False)
 class Motion:
     """T frames of a bound target, with its rigid motion held apart.
 
     Each part turns by its `rotations` (T, P, 3, 3) and takes its joint to `positions` (T, P, 3), where the target
-    stands. The `residual` (T, W, 3), if any, is added to the skinned vertices. `root` (T, 4, 4) then moves the whole.
+    stands. The `residual` is added to the skinned vertices, and `root` (T, 4, 4) then moves the whole. It is the sum of
+    the skin's `displacement` and of each vertex's own `offsets` (T, W, 3), such as a face's. Either may be missing.
     """
 
     binding: Binding
     rotations: np.ndarray
     positions: np.ndarray
     root: np.ndarray
-    residual: np.ndarray | None = None
+    offsets: np.ndarray | None = None
+    displacement: Displacement | None = None
 
     @staticmethod
     def displaced(binding: Binding, offsets: np.ndarray, root: np.ndarray | None = None) -> "Motion":
@@ -88,16 +105,23 @@ class Motion:
     @staticmethod
     def joined(runs: list["Motion"]) -> "Motion":
         """Return runs of frames of one binding, one after another."""
-        arrays = (np.concatenate([getattr(run, key) for run in runs]) for key in ("rotations", "positions", "root"))
-        motion = Motion(runs[0].binding, *arrays)
-        if all(run.residual is None for run in runs):
-            return motion
-        none = np.zeros_like(motion.binding.rest)
-        residuals = [
-            np.broadcast_to(none, (len(run.root), *none.shape)) if run.residual is None else run.residual
-            for run in runs
-        ]
-        return replace(motion, residual=np.concatenate(residuals))
+        rotations, positions, root = (
+            np.concatenate([getattr(run, key) for run in runs]) for key in ("rotations", "positions", "root")
+        )
+        counts, displaced = [len(run.root) for run in runs], [run.displacement for run in runs]
+        moves = _joined([each and each.moves for each in displaced], counts)
+        displacement = None if moves is None else replace(next(filter(None, displaced)), moves=moves)
+        offsets = _joined([run.offsets for run in runs], counts)
+        return Motion(runs[0].binding, rotations, positions, root, offsets, displacement)
+
+    @property
+    def residual(self) -> np.ndarray | None:
+        """What is added (T, W, 3) to the skinned vertices, if anything."""
+        if not self.displacement:
+            return self.offsets
+        residual = np.empty((len(self.root), *self.binding.rest.shape), np.float32)
+        write_frames(residual, self.displacement.term())
+        return residual if self.offsets is None else residual + self.offsets
 
     @cached_property
     def deformed(self) -> np.ndarray:
@@ -115,7 +139,7 @@ class Motion:
 
     def adding(self, offsets: np.ndarray) -> "Motion":
         """Return the motion with offsets (T, W, 3) added to its residual."""
-        return replace(self, residual=offsets if self.residual is None else self.residual + offsets)
+        return replace(self, offsets=offsets if self.offsets is None else self.offsets + offsets)
 
     def scaled(self, factors: np.ndarray | float, travels: bool) -> "Motion":
         """Return the motion with each vertex's offset from rest times a factor, one for all or (W, 1)."""
@@ -127,12 +151,14 @@ class Motion:
         skinning = self.binding.skinning if len(self.binding.joints) > 1 else None
 
         def fill(run: slice) -> None:
-            offsets = None if self.residual is None else self.residual[run]
-            if skinning and offsets is None:
-                skinning(self.rotations[run], self.positions[run], vertices[run], None if root is None else root[run])
-                return
+            offsets = None if self.offsets is None else self.offsets[run]
             if skinning:
-                skinning(self.rotations[run], self.positions[run], vertices[run])
+                then = root[run] if root is not None and offsets is None else None
+                terms = [self.displacement.term(run, then)] if self.displacement else []
+                table = skinning.table(self.rotations[run], self.positions[run], then)
+                write_frames(vertices[run], (skinning, table), *terms)
+                if offsets is None:
+                    return
             np.add(vertices[run] if skinning else self.binding.rest, 0 if offsets is None else offsets, vertices[run])
             if root is not None:
                 vertices[run] = vertices[run] @ root[run, :, :3].swapaxes(1, 2)
@@ -141,6 +167,16 @@ class Motion:
 
         list(side_by_side(*(partial(fill, run) for run in chunks(len(vertices), vertices.shape[1]))))
         return vertices
+
+
+def _joined(runs: list[np.ndarray | None], counts: list[int]) -> np.ndarray | None:
+    """Return runs of so many frames in one array, with zeros for those that are missing, unless all are."""
+    if (some := next((run for run in runs if run is not None), None)) is None or len(runs) == 1:
+        return some
+    none = np.zeros_like(some[0])
+    return np.concatenate(
+        [np.broadcast_to(none, (n, *none.shape)) if run is None else run for run, n in zip(runs, counts, strict=True)]
+    )
 
 
 @dataclass(frozen=True)

@@ -75,9 +75,8 @@ def _in_reference_pose(rig: Rig, armature: Armature) -> tuple[np.ndarray, Armatu
         turns.numpy()[armature.parts],
     )
     vertices = np.empty((1, *mesh.vertices.shape), np.float32)
-    SparseSkinning(mesh.vertices, armature.joints, armature.bones, armature.weights)(
-        turns[None], joints[None], vertices
-    )
+    skinning = SparseSkinning(mesh.vertices, armature.joints, armature.bones, armature.weights)
+    skinning.write(vertices, turns[None], joints[None])
     lift = ((mesh.vertices[mesh.used] @ up).min() - (vertices[0, mesh.used] @ up).min()) * up
     tails = joints + (turns @ (armature.tails - armature.joints)[..., None])[..., 0]
     return vertices[0] + lift, replace(armature, joints=joints + lift, tails=tails + lift, axes=turns @ armature.axes)

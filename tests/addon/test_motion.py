@@ -5,7 +5,8 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from blender_addon.client.client import finished
-from blender_addon.motion.compact import POOL, compacted
+from blender_addon.motion.compact import POOL, Blend, compacted, probed
+from blender_addon.motion.offsets import Offsets, Term
 from blender_addon.motion.props import contact_weights, rigid_motion
 from blender_addon.motion.travel import MAX_DRIFT, in_place
 
@@ -17,8 +18,9 @@ def blends(frames, vertices, rank):
     return np.einsum("tk,kvi->tvi", RANDOM.standard_normal((frames, rank)), shapes).astype(np.float32)
 
 
-def compact(offsets, tolerance):
-    blend = finished(compacted(offsets, np.abs(offsets).max((0, 2)), tolerance))
+def compact(offsets, tolerance, held=None):
+    held = held or Offsets.of(offsets)
+    blend = finished(compacted(held, finished(probed(held)), tolerance)) or Blend(finished(held.whole()))
     frames = np.arange(len(offsets))
     curves = [blend.curve(key, slice(0, len(frames))) for key in range(len(blend.shapes))]
     weights = np.stack([np.interp(frames, frames[each == each], each[each == each]) for each in curves], 1)
@@ -54,7 +56,27 @@ def test_frames_with_nothing_in_common_get_a_key_each():
 
 
 def test_a_still_clip_gets_no_keys():
-    assert not len(finished(compacted(np.zeros((5, 9, 3), np.float32), np.zeros(9), 0)).shapes)
+    still = Offsets.of(np.zeros((5, 9, 3), np.float32))
+    assert not len(finished(compacted(still, finished(probed(still)), 0)).shapes)
+
+
+def test_keys_from_the_motion_of_parts_hold_for_every_vertex_of_every_frame():
+    count, width, joints = 60, 20_000, np.array([(0, 0, 0), (0, 0, 1)], np.float32)
+    rest = RANDOM.uniform((-0.1, -0.1, 0), (0.1, 0.1, 2), (width, 3)).astype(np.float32)
+    upper = (rest[:, 2:] * 2 - 1.5).clip(0, 1)
+    weights, parts = np.hstack([1 - upper, upper]), np.tile([0, 1], (width, 1))
+    turns = Rotation.from_rotvec(RANDOM.normal(0, 0.5, (2 * count, 3))).as_matrix().reshape(count, 2, 3, 3)
+    poses = np.concatenate([turns, (turns[:, :1] @ joints[..., None])], 3).astype(np.float32)
+    moved = np.einsum("tpij,vpj->tvpi", turns, rest[:, None] - joints) + poses[:, None, :, :, 3]
+    # A prop has the last vertices, and a face the first.
+    offsets = np.pad(np.einsum("vp,tvpi->tvi", weights, moved) - rest, ((0, 0), (0, 7), (0, 0)))
+    offsets[:, :50] += (face := 0.05 * blends(count, 50, 2))
+    held = Offsets(count, width + 7)
+    held.add(slice(None), slice(50), face)
+    held.add_terms([Term.skinning(rest, joints, parts, weights, poses)], rest)
+    np.testing.assert_allclose(held.frame(9), offsets[9], atol=1e-5)
+    shapes = compact(offsets, 0.005, held).shapes
+    assert len(shapes) < 25 and not shapes[:, width:].any()
 
 
 def test_a_character_that_roams_is_held_near_its_place():
@@ -69,5 +91,6 @@ def test_a_prop_moves_as_the_vertices_that_touch_it_whatever_the_others_do():
     hand, other = RANDOM.normal(0, 0.02, (50, 3)), RANDOM.normal(1, 0.1, (500, 3))
     body, turn = np.concatenate([hand, other]), Rotation.from_rotvec([2, 1, 0]).as_matrix()
     offsets = np.concatenate([hand @ turn.T + 3 - hand, -other])[None]
-    (motion,) = rigid_motion(body, offsets, contact_weights(body, np.array([(0, 0, 0), (0, 0, -2.0)])))
+    weights = contact_weights(body, np.array([(0, 0, 0), (0, 0, -2.0)]))
+    (motion,) = finished(rigid_motion(body, Offsets.of(offsets), weights))
     assert motion[:3] == pytest.approx(np.c_[turn, [3, 3, 3]])

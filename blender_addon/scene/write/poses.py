@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from mathutils import Matrix
 
+from ...motion.offsets import Offsets
 from ...motion.quaternions import continuous
 from ...shared.schedule import READ_SECONDS
 from ..objects import any_object, transformed
@@ -63,12 +64,12 @@ def parent_spaces(target: Target, frames: Sequence[float]) -> Generator[None, No
 
 
 def paths(
-    target: Target, motions: dict[Part, np.ndarray], spaces: dict[Part, np.ndarray], offsets: np.ndarray, whole: bool
+    target: Target, motions: dict[Part, np.ndarray], spaces: dict[Part, np.ndarray], offsets: Offsets, whole: bool
 ) -> Generator[None, None, dict[Part, Path]]:
     """Return the location and rotation that come nearest to each part's world-space rigid motion (T, 4, 4).
 
     They match it exactly unless a parent is scaled unevenly. The residual shear is then added to the vertices'
-    `offsets` (T, W, 3). Under a `whole` pose the parts' constraints will be off.
+    `offsets`. Under a `whole` pose the parts' constraints will be off.
     """
     found: dict[Part, Path] = {}
     actual: dict[str | None, np.ndarray] = {None: np.eye(4)}
@@ -83,10 +84,10 @@ def paths(
             basis[:, :3, 3] += (wanted - basis)[:, :3, :3] @ part.pivot
             actual[part.name] = space @ basis @ np.linalg.inv(world)
             residuals = np.linalg.inv(actual[part.name]) @ motions[part]
-            standing, own = transformed(part.local.vertices, world), offsets[:, target.columns[part]]
             sheared = np.flatnonzero(np.abs(residuals[:, :3, :3] - np.eye(3)).max((1, 2)) > ROUNDING)
             for frame in sheared:
-                own[frame] = transformed(standing + own[frame], residuals[frame]) - standing
+                points = transformed(part.local.vertices, world) + offsets.frame(frame)[own := target.columns[part]]
+                offsets.add(slice(frame, frame + 1), own, (transformed(points, residuals[frame]) - points)[None])
                 yield
             travels = not np.allclose(basis, np.array(part.basis), atol=ROUNDING / 10 * max(map(abs, part.scale)))
             found[part] = Path(basis[:, :3, 3], continuous(np.array(rotations)), travels, len(sheared) > 0)

@@ -6,10 +6,10 @@ from scipy import sparse
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-from dilo_backend.geometry.rotations import rotate
+from dilo_backend.geometry.rotations import compose, rotate
 
-# Vertices moved at one time: their frames still fit in the cache when they are put in order.
-BLOCK = 4096
+# Vertices times frames that are moved at one time: they still fit in the cache when they are put in order.
+BLOCK = 50_000
 
 
 def world_rotations(local: Tensor, parents: np.ndarray) -> Tensor:
@@ -73,26 +73,57 @@ def weight_matrix(parts: np.ndarray, weights: np.ndarray, count: int) -> sparse.
     return sparse.csr_array((weights.ravel(), parts.ravel(), starts), shape=(len(parts), count))
 
 
-class SparseSkinning:
+def transform_table(linear: Tensor, positions: Tensor) -> Tensor:
+    """Return the rows (4 P, 3, T) that skinning blends: each part's matrix (T, P, 3, 3) by columns, and its place."""
+    return torch.cat([linear.permute(1, 3, 2, 0), positions.permute(1, 2, 0)[:, None]], 1).flatten(0, 1)
+
+
+class SparseBlend:
+    """Each of V vertices is the sum of some `rows` (V, N) of a table, with `weights` (V, N)."""
+
+    def __init__(self, rows: np.ndarray, weights: np.ndarray) -> None:
+        self.rows, self.weights = torch.from_numpy(rows).int(), torch.from_numpy(weights).float()
+
+    def __call__(self, table: Tensor, vertices: slice = slice(None)) -> Tensor:
+        """Return the vertices (V, C, T), or some of them, for a table (Q, C, T)."""
+        blended = embedding_bag(
+            self.rows[vertices], table.flatten(1), mode="sum", per_sample_weights=self.weights[vertices]
+        )
+        return blended.unflatten(1, table.shape[1:])
+
+
+def write_frames(out: np.ndarray, *terms: tuple[SparseBlend, Tensor]) -> None:
+    """Fill `out` (T, V, 3) with the sum of some blends of their tables (Q, 3, T)."""
+    frames, tables = torch.from_numpy(out).flatten(1), [table.contiguous() for _, table in terms]
+    size = max(BLOCK // len(out), 1)
+    for start in range(0, out.shape[1], size):
+        first, *others = (
+            blend(table, slice(start, start + size)) for (blend, _), table in zip(terms, tables, strict=True)
+        )
+        frames[:, 3 * start : 3 * (start + size)] = sum(others, first).flatten(0, 1).T
+
+
+class SparseSkinning(SparseBlend):
     """Linear blend skinning of many vertices (V, 3) by a few `parts` (V, N) each: one sparse product for all frames."""
 
     def __init__(self, vertices: np.ndarray, joints: np.ndarray, parts: np.ndarray, weights: np.ndarray) -> None:
-        self.blocks = []
-        for block in (slice(start, start + BLOCK) for start in range(0, len(vertices), BLOCK)):
-            offsets = np.pad(vertices[block, None] - joints[parts[block]], ((0, 0), (0, 0), (0, 1)), constant_values=1)
-            columns = 4 * parts[block, :, None].astype(np.int32) + np.arange(4, dtype=np.int32)
-            values = (weights[block, :, None] * offsets).astype(np.float32)
-            self.blocks.append((block, torch.from_numpy(columns).flatten(1), torch.from_numpy(values).flatten(1)))
+        arms = np.ones((*parts.shape, 4), np.float32)
+        np.subtract(vertices[:, None], joints[parts], out=arms[..., :3])
+        arms *= weights[..., None]
+        rows = 4 * parts[..., None].astype(np.int32) + np.arange(4, dtype=np.int32)
+        super().__init__(*(each.reshape(len(parts), 4 * parts.shape[1]) for each in (rows, arms)))
 
-    def __call__(
-        self, rotations: np.ndarray, positions: np.ndarray, out: np.ndarray, then: np.ndarray | None = None
-    ) -> None:
-        """Fill `out` (T, V, 3), for the parts' rotations and their joints' positions, `then` moved by (T, 3, 4)."""
-        table = np.concatenate([rotations.swapaxes(2, 3), positions[:, :, None]], 2).reshape(len(out), -1, 3)
+    @staticmethod
+    def table(rotations: np.ndarray, positions: np.ndarray, then: np.ndarray | None = None) -> Tensor:
+        """Return the table for the parts' rotations and their joints' positions, `then` moved by (T, 3, 4)."""
+        turns, places = torch.from_numpy(rotations).float(), torch.from_numpy(positions).float()
         if then is not None:
-            table = table @ then[:, :, :3].swapaxes(1, 2)
-            table[:, 3::4] += then[:, None, :, 3]
-        rows, vertices = torch.from_numpy(table).float().transpose(0, 1).contiguous().flatten(1), torch.from_numpy(out)
-        for block, columns, values in self.blocks:
-            moved = embedding_bag(columns, rows, mode="sum", per_sample_weights=values)
-            vertices[:, block] = moved.unflatten(1, (-1, 3)).transpose(0, 1)
+            after = torch.from_numpy(then).float()[:, None]
+            turns, places = compose(after[..., :3], turns), rotate(after[..., :3], places) + after[..., 3]
+        return transform_table(turns, places)
+
+    def write(
+        self, out: np.ndarray, rotations: np.ndarray, positions: np.ndarray, then: np.ndarray | None = None
+    ) -> None:
+        """Fill `out` (T, V, 3)."""
+        write_frames(out, (self, self.table(rotations, positions, then)))

@@ -1,11 +1,15 @@
 """From a source's tracked bones to the target's pose, by way of DiLO's deformation code."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from dilo_backend.geometry.rotations import nearest_rotation, rotation_angle, rotation_to_vector, vector_to_rotation
 from dilo_backend.model.dilo import Model
+from dilo_backend.model.generator import SkinnedGenerator, at_points
 from dilo_backend.once import once
 from dilo_backend.registration.rig.rig import Rig
 from dilo_backend.transfer.decoding.encoder import REFINE_STEPS, PoseEncoder
@@ -25,21 +29,37 @@ class BoneReader:
 
     def __init__(self, model: Model, shape: Tensor) -> None:
         assert model.rigging
-        self.model, self.shape, self.points = model, shape, slice(DECODED_POINTS)
-        weights = model.rigging.weights[self.points]
+        weights = model.rigging.weights[points := slice(DECODED_POINTS)]
         large = (weights.argmax(1).bincount(minlength=weights.shape[1]) >= MIN_POINTS).cpu().numpy()
         self.bones = np.flatnonzero(large & ~model.rigging.skeleton.is_detail)
         reference, shares = (
-            model.generator(model.rigging.reference, shape, self.points)[0],
+            model.generator(model.rigging.reference, shape, points)[0],
             weights[:, self.bones].T ** 2,
         )
         shares = shares / shares.sum(1, keepdim=True)
-        self._arms = (shares[..., None] * (reference - (shares @ reference)[:, None])).mT.flatten(0, 1)
-        self._even = 1e-3 * self._arms.unflatten(0, (-1, 3)).matmul(reference).norm(dim=(1, 2))[:, None, None]
+        arms = (shares[..., None] * (reference - (shares @ reference)[:, None])).mT.flatten(0, 1)
+        self._even = 1e-3 * arms.unflatten(0, (-1, 3)).matmul(reference).norm(dim=(1, 2))[:, None, None]
+        self._moments = _read_by(arms, model, shape, points)
 
     def __call__(self, codes: Tensor) -> Tensor:
-        moments = (self._arms @ self.model.generator(codes, self.shape, self.points)).unflatten(1, (-1, 3)).mT
+        moments = self._moments(codes).unflatten(1, (-1, 3)).mT
         return nearest_rotation(moments + self._even * torch.eye(3).to(moments))
+
+
+def _read_by(matrix: Tensor, model: Model, shape: Tensor, points: slice) -> Callable[[Tensor], Tensor]:
+    """The function from codes (T, Z) to a matrix (N, P) times the generator's points, as (T, N, 3)."""
+    generator = model.generator
+    if not isinstance(generator, SkinnedGenerator):
+        return lambda codes: matrix @ generator(codes, shape, points)
+    # Skinning is linear in the parts' matrices, so the points themselves need not be made.
+    rest, weights = at_points(generator.skinning.rest, shape, points)[0], generator.skinning.logits[points].softmax(1)
+    on_parts = matrix @ (weights[..., None] * pad(rest, (0, 1), value=1)[:, None]).flatten(1)
+
+    def read(codes: Tensor) -> Tensor:
+        motions = generator.motions(codes, shape, generator.features(codes, shape))
+        return (motions.transpose(1, 2).flatten(2) @ on_parts.T).mT
+
+    return read
 
 
 @once

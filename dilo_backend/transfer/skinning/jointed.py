@@ -59,7 +59,7 @@ class JointedFit:
     def __call__(self, motion: Motion) -> tuple[np.ndarray, np.ndarray]:
         """Return each bone's world rotation (T, J, 3, 3) from the target's own pose, and the root's joint (T, 3)."""
         points = np.empty((len(motion.root), len(self._fit.vertices), 3), np.float32)
-        self._skinning(motion.rotations, motion.positions, points)
+        self._skinning.write(points, motion.rotations, motion.positions)
         middle = points.mean(1, keepdims=True)
         moments, centres = (each[:, self._leads] for each in self._fit(torch.from_numpy(points - middle)))
         joints = centres - rotate(nearest_rotation(moments), self._offsets)

@@ -6,9 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dilo_backend.geometry.bones.skinning import SparseSkinning, transform_table
 from dilo_backend.geometry.rotations import nearest_rotation, rotate, rotation_angle, rotation_between
-from dilo_backend.geometry.sparse import SparseProduct
 from dilo_backend.registration.rig.rig import Rig
+from dilo_backend.transfer.sources.probes import bone_skins
 
 # Rounds in which the probes that do not move with their bone, such as a cape's, lose their weight.
 ROBUST_ROUNDS = 6
@@ -47,24 +48,20 @@ class Tracker:
     """
 
     def __init__(self, rig: Rig, survey: np.ndarray) -> None:
-        self.rig, probes, mesh = rig, rig.probes, rig.surface.mesh
-        reader = probes.samples.reader(mesh.faces, len(mesh.vertices))
-        self._used = np.unique(reader.indices)
-        self._reader = SparseProduct(reader[:, self._used], torch.device("cpu"))
-        self._loose = torch.zeros(len(rig.skeleton))
-        seen, skin = self._read(survey), probes.weights.square() * probes.areas[:, None]
+        self.rig, self._skins, probes = rig, bone_skins(rig), rig.probes
+        self._loose, seen = torch.zeros(len(rig.skeleton)), self._skins.read(survey)[0]
         areas = probes.areas @ probes.weights
         self.trust = areas**2 / (
             areas**2 + torch.where(torch.from_numpy(rig.skeleton.is_detail), HALF_TRUST_OF_DETAIL, HALF_TRUST) ** 2
         )
-        self._weigh(skin)
+        self._weigh(self._skins.weights)
         for _ in range(ROBUST_ROUNDS):
-            self._weigh(skin * self._rigidity(self._fitted(seen), skin))
+            self._weigh(self._skins.weights * self._rigidity(self._fitted(seen)))
         self._place_joints(self._fitted(seen))
 
     def __call__(self, frames: np.ndarray) -> Tracked:
         """Track frames (T, V, 3). Each depends on no other, so clips may be cut anywhere."""
-        tracked = self._fitted(self._read(frames))
+        tracked = self._fitted(self._skins.read(frames)[0])
         if not self._loose.any():
             return tracked
         rig, ends = self.rig, self.rig.skeleton.ends
@@ -74,24 +71,19 @@ class Tracker:
         joints = tracked.joints.lerp(starts, self._loose[:, None])
         return Tracked(swing @ tracked.turns, joints, swing @ tracked.moments, tracked.points)
 
-    def _read(self, frames: np.ndarray) -> Tensor:
-        return self._reader(torch.from_numpy(self.rig.surface.normalised(frames.take(self._used, 1))).float())
-
-    def _weigh(self, skin: Tensor) -> None:
-        """Prepare the one product that gives all bones' centres and moments, for weights (P, K) on the probes."""
-        points, skin = self.rig.probes.points, skin + 1e-20
-        shares = (skin / skin.sum(0)).T
-        self._centres = shares @ points
-        arms = shares[..., None] * (points - self._centres[:, None])
-        spread = (arms * (points - self._centres[:, None])).sum((1, 2))[:, None, None] + 1e-12
-        self._sums = torch.cat([arms / spread, shares[..., None]], 2).mT.flatten(0, 1)
+    def _weigh(self, weights: Tensor) -> None:
+        """Prepare the sums that give all bones' centres and moments, for weights (E,) on the pairs of their skins."""
+        skins, weights = self._skins, weights + 1e-20
+        shares = (weights / skins.totals(weights)[skins.bones])[:, None]
+        self._centres = skins.totals(shares * skins.points)
+        arms = skins.points - self._centres[skins.bones]
+        spreads = skins.totals(shares * arms.square()).sum(1, keepdim=True) + 1e-12
+        self._factors = torch.cat([shares * arms / spreads[skins.bones], shares], 1).T.contiguous()
 
     def _fitted(self, points: Tensor) -> Tracked:
         # Without their mean, far frames round as little as near ones.
-        middle = points.mean(1, keepdim=True)
-        sums = (
-            (self._sums @ (points - middle).permute(1, 0, 2).flatten(1)).view(-1, 4, len(points), 3).permute(2, 0, 3, 1)
-        )
+        middle = points.permute(1, 2, 0).mean(0).T[:, None]
+        sums = self._skins.sums(points - middle, self._factors)
         moments, centres = sums[..., :3], sums[..., 3] + middle
         turns, joints = self._solved(moments, centres)
         # A pelvis's skin is all blended with the spine's and the legs', so their joints count as much as it does.
@@ -109,22 +101,23 @@ class Tracker:
         turns = nearest_rotation(moments + 1e-7 * torch.eye(3))
         return turns, centres + rotate(turns, (self.rig.joints - self._centres)[: centres.shape[1]])
 
-    def _rigidity(self, tracked: Tracked, skin: Tensor) -> Tensor:
-        """How nearly (P, K) each probe moves with each bone, beside that bone's other probes (Geman-McClure)."""
-        skeleton, floor = self.rig.skeleton, (NOISE * self.rig.leg_length) ** 2
-        weights = skin * (skin > 1e-3 * skin.amax(0))
-        # A bone of the trunk would as soon move with the limbs beside it, so their probes are taken from it.
-        limbs = torch.from_numpy(skeleton.neighbours & skeleton.in_limb & ~skeleton.in_limb[:, None]).float()
-        probe, bone = (weights + weights @ limbs).nonzero().T
-        moved = self._moved(tracked, bone, self.rig.probes.points[probe])
-        misses = torch.full_like(skin, 1e6)
-        misses[probe, bone] = (moved - tracked.points[:, probe]).square().sum(2).mean(0) + floor
-        # A geometric mean, which outliers hardly raise.
-        usual = ((weights * misses.log()).sum(0) / weights.sum(0).clamp_min(1e-20)).exp()
-        rivalry = misses * (1 / misses @ limbs.T)
-        return (weights > 0) / (1 + misses / usual).square() / (1 + rivalry).square()
+    def _rigidity(self, tracked: Tracked) -> Tensor:
+        """How nearly (E,) each probe moves with its bone, beside that bone's other probes (Geman-McClure)."""
+        skins, floor = self._skins, (NOISE * self.rig.leg_length) ** 2
+        table, seen = transform_table(tracked.turns, tracked.joints), tracked.points.permute(1, 2, 0)
 
-    def _moved(self, tracked: Tracked, bones: np.ndarray | Tensor, points: Tensor) -> Tensor:
+        def missed(probes: Tensor, skinning: SparseSkinning) -> Tensor:
+            return (skinning(table) - seen.index_select(0, probes)).square().sum((1, 2)) / len(tracked.turns) + floor
+
+        misses = missed(skins.probes, skins.carried)
+        # A geometric mean, which outliers hardly raise.
+        usual = (skins.totals(skins.weights * misses.log()) / skins.totals(skins.weights).clamp_min(1e-20)).exp()
+        # A bone of the trunk would as soon move with the limbs beside it, so their probes are taken from it.
+        rivalry = torch.zeros_like(misses)
+        rivalry.index_add_(0, skins.rivalling, 1 / missed(skins.probes[skins.rivalling], skins.carried_by_rivals))
+        return 1 / ((1 + misses / usual[skins.bones]) * (1 + misses * rivalry)).square()
+
+    def _moved(self, tracked: Tracked, bones: np.ndarray, points: Tensor) -> Tensor:
         """Where (T, N, 3) some bones (N,) take a point (N, 3) each."""
         return tracked.joints[:, bones] + rotate(tracked.turns[:, bones], points - self.rig.joints[bones])
 

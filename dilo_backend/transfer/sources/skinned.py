@@ -6,10 +6,11 @@ import torch
 from dilo_backend.geometry.bones.bone_fit import BoneFit
 from dilo_backend.geometry.bones.hierarchy import nearest_marked
 from dilo_backend.geometry.rotations import nearest_rotation, rotate
-from dilo_backend.geometry.sparse import SparseProduct
 from dilo_backend.geometry.surface import vertex_areas
+from dilo_backend.once import once
 from dilo_backend.registration.rig.rig import Rig
 from dilo_backend.transfer.sources.bones import Tracked, Tracker
+from dilo_backend.transfer.sources.probes import ProbeReader
 
 VERTICES_PER_BONE = 20
 # A matched bone is read unless another that turns with it has this many times its skin, as a twist bone may.
@@ -22,16 +23,14 @@ class SkinTracker(Tracker):
     A bone that the rig lacks is rigid with the one above it. Only a missing finger is left to its neighbours.
     """
 
-    def __init__(self, rig: Rig, survey: np.ndarray) -> None:
+    def __init__(self, rig: Rig) -> None:
         self.rig, skeleton, mesh, match = rig, rig.skeleton, rig.surface.mesh, rig.match
         skin = mesh.hints.skin
         assert match and skin
-        rest, reader = rig.surface.normalised(mesh.vertices), rig.probes.samples.reader(mesh.faces, len(mesh.vertices))
+        rest = rig.surface.normalised(mesh.vertices)
         skinned, areas = np.flatnonzero(skin.weights.sum(0)), vertex_areas(rest, mesh.faces) + 1e-12
         self._fit = BoneFit(rest, skin.weights[:, skinned], areas, VERTICES_PER_BONE)
-        self._used = np.union1d(reader.indices, self._fit.vertices)
-        self._reader = SparseProduct(reader[:, self._used], torch.device("cpu"))
-        self._fitted_vertices = self._used.searchsorted(self._fit.vertices)
+        self._read = ProbeReader(rig, self._fit.vertices)
 
         spreads, is_matched = np.trace(self._fit.spreads, axis1=1, axis2=2), match.found[:, None] == skinned
         claims = (match.owners[skinned] == np.arange(len(skeleton))[:, None]) * self._fit.mass * (spreads > 0)
@@ -45,12 +44,17 @@ class SkinTracker(Tracker):
         self._centres = torch.from_numpy(self._fit.centres[self._bones]).float()
 
     def __call__(self, frames: np.ndarray) -> Tracked:
-        points = torch.from_numpy(self.rig.surface.normalised(frames.take(self._used, 1))).float()
-        moments, centres = (each[:, self._bones] for each in self._fit(points[:, self._fitted_vertices]))
+        probes, vertices = self._read(frames)
+        moments, centres = (each[:, self._bones] for each in self._fit(vertices))
         turns = nearest_rotation(moments / self._spreads + 1e-7 * torch.eye(3))
         joints = centres + rotate(turns, self.rig.joints - self._centres)
-        return Tracked(turns, joints, self.trust[:, None, None] * turns / 3, self._reader(points))
+        return Tracked(turns, joints, self.trust[:, None, None] * turns / 3, probes)
 
 
 def tracker_of(rig: Rig, survey: np.ndarray) -> Tracker:
-    return (SkinTracker if rig.match else Tracker)(rig, survey)
+    return _skin_tracker(rig) if rig.match else Tracker(rig, survey)
+
+
+@once
+def _skin_tracker(rig: Rig) -> SkinTracker:
+    return SkinTracker(rig)
