@@ -49,7 +49,7 @@ def blended(
     blend, tolerance = None, 0.0
     if keying.compact:
         pool = yield from probed(offsets)
-        amplitude = max(offsets.amplitude.max(), -pool.min(initial=0), pool.max(initial=0))
+        amplitude = float(max(offsets.amplitude.max(), -pool.min(initial=0), pool.max(initial=0)))
         tolerance = share * keying.allowance * min(target.height, np.inf if is_sheared else SMALL_MOTION * amplitude)
         blend = yield from compacted(offsets, pool, tolerance)
     if not blend:

@@ -109,7 +109,7 @@ class Motion:
             np.concatenate([getattr(run, key) for run in runs]) for key in ("rotations", "positions", "root")
         )
         counts, displaced = [len(run.root) for run in runs], [run.displacement for run in runs]
-        moves = _joined([each and each.moves for each in displaced], counts)
+        moves = _joined([each.moves if each else None for each in displaced], counts)
         displacement = None if moves is None else replace(next(filter(None, displaced)), moves=moves)
         offsets = _joined([run.offsets for run in runs], counts)
         return Motion(runs[0].binding, rotations, positions, root, offsets, displacement)

@@ -85,7 +85,7 @@ def paths(
             actual[part.name] = space @ basis @ np.linalg.inv(world)
             residuals = np.linalg.inv(actual[part.name]) @ motions[part]
             sheared = np.flatnonzero(np.abs(residuals[:, :3, :3] - np.eye(3)).max((1, 2)) > ROUNDING)
-            for frame in sheared:
+            for frame in sheared.tolist():
                 points = transformed(part.local.vertices, world) + offsets.frame(frame)[own := target.columns[part]]
                 offsets.add(slice(frame, frame + 1), own, (transformed(points, residuals[frame]) - points)[None])
                 yield
