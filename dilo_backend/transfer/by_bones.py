@@ -9,12 +9,13 @@ from torch import Tensor
 from dilo_backend.data.mesh import Clip
 from dilo_backend.geometry.rotations import rotate
 from dilo_backend.model.dilo import Model
+from dilo_backend.registration.rig.cloth import dressed
 from dilo_backend.registration.rig.rig import Rig
 from dilo_backend.transfer.decoding.bones import BoneDecoder
 from dilo_backend.transfer.decoding.residual import SkinResidual
 from dilo_backend.transfer.floor import Floor
-from dilo_backend.transfer.passes.arm_chains import arm_bones
 from dilo_backend.transfer.passes.arms import Arms
+from dilo_backend.transfer.passes.cape import CapeSwing
 from dilo_backend.transfer.passes.feet import Feet, shown_feet
 from dilo_backend.transfer.passes.stage import Poses, Seen, on_stage
 from dilo_backend.transfer.passes.toes import Toes
@@ -32,6 +33,7 @@ class BoneTransfer:
 
     def __init__(self, model: Model, source: Rig, target: Rig, survey: Clip, contacts: bool) -> None:
         assert model.rigging
+        target = dressed(target)
         frames, self.track = survey.vertices, tracker_of(source, survey.vertices)
         home, axes = frames if survey.rest is None else survey.rest[None], source.axes
         if survey.rest is None:
@@ -46,7 +48,7 @@ class BoneTransfer:
         self.residual = None if survey.hints.is_bare else SkinResidual(source, surveyed, target, bound)
         home = bare_home(source, frames, axes[:, 2].numpy()) if survey.hints.is_bare else home
 
-        counted = source.surface.mesh.used & ~source.is_scenery, target.surface.mesh.used & ~target.is_scenery
+        counted = source.meets_floor, target.meets_floor
         scale = target.leg_length * target.surface.size / (source.leg_length * source.surface.size)
         self.floor = Floor(home, self.pieces.binding, (axes[:, 2].numpy(), target.axes[:, 2].numpy()), counted, scale)
         self.source = on_stage(source, bound, axes, self.track(home[:1]).joints[0, 0], self.floor.source_level)
@@ -56,8 +58,10 @@ class BoneTransfer:
         self.passes: list[Callable[[Seen, Poses], Poses]] = [Toes(self.source, self.target)]
         if self.feet:
             self.passes.append(self.feet)
-        if contacts and len(arm_bones(target.skeleton)):
+        if contacts and len(target.skeleton.limb_bones("arm")):
             self.passes.append(Arms(self.source, self.target))
+        if target.cape:
+            self.passes.append(CapeSwing(self.target))
 
     def __call__(self, frames: np.ndarray) -> Motion:
         tracked = self.track(frames)
@@ -71,8 +75,9 @@ class BoneTransfer:
         self, poses: Poses, frames: np.ndarray, tracked: Tracked | None = None, standing: np.ndarray | float = 0
     ) -> Motion:
         """Return the target's poses in its own space and on its floor, with the residual of what was `tracked`."""
-        rig = self.target.rig
-        turns = self.target.axes @ torch.from_numpy(poses.rotations) @ rig.rotations.mT
+        rig, bones = self.target.rig, self.pieces.binding.bones
+        assert bones
+        turns = self.target.axes @ torch.from_numpy(poses.rotations) @ torch.from_numpy(bones.axes).mT
         joints = torch.from_numpy(rig.to_world(self.target.off_stage(poses.joints)))
         rest_root = torch.from_numpy(self.pieces.binding.joints[0])
         back = turns[:, :1].mT
@@ -84,7 +89,7 @@ class BoneTransfer:
             self.floor.lift(frames, parts.rotations.numpy(), parts.positions.numpy(), root[:, :3].numpy(), standing)
         )
         parts = self._with_scenery(local, offsets, root)
-        skin = self.residual(tracked, local) if tracked and self.residual else None
+        skin = self.residual(tracked, local[:, : len(rig.skeleton)]) if tracked and self.residual else None
         return Motion(self.pieces.binding, parts.rotations.numpy(), parts.positions.numpy(), root.numpy(), None, skin)
 
     def _seen(self, tracked: Tracked, frames: np.ndarray) -> Seen:

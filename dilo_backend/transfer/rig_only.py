@@ -13,6 +13,7 @@ from dilo_backend.geometry.bones.skinning import SparseSkinning
 from dilo_backend.model.dilo import Model
 from dilo_backend.model.rigged.mannequin import reposed
 from dilo_backend.registration.meshes import Doubt, doubt_about, rig_of
+from dilo_backend.registration.rig.cloth import dressed
 from dilo_backend.registration.rig.rig import Rig
 from dilo_backend.transfer.armature import Armature, armature_of
 from dilo_backend.transfer.route import AUTO, Routes, routes_for
@@ -62,7 +63,8 @@ def rig(
     reason = f"{doubt.reason(mesh.name, name)}. {doubt.advice or 'Use a whole character'}" if doubt else ""
     if doubt and not draft:
         raise FitError(reason)
-    armature = armature_of(bone_binding(found).binding, mesh.name)
+    # Without a transfer, nothing would swing a cape's bone.
+    armature = armature_of(bone_binding(replace(dressed(found), cape=None)).binding, mesh.name)
     vertices, armature = _in_reference_pose(found, armature) if t_pose else (mesh.vertices, armature)
     return Rigged(vertices, armature, name, found.confidence.overall, reason)
 

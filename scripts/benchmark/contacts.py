@@ -13,7 +13,6 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-import torch
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from scipy.spatial import KDTree
@@ -25,12 +24,14 @@ from dilo_backend.data.formats.gltf import read_gltf_skin
 from dilo_backend.data.mesh import Clip, Mesh
 from dilo_backend.datasets.rigged.store import read_rigged
 from dilo_backend.geometry.fields import lengths, mixed
-from dilo_backend.geometry.graph import joined_pieces, unique_edges
 from dilo_backend.geometry.surface import corner_matrix, face_areas, sample_surface, unit
 from dilo_backend.model.rigged.canonical import Character, canonical_character
 from dilo_backend.model.rigged.skeleton import Skeleton
 from dilo_backend.transfer.pipeline import Options, transfer
 from dilo_backend.transfer.route import routes_for
+from scripts.benchmark.clothes import joined, outfits
+from scripts.benchmark.layers import stretch, uncovered, winding_numbers
+from scripts.demo.walk import CLIP
 
 ACTIONS = ("Walk_Loop", "Sitting_Enter", "Pistol_Reload", "Fixing_Kneeling", "Punch_Cross", "Jump_Land", "Interact")
 FRAMES, MEASURED_EVERY = 36, 9
@@ -68,17 +69,6 @@ class Played:
 
     def vertices_of(self, bones: np.ndarray) -> np.ndarray:
         return bones[self.character.weights.argmax(1)]
-
-
-def winding_numbers(points: np.ndarray, triangles: np.ndarray) -> np.ndarray:
-    """Return the share (P, F) of the whole sphere that each triangle (F, 3, 3) fills, as seen from points (P, 3)."""
-    rays = torch.from_numpy(triangles.transpose(1, 2, 0)[:, :, None] - points.T[:, :, None]).contiguous()
-    a, b, c = rays * (rays.square().sum(1, keepdim=True) + 1e-20).rsqrt()
-    return (
-        torch.atan2((a * torch.linalg.cross(b, c, dim=0)).sum(0), 1 + (a * b + b * c + c * a).sum(0)).numpy()
-        / 2
-        / np.pi
-    )
 
 
 def sunk(played: Played) -> list[float]:
@@ -150,19 +140,6 @@ def curls(played: Played) -> np.ndarray:
     return np.transpose(found)
 
 
-def uncovered(played: Played) -> list[float]:
-    """Return the share of the vertices inside another loose piece that have come out, in each measured frame."""
-    rest, faces = played.character.vertices, played.character.faces
-    pieces = joined_pieces(unique_edges(faces), len(rest))
-    some = np.random.default_rng(0).permutation(len(rest))[: 6 * PROBES]
-
-    def depths(frame: np.ndarray, some: np.ndarray) -> np.ndarray:
-        return (winding_numbers(frame[some], frame[faces]) * (pieces[some, None] != pieces[faces[:, 0]])).sum(1)
-
-    covered = some[depths(rest, some) > 0.75][:PROBES]
-    return [(depths(frame, covered) < 0.25).mean() for frame in played.frames[:: 2 * MEASURED_EVERY] if len(covered)]
-
-
 def measures(source: Played, target: Played) -> dict[str, list[float]]:
     theirs, own = curls(source), curls(target)
     strays, curled = list(slides(source, target)), (theirs > CURLED) & np.isfinite(own)
@@ -172,7 +149,9 @@ def measures(source: Played, target: Played) -> dict[str, list[float]]:
         "worst slide": [max(strays)],
         "stances held": [stray < HELD for stray in strays],
         "curl": list(own[curled] / theirs[curled]),
-        "uncovered": uncovered(target),
+        "uncovered": uncovered(
+            Mesh(target.character.vertices, target.character.faces), target.frames[::MEASURED_EVERY]
+        ),
     }
 
 
@@ -220,6 +199,12 @@ def main() -> None:
             for key, values in measures(source, rows[-1]).items():
                 found[f"{key} %"].append(100 * np.mean(values or [np.nan]))
         print("  " + "; ".join(f"{key} {off:.2f} to {on:.2f}" for key, (off, on) in found.items()))
+    body = read_clip(CLIP).poses()[0]
+    for name, garments in outfits(body).items():
+        mesh = joined(body, *garments)
+        frames = transfer(replace(clip, vertices=clip.vertices[::MEASURED_EVERY]), mesh, routes, cache=cache).vertices
+        out = 100 * np.mean(uncovered(mesh, frames) or [np.nan])
+        print(f"{name}: uncovered {out:.2f} %; longest edge {stretch(mesh, frames):.1f} times its length")
     if arguments.picture:
         draw(arguments.picture, rows)
 

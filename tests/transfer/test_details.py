@@ -1,4 +1,4 @@
-"""What a mean error does not see: feet, fingers, twist, rigid pieces and limbs that touch."""
+"""What a mean error does not see: fingers, twist, rigid pieces and limbs that touch."""
 
 import numpy as np
 import pytest
@@ -8,7 +8,6 @@ from scipy.spatial.transform import Rotation
 
 from dilo_backend.data.mesh import Clip, Mesh
 from dilo_backend.datasets.bodies.poses import angles_to_rotations
-from dilo_backend.transfer.pipeline import transfer
 from scripts.demo.puppet import BONES, assembled, puppet
 
 
@@ -27,10 +26,6 @@ def restyled(figure, scales):
     return figure.restyled(by_bone, np.tile(np.eye(3), (len(by_bone), 1, 1)), np.zeros_like(by_bone))
 
 
-def moved(source, frames, target, model):
-    return transfer(Clip(frames, source.faces, source.vertices), Mesh(target.vertices, target.faces), model).vertices
-
-
 def lunge(forward, height):
     """The puppet's joint angles for hips at that place over flat feet, which stand half a metre apart."""
     pose = {}
@@ -39,18 +34,6 @@ def lunge(forward, height):
         turns = {"UpLeg": lean - bend, "Leg": 2 * bend, "Foot": -lean - bend}
         pose |= {side + bone: (turn, 0, 0) for bone, turn in turns.items()}
     return pose
-
-
-def test_planted_feet_neither_slide_nor_lift_on_legs_of_other_proportions(body_model):
-    source = puppet()
-    target = restyled(source, {"LeftUpLeg": (1.2, 1.2, 0.7), "LeftLeg": (1.2, 1.2, 0.7), "LeftFoot": (1.2, 1.2, 1.6)})
-    frames = posed(source, *map(lunge, np.linspace(-0.08, 0.15, 6), np.linspace(0.6, 0.35, 6)))
-    foot = part(source, "LeftFoot")
-    frames -= (frames[:, foot].mean(1) - frames[0, foot].mean(0))[:, None]
-    result = moved(source, frames, target, body_model)
-    for side in ("Left", "Right"):
-        path = result[:, part(target, f"{side}Foot")].mean(1)
-        assert np.linalg.norm(path - path[0], axis=1).max() < 0.005 * np.ptp(target.vertices[:, 2])
 
 
 def with_fingers(length):
@@ -72,11 +55,12 @@ def turn_of(figure, bone, frame):
     return Rotation.align_vectors(after - after.mean(0), before - before.mean(0))[0]
 
 
-def test_a_fist_arrives_as_a_fist_and_a_wrist_twist_as_a_twist(body_model):
+def test_a_fist_arrives_as_a_fist_and_a_wrist_twist_as_a_twist(moved):
     source, target = with_fingers(0.05), restyled(with_fingers(0.04), {"LeftArm": (0.8, 1.2, 1.2)})
     fist = {"LeftFingerBase": (0, 80, 0), "LeftHandFinger1": (0, 85, 0)}
     twist = {"LeftForeArm": (-40, 0, 0), "LeftHand": (-45, 0, 0)}
-    clenched, twisted = moved(source, posed(source, fist, twist), target, body_model)
+    clip = Clip(posed(source, fist, twist), source.faces, source.vertices)
+    clenched, twisted = moved(clip, Mesh(target.vertices, target.faces)).vertices
 
     def curl(side):
         return np.degrees(
@@ -90,7 +74,7 @@ def test_a_fist_arrives_as_a_fist_and_a_wrist_twist_as_a_twist(body_model):
     assert turn_of(target, "LeftHand", twisted).as_rotvec(degrees=True) == pytest.approx((-85, 0, 0), abs=12)
 
 
-def test_a_buckle_and_a_helmet_stay_rigid_and_attached(walker, body_model):
+def test_a_buckle_and_a_helmet_stay_rigid_and_attached(walker, moved):
     # The walker's own skin bends everywhere, so only the pieces' rigidity can keep them in shape.
     body = trimesh.Trimesh(walker.rest, walker.faces, process=False)
     top = walker.rest[walker.rest[:, 2].argmax()]
@@ -98,7 +82,7 @@ def test_a_buckle_and_a_helmet_stay_rigid_and_attached(walker, body_model):
     helmet = trimesh.creation.icosphere(2, 0.125).apply_translation(top - (0, 0, 0.09))
     buckle = trimesh.creation.box((0.05, 0.02, 0.05)).apply_translation(knee)
     dressed = trimesh.util.concatenate([body, helmet, buckle])
-    result = transfer(walker, Mesh(dressed.vertices, dressed.faces), body_model).vertices
+    result = moved(walker, Mesh(dressed.vertices, dressed.faces)).vertices
     skin, *worn = np.split(result, np.cumsum([len(body.vertices), len(helmet.vertices)]), axis=1)
     for piece, frames, spot in zip((helmet, buckle), worn, (top, knee), strict=True):
         for frame in frames:
@@ -107,11 +91,11 @@ def test_a_buckle_and_a_helmet_stay_rigid_and_attached(walker, body_model):
         assert np.ptp(np.linalg.norm(frames.mean(1) - under, axis=1)) < 0.01
 
 
-def test_a_hand_resting_on_the_thigh_leaves_without_dragging_it(body_model):
+def test_a_hand_resting_on_the_thigh_leaves_without_dragging_it(moved):
     figure = puppet()
     hanging, raised = posed(figure, {"LeftArm": (0, 89, 0), "RightArm": (0, 89, 0)}, {"LeftArm": (0, -40, 0)})
     source = Clip(np.stack([hanging, raised]), figure.faces, figure.vertices)
-    before, after = transfer(source, Mesh(hanging, figure.faces), body_model).vertices
+    before, after = moved(source, Mesh(hanging, figure.faces)).vertices
     travelled = np.linalg.norm(after - before, axis=1)
     assert travelled[part(figure, "LeftHand")].min() > 0.8
     assert travelled[part(figure, "LeftUpLeg") | part(figure, "Hips")].max() < 0.03

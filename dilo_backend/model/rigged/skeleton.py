@@ -183,6 +183,12 @@ class Skeleton:
         limb = self.column("limb")
         return np.flatnonzero(limb == kind if kind else limb != "")
 
+    def limb_bones(self, kind: str) -> np.ndarray:
+        """Return the first three bones (L, 3) of each limb of one kind that has so many."""
+        uppers = self.limbs(kind)
+        bones = np.stack([uppers, self.ends[uppers], self.ends[self.ends[uppers]]], 1)
+        return bones[(bones >= 0).all(1)]
+
     @cached_property
     def in_limb(self) -> np.ndarray:
         return self.subtrees[self.limbs()].any(0)

@@ -42,6 +42,16 @@ class Probes:
 
 
 @dataclass(frozen=True, eq=False)
+class Cape:
+    """A bone beyond the skeleton's, below `parent`. It moves the clusters by these `shares` (C,)."""
+
+    parent: int
+    joint: np.ndarray
+    tail: np.ndarray
+    shares: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
 class Rig:
     """A skeleton in a mesh's own pose, in the space of its `surface`.
 
@@ -49,7 +59,7 @@ class Rig:
     from the skeleton's reference pose to the mesh's, with the `joints` (K, 3). `weights` (C, K + 1) are those of the
     surface's clusters, and the last is that of scenery. `samples` are dense on the hands; each stands for its `areas`.
     `misfit` is the joints' expected miss, and `sharpness` how far a fit of DiLO's codes has overruled the network.
-    A mesh that is bound by its own bones has their `match`.
+    A mesh that is bound by its own bones has their `match`. `cloth` (C,) marks the clusters of skirts and capes.
     """
 
     skeleton: Skeleton
@@ -65,6 +75,8 @@ class Rig:
     confidence: Confidence
     sharpness: float = 0.0
     match: BoneMatch | None = None
+    cloth: np.ndarray | None = None
+    cape: Cape | None = None
 
     @cached_property
     def probes(self) -> Probes:
@@ -85,6 +97,14 @@ class Rig:
         """Marks the mesh's vertices (W,) that stay where they are, such as a pedestal's."""
         clusters = self.surface.clusters
         return (self.weights[:, -1] > 0.5)[clusters.labels[clusters.twin]]
+
+    @cached_property
+    def meets_floor(self) -> np.ndarray:
+        """Marks the mesh's vertices (W,) that stay above the floor. A hem does not lift its wearer off their feet."""
+        solid, clusters = self.surface.mesh.used & ~self.is_scenery, self.surface.clusters
+        if self.cloth is None or not self.has_skin[self.skeleton.in_foot].any():
+            return solid
+        return solid & ~self.cloth[clusters.labels[clusters.twin]]
 
     @cached_property
     def has_skin(self) -> np.ndarray:

@@ -13,13 +13,6 @@ SEGMENTS, HAND = np.arange(3), 2
 MOVES = (np.arange(7)[:, None] < (ELBOW, ELBOW + 1, 7)).astype(np.float32)
 
 
-def arm_bones(skeleton: Skeleton) -> np.ndarray:
-    """Return the first three bones (A, 3) of each arm that has so many."""
-    uppers = skeleton.limbs("arm")
-    bones = np.stack([uppers, skeleton.ends[uppers], skeleton.ends[skeleton.ends[uppers]]], 1)
-    return bones[(bones >= 0).all(1)]
-
-
 def segments_of(skeleton: Skeleton, bones: np.ndarray) -> np.ndarray:
     """Mark the bones (A, 3, K) that make up each segment."""
     below = skeleton.subtrees[bones]

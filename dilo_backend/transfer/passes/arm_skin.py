@@ -5,7 +5,7 @@ import numpy as np
 from dilo_backend.geometry.fields import lengths
 from dilo_backend.once import once
 from dilo_backend.registration.rig.rig import Rig
-from dilo_backend.transfer.passes.arm_chains import HAND, SEGMENTS, arm_bones, segments_of
+from dilo_backend.transfer.passes.arm_chains import HAND, SEGMENTS, segments_of
 from dilo_backend.transfer.passes.stage import Actor, Patch, Poses, Skinning, outline_of
 
 # For each segment: the points that meet the body, and those that meet the floor.
@@ -22,7 +22,7 @@ class ArmSkin:
     """Points of a character's A arms, as shares of its `height`. Those of the skin belong to the segments `OWNERS`."""
 
     def __init__(self, actor: Actor) -> None:
-        self.actor, self.bones = actor, arm_bones(actor.skeleton)
+        self.actor, self.bones = actor, actor.skeleton.limb_bones("arm")
         self.height = float(np.ptp(actor.standing[2]))
         self._skin, self._outline = (Skinning(actor, each) for each in _patches(actor.bound))
 
@@ -45,7 +45,7 @@ def arm_length(joints: np.ndarray) -> float:
 
 @once
 def _patches(rig: Rig) -> tuple[Patch, Patch]:
-    bones, outline = arm_bones(rig.skeleton), outline_of(rig)[1]
+    bones, outline = rig.skeleton.limb_bones("arm"), outline_of(rig)[1]
     segments, joints = segments_of(rig.skeleton, bones), rig.joints.numpy()[bones]
     probes = Patch(rig.probes.samples.points, rig.probes.weights.numpy())
     shoulder, elbow, wrist = lengths(probes.points - joints[:, :, None]).swapaxes(0, 1)

@@ -137,7 +137,7 @@ def on_stage(rig: Rig, bound: Rig, axes: Tensor, root: Tensor, up_to_floor: floa
 def outline_of(rig: Rig) -> tuple[np.ndarray, Patch]:
     """Return the vertices that can touch the floor: their indices, and their patch."""
     skeleton, mesh, clusters = rig.skeleton, rig.surface.mesh, rig.surface.clusters
-    counted = np.flatnonzero(mesh.used & ~rig.is_scenery)
+    counted = np.flatnonzero(rig.meets_floor)
     counted = counted[:: len(counted) // SURVEYED + 1]
     labels = clusters.labels[clusters.twin]
     owners = rig.weights[:, :-1].argmax(1)[labels[counted]]
