@@ -7,6 +7,8 @@ from contextlib import AbstractContextManager, contextmanager
 import torch
 from threadpoolctl import threadpool_limits
 
+from dilo_backend.cuda import enter_context
+
 # More jobs at once would mostly wait for the interpreter.
 MAX_LANES = 4
 
@@ -21,6 +23,7 @@ def side_by_side[Found](*jobs: Callable[[], Found]) -> Iterator[Found]:
         torch.get_num_threads()  # A new thread takes the process's number at its first use, and keeps its own after.
         torch.set_num_threads(threads // lanes)
         torch.set_grad_enabled(False)
+        enter_context()
 
     with (
         using_threads(threads),  # The lanes' number also becomes the process's, until it is set again.

@@ -4,4 +4,4 @@ set -eu
 data=${1:?name a new folder for the training set}
 dilo dataset --output "$data" --kind heads --identities 1000 --poses 16 --seed 0
 dilo train "$data" --output "$(dirname "$0")/../dilo_backend/models/face.safetensors" \
-    --preset face --validation 0 --up z --seed 0
+    --preset face --config "$(dirname "$0")/face.toml" --validation 0 --up z --seed 0

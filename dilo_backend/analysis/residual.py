@@ -2,10 +2,12 @@
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor
 
 from dilo_backend.analysis.codes import CHUNK, swapped
-from dilo_backend.geometry.rotations import patch_means, patch_rotations, rotate
+from dilo_backend.geometry.rotations import patch_rotations, rotate
+from dilo_backend.geometry.sparse import SparseProduct
 from dilo_backend.model.dilo import Model
 from dilo_backend.registration.fit import Fits
 
@@ -17,16 +19,16 @@ def with_residual(model: Model, sources: Fits, targets: Fits, vertices: np.ndarr
     The residual is the true `vertices`, those that `generated_points` names, less the decoded ones. There is a target
     for each source, or one for all.
     """
+    weights, nearest = model.template.sparse_patches, model.detail.neighbours[:, 0]
+    blend = SparseProduct(sparse.csr_array(weights.T / weights.sum(0).clip(1e-20)[:, None]), model.device)
     patches = model.tensor(model.template.patches)
-    blend = (patches.T / patches.sum(0)[:, None].clamp_min(1e-20)).to_sparse()
-    patches, nearest = patches.to_sparse(), model.detail.neighbours[:, 0]
     meshes = torch.empty(len(sources.scale), *vertices.shape[1:])
     for chunk in torch.arange(len(meshes)).split(CHUNK):
         own = chunk % len(vertices)
         before, after = targets[own].vertices(model), swapped(sources[chunk], targets[own]).vertices(model)
         # Far from the origin, the patches' moments would drown in rounding.
         origin = targets.shift[own, None]
-        turns = patch_means(blend, patch_rotations(before - origin, after - origin, patches).flatten(2))
+        turns = blend(patch_rotations(before - origin, after - origin, patches).flatten(2))
         residual = model.tensor(vertices[own.numpy()]) - model.detail(before)
         meshes[chunk] = (model.detail(after) + rotate(turns[:, nearest].unflatten(2, (3, 3)), residual)).cpu()
     return meshes

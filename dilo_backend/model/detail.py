@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-import torch
+from scipy import sparse
 from torch import Tensor
 
-from dilo_backend.geometry.rotations import patch_means
+from dilo_backend.geometry.sparse import SparseProduct
 from dilo_backend.model.template import Template
 
 
@@ -27,8 +27,6 @@ class Detail:
     def __call__(self, points: Tensor) -> Tensor:
         """Whole meshes (B, V, 3) from template vertices (B, T, 3)."""
         count, each = self.neighbours.shape
-        places = torch.from_numpy(np.stack([np.arange(count).repeat(each), self.neighbours.ravel()]))
-        mix = torch.sparse_coo_tensor(
-            places, torch.from_numpy(self.weights).flatten(), (count, points.shape[1]), check_invariants=True
-        )
-        return patch_means(mix.to(points.device), points)
+        starts = np.arange(count + 1) * each
+        mix = sparse.csr_array((self.weights.ravel(), self.neighbours.ravel(), starts), (count, points.shape[1]))
+        return SparseProduct(mix, points.device)(points)

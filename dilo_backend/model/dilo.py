@@ -12,8 +12,9 @@ from dilo_backend.data.mesh import NEUTRAL
 from dilo_backend.geometry.graph import joined_pieces
 from dilo_backend.model.architecture import Architecture
 from dilo_backend.model.detail import Detail
-from dilo_backend.model.encoder import Encoder
+from dilo_backend.model.encoder import Encoder, boxed
 from dilo_backend.model.generator import BlendGenerator, SkinnedGenerator
+from dilo_backend.model.landmarks import Landmarks
 from dilo_backend.model.paper import PaperEncoder, PaperGenerator
 from dilo_backend.model.rigged.rigging import Rigging
 from dilo_backend.model.template import Template
@@ -64,6 +65,8 @@ class Model(nn.Module):
         self.kind = Kind.SURFACE if size.blends else Kind.BODY
         self.rigging: Rigging | None = None
         self.generator, self.deformation_encoder, self.shape_encoder = _networks(size)
+        code_size = size.deformation_size + size.shape_size
+        self.landmarks = Landmarks(size.landmarks, code_size) if size.landmarks else None
         self.register_buffer("example_deformations", torch.zeros(size.examples, size.deformation_size))
         self.register_buffer("shape_mean", torch.zeros(size.shape_size))
         self.register_buffer("shape_covariance", torch.eye(size.shape_size))
@@ -81,10 +84,20 @@ class Model(nn.Module):
         """An array as float32 on the model's device."""
         return torch.as_tensor(values, dtype=torch.float32, device=self.device)
 
-    def encode(self, points: Tensor) -> tuple[Tensor, Tensor]:
-        """Deformation and shape codes of upright point sets (B, P, 3), whose first points cover the surface."""
-        points = points[:, : self.size.encoder_points]
+    def encode(self, points: Tensor, whole: bool = False) -> tuple[Tensor, Tensor]:
+        """Return the PointNets' deformation and shape codes of upright point sets (B, P, 3).
+
+        Unless they are to take the `whole` of each, the first points must cover the surface.
+        """
+        points = points if whole else points[:, : self.size.encoder_points]
         return self.deformation_encoder(points).float(), self.shape_encoder(points).float()
+
+    def encode_vertices(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the codes of the template's upright vertices (B, V, 3) by all of the encoders' layers."""
+        if self.landmarks is None:
+            return self.encode(points)
+        codes = self.landmarks(boxed(points), torch.cat(self.encode(points, whole=True), 1))
+        return codes[:, : self.size.deformation_size], codes[:, self.size.deformation_size :]
 
 
 def _networks(size: Architecture) -> tuple[SkinnedGenerator | BlendGenerator | PaperGenerator, nn.Module, nn.Module]:

@@ -2,11 +2,12 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import max_pool2d
 
 from dilo_backend.model.linear import linear
 
-# The point sets whose widest features fit in the cache together.
-CACHED_BATCH = 8
+# The points whose widest features fit in a CPU's cache together.
+CACHED_POINTS = 2048
 
 
 def boxed(points: Tensor) -> Tensor:
@@ -36,13 +37,22 @@ class Encoder(nn.Module):
         )
 
     def forward(self, points: Tensor) -> Tensor:
-        features = self.per_point(boxed(points))
+        points = boxed(points)
+        if not points.is_cpu:
+            return self.head(self.pooled(self.per_point(points)).max(1).values)
+        cached = max(CACHED_POINTS // points.shape[1], 1)
         if not torch.is_grad_enabled():
-            peaks = torch.cat([linear(batch, self.pooled.weight).amax(1) for batch in features.split(CACHED_BATCH)])
-            return self.head(peaks + self.pooled.bias)
+            peaks = [linear(self.per_point(batch), self.pooled.weight).amax(1) for batch in points.split(cached)]
+            return self.head(torch.cat(peaks) + self.pooled.bias)
         # Max pooling passes gradients to one point per channel, so only those winners enter the graph.
+        features = self.per_point(points)
         with torch.no_grad():
-            winners = (features @ self.pooled.weight.T).max(1).indices
+            winners = torch.cat([_winners(batch @ self.pooled.weight.T) for batch in features.split(cached)])
             winners += torch.arange(len(points), device=points.device)[:, None] * points.shape[1]
         best = features.flatten(0, 1).index_select(0, winners.flatten()).unflatten(0, winners.shape)
         return self.head((best * self.pooled.weight).sum(-1) + self.pooled.bias)
+
+
+def _winners(features: Tensor) -> Tensor:
+    """Return `features.argmax(1)` for (B, P, C), by the one kernel that vectorises it."""
+    return max_pool2d(features[:, None].permute(0, 3, 1, 2), (1, features.shape[1]), return_indices=True)[1].flatten(1)

@@ -40,7 +40,9 @@ class Skinning(nn.Module):
     def forward(self, rest: Tensor, motions: Tensor, points: slice | Tensor) -> Tensor:
         """Pose rest points (B, V, 3) by the parts' matrices."""
         # Vertices go last, where the elementwise work vectorises.
-        x, y, z, shift = linear(motions.permute(0, 3, 2, 1).contiguous(), self.logits[points].softmax(1)).unbind(1)
+        x, y, z, shift = linear(
+            motions.permute(0, 3, 2, 1).contiguous(), chosen(self.logits, 0, points).softmax(1)
+        ).unbind(1)
         along_x, along_y, along_z = rest.mT[:, :, None].unbind(1)
         return shift.addcmul(x, along_x).addcmul(y, along_y).addcmul(z, along_z).mT
 
@@ -116,7 +118,12 @@ class BlendGenerator(Generator):
 def at_points(layer: nn.Linear, codes: Tensor, points: slice | Tensor) -> Tensor:
     """Some of the vertices (B, P, 3) of a layer that gives all X, then all Y, then all Z."""
     weight, bias = layer.weight.unflatten(0, (3, -1)), layer.bias.unflatten(0, (3, -1))
-    return (torch.einsum("bs,cvs->bcv", codes, weight[:, points]) + bias[:, points]).mT
+    return (torch.einsum("bs,cvs->bcv", codes, chosen(weight, 1, points)) + chosen(bias, 1, points)).mT
+
+
+def chosen(values: Tensor, dim: int, points: slice | Tensor) -> Tensor:
+    """Return some `points` along a dimension. The gradient of plain indexing would sort them first."""
+    return values.index_select(dim, points) if isinstance(points, Tensor) else values[(slice(None),) * dim + (points,)]
 
 
 def full_precision(features: Tensor) -> torch.autocast:

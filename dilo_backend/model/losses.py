@@ -1,6 +1,9 @@
 """The paper's losses. Sums are means here, so that weights and rates suit any number of vertices."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
+from importlib.util import find_spec
 from typing import Any
 
 import torch
@@ -20,39 +23,50 @@ def pairwise_loss(output: Tensor, truth: Tensor) -> Tensor:
 
 
 class _AllPairs(torch.autograd.Function):
-    """Sums the loss and its gradient over blocks of rows, so that no matrix of all distances is ever held."""
+    """Sums the loss and its gradient row by row, so that no matrix of all distances is ever held."""
 
     @staticmethod
     def forward(context: Any, output: Tensor, truth: Tensor) -> Tensor:
-        count = output.shape[1]
-        rows = max(BLOCK_PAIRS[output.is_cuda] // count, 1)
-        total, gradient = output.new_zeros(len(output)), torch.empty_like(output)
-        for mesh, (points, wanted) in enumerate(zip(output.mT.contiguous(), truth.mT.contiguous(), strict=True)):
-            for block in (slice(start, start + rows) for start in range(0, count, rows)):
-                distances = _distances_from(points, block)
-                miss = distances - _distances_from(wanted, block)
-                total[mesh] += miss.square().sum()
-                pull = miss.div_(distances)
-                gradient[mesh, block] = pull.sum(1, keepdim=True) * points.T[block] - pull @ points.T
+        both, count = torch.cat([output.mT, truth.mT], 1).detach().contiguous(), output.shape[1]
+        # Compiled, all pairs are one kernel. That takes Triton, which PyTorch for Windows comes without.
+        if both.is_cuda and find_spec("triton"):
+            sums = _compiled_pair_sums()(both, both)
+        else:
+            rows = max(BLOCK_PAIRS[not both.is_cpu] // count, 1)
+            sums = torch.stack([torch.cat([_pair_sums(block, mesh) for block in mesh.split(rows, 1)]) for mesh in both])
         pairs = count * (count - 1)
-        context.save_for_backward(4 * gradient / pairs)
-        return total / pairs
+        context.save_for_backward(4 * sums[..., 1:] / pairs)
+        return sums[..., 0].sum(1) / pairs
 
     @staticmethod
     def backward(context: Any, *upstream: Tensor) -> tuple[Tensor, None]:
         return upstream[0][:, None, None] * context.saved_tensors[0], None
 
 
-def _distances_from(points: Tensor, block: slice) -> Tensor:
-    """From some of the points (3, V) to all. `cdist` expands the square, and loses short distances to rounding."""
-    x, y, z = (axis[block, None] - axis for axis in points)
-    return x.square_().addcmul_(y, y).addcmul_(z, z).add_(EPSILON).sqrt_()
+def _pair_sums(some: Tensor, every: Tensor) -> Tensor:
+    """Return each point's squared misses and their gradient (..., P, 1 + 3), summed over every other point.
+
+    Points (..., 6, P) have the output's coordinates and then the truth's. `cdist` would expand the squares, and lose
+    short distances to rounding.
+    """
+    x, y, z, u, v, w = (some[..., axis, :, None] - every[..., axis, None, :] for axis in range(6))
+    square, true = (x * x + EPSILON).addcmul(y, y).addcmul(z, z), (u * u + EPSILON).addcmul(v, v).addcmul(w, w)
+    inverse = square.rsqrt()
+    miss = square * inverse - true * true.rsqrt()
+    pull = miss * inverse
+    return torch.stack([each.sum(-1) for each in (miss * miss, pull * x, pull * y, pull * z)], -1)
+
+
+@cache
+def _compiled_pair_sums() -> Callable[[Tensor, Tensor], Tensor]:
+    return torch.compile(_pair_sums, dynamic=False)
 
 
 def sampled_pairwise_loss(output: Tensor, truth: Tensor) -> Tensor:
     """An unbiased estimate of `pairwise_loss` from one random partner per point. Costs V."""
-    count = output.shape[1]
-    partners = (torch.arange(count) + torch.randint(1, count, (count,))).remainder(count).to(output.device)
+    count, device = output.shape[1], output.device
+    # No point is the partner of two, so a GPU sums the gradient in a fixed order.
+    partners = (torch.arange(count, device=device) + torch.randint(1, count, (1,), device=device)).remainder(count)
 
     def distances(points: Tensor) -> Tensor:
         return ((points.mT - points.mT.index_select(2, partners)).square().sum(1) + EPSILON).sqrt()

@@ -25,7 +25,7 @@ class Coder:
         model = self.model
         centred = points - points.mean(1, keepdim=True)
         facing = best_rotation(model.tensor(model.template.vertices), centred, model.tensor(model.template.core))
-        deformation, shape = model.encode(centred @ facing)
+        deformation, shape = model.encode_vertices(centred @ facing)
         if self.refiner:
             joined = self.refiner(torch.cat([deformation, shape], 1), centred)
             deformation, shape = joined.split([deformation.shape[1], shape.shape[1]], 1)

@@ -9,6 +9,7 @@ from queue import SimpleQueue
 import zmq
 
 from blender_addon.shared.wire import Message, WireError, pack
+from dilo_backend.cuda import enter_context
 from dilo_backend.errors import DiloError, InputError
 
 # Each thread may use every core, and hold a fit's memory. Further clients wait their turn.
@@ -68,6 +69,7 @@ class Workers:
     def _work(self, queue: SimpleQueue[tuple[bytes, int, Work]]) -> None:
         outlet = self._context.socket(zmq.PUSH)
         outlet.connect(REPLIES)
+        enter_context()
         while True:
             _perform(outlet, *queue.get())
 

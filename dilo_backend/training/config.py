@@ -59,6 +59,8 @@ class TrainingConfig:
     tilt: float = 0.15
     # Real surfaces have clothes and hair that the template lacks.
     point_noise: float = 0.004
+    # How far new identities stray from all mixes of the trained ones, for the landmark layers. One is as heads do.
+    variety: float = 0.15
     # The paper's stage 2 trains the generator further. Left as it is, the learned codes keep their meaning.
     tune_generator: bool = False
     # Without it, the paper's ablation, encoders and generator learn together in one stage.
@@ -99,16 +101,26 @@ TABLE_4 = {"smal": {"epochs": 200, "encoder_epochs": 200, "batch_size": 16}}
 TABLE_4["coma"] = TABLE_4["smal"]
 
 PRESETS = {
-    "body": TrainingConfig(),
+    "body": TrainingConfig(Architecture(landmarks=96)),
     # Lids and lips need every vertex, and a squint is a hundredth of a limb's swing, so noise and steps are smaller.
     "face": TrainingConfig(
-        Architecture(5000, parts=0, shape_size=96, deformation_size=56, width=128, encoder_width=192, examples=2048),
+        Architecture(
+            5000,
+            parts=0,
+            shape_size=96,
+            deformation_size=56,
+            width=128,
+            encoder_width=192,
+            landmarks=192,
+            examples=2048,
+        ),
         epochs=10,
         encoder_epochs=20,
         generator_rate=5e-5,
         code_rate=5e-4,
         noise=0.001,
         penalty=1e-6,
+        variety=1.0,
     ),
     "paper": PAPER,
     # The paper's networks, with what it takes to train them in minutes on a CPU.

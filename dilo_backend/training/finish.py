@@ -1,4 +1,6 @@
-"""What a model keeps of its training codes."""
+"""What follows the stages: the model keeps a summary of its training codes, and gets its landmark layers."""
+
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -8,14 +10,19 @@ from dilo_backend.data.mesh import NEUTRAL
 from dilo_backend.model.dilo import Kind, Model
 from dilo_backend.model.encoder import Encoder
 from dilo_backend.training.config import TrainingConfig
+from dilo_backend.training.landmarks import fitted_landmarks
 from dilo_backend.training.reduce import CHUNK, TrainingSet
 from dilo_backend.training.stages import Codes
 
 
 def finish(model: Model, data: TrainingSet, codes: Codes, config: TrainingConfig) -> None:
     model.eval().requires_grad_(False)
-    _remember_codes(model, data, codes if config.latent_optimisation else _encoded(model, data), config.seed)
+    codes = codes if config.latent_optimisation else _encoded(model, data)
+    _remember_codes(model, data, codes, config.seed)
     _confine_shapes(model, data.group_count)
+    if count := min(config.size.landmarks, model.template.coarse_nodes.stop):
+        model.landmarks = fitted_landmarks(model, count, data, codes, config)
+        model.size = replace(model.size, landmarks=count)
     model.kind = Kind.FACE if model.has_face() else model.kind
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from blender_addon.shared.output import replacing
+from dilo_backend.cuda import cuda_usable
 from dilo_backend.data.files import SUFFIXES
 from dilo_backend.datasets.groups import Groups
 from dilo_backend.datasets.layout import RIGS
@@ -22,6 +23,7 @@ from dilo_backend.training.rigged.binding import train_binding
 from dilo_backend.training.rigged.rigging import add_rigging
 from dilo_backend.training.settings import (
     AUTO,
+    SCHEDULE,
     as_toml,
     changed,
     check_settings,
@@ -86,7 +88,8 @@ def configured(groups: Groups, settings: Mapping[str, Any]) -> TrainingConfig:
     training = split_groups(groups, provisional.validation, provisional.hold_out).training
     if len(training) < 2 * len(groups.identities_of(training)):
         raise InputError(f"{groups.folder} has too few meshes; poses are learned from two or more of each identity")
-    return changed(preset_for(preset, published, len(training)), changes)
+    grown = cuda_usable() and changes.keys().isdisjoint(SCHEDULE)
+    return changed(preset_for(preset, published, len(training), grown), changes)
 
 
 def _check_output(output: Path) -> None:

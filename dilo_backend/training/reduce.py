@@ -50,6 +50,9 @@ class TrainingSet:
     def group_count(self) -> int:
         return int(self.groups.max()) + 1
 
+    def to(self, device: torch.device) -> "TrainingSet":
+        return replace(self, meshes=self.meshes.to(device), groups=self.groups.to(device))
+
 
 def reduce_groups(groups: Groups, size: Architecture, rows: np.ndarray | None = None, up: str = "z") -> TrainingSet:
     """Reduce all meshes, or the given rows. The result is memory-mapped too."""

@@ -18,6 +18,8 @@ FORMAT_VERSION = 1
 AUTO = "auto"
 # A preset's epochs suit thousands of meshes. A small set gets more, as encoders need this many steps to learn.
 MIN_STEPS = 2000
+# A GPU takes about as long for a batch this many times as large.
+GPU_GROWTH, SCHEDULE = 4, ("batch_size", "epochs", "encoder_epochs")
 CHOICES = {"up": UP_AXES, "precision": PRECISIONS}
 # Every other number may be zero.
 LEAST = {"vertices": 64, "encoder_points": 16, "encoder_width": 16, "loss_points": 2, "batch_size": 4, "width": 2}
@@ -54,13 +56,18 @@ def check_settings(settings: Mapping[str, Any]) -> None:
         raise InputError(f"There is no preset '{name}'; there are: {', '.join(PRESETS)}")
 
 
-def preset_for(name: str, published: str | None, mesh_count: int) -> TrainingConfig:
-    """A preset, suited to a number of meshes and to the published set that they are, if any."""
+def preset_for(name: str, published: str | None, mesh_count: int, grown: bool = False) -> TrainingConfig:
+    """A preset, suited to a number of meshes and to the published set that they are, if any.
+
+    If `grown`, for a GPU, it takes as many steps on larger batches. The paper's keeps its own.
+    """
     if name == AUTO:
         name = "face" if published == "coma" else "body"
     config = PRESETS[name]
     if name == "paper":
         return changed(config, TABLE_4.get(published or "", {}))
+    if grown:
+        config = replace(config, **{key: GPU_GROWTH * vars(config)[key] for key in SCHEDULE})
     least = math.ceil(MIN_STEPS / math.ceil(mesh_count / config.batch_size))
     return replace(config, epochs=max(config.epochs, least), encoder_epochs=max(config.encoder_epochs, least))
 
@@ -111,6 +118,6 @@ def _checked(key: str, value: Any, old: Any) -> Any:
             raise InputError(f"'{key}' must be above 0")
         if key in SHARES and value >= 1:
             raise InputError(f"'{key}' is a share, and must be below 1, not {value}")
-        if key == "parts" and 0 < value < 3:
+        if key in ("parts", "landmarks") and 0 < value < 3:
             raise InputError(f"'{key}' must be 0, or at least 3, not {value}")
     return value

@@ -1,6 +1,7 @@
 """DiLO's two stages: optimise codes with the generator, then teach the encoders to predict them."""
 
 from dataclasses import dataclass
+from itertools import groupby
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +12,7 @@ from dilo_backend.model.dilo import Model
 from dilo_backend.model.losses import Objective, stage_one_loss, stage_two_loss
 from dilo_backend.training.config import TrainingConfig
 from dilo_backend.training.reduce import TrainingSet
+from dilo_backend.training.row_adam import RowAdam
 from dilo_backend.training.team import ALONE, Team
 
 # Rest positions and joints are lengths of about a hundredth; skin logits are whole numbers.
@@ -26,9 +28,15 @@ class Codes:
     deformations: Tensor
     shapes: Tensor
 
+    def to(self, device: torch.device) -> "Codes":
+        return Codes(self.deformations.to(device), self.shapes.to(device))
+
 
 class Stage(nn.Module):
-    """Calling it on a batch of mesh numbers gives the loss on this process's share of them."""
+    """Calling it on a batch of mesh numbers gives the loss on this process's share of them.
+
+    The model, the meshes and the codes are on one device, and all that a step draws is drawn there.
+    """
 
     label: str
     trains_encoders: bool
@@ -49,20 +57,19 @@ class Stage(nn.Module):
 
     def _mixed(self) -> torch.autocast:
         device, precision = self.model.device.type, self.config.precision
-        return torch.autocast(device, torch.bfloat16, precision == "mixed" or (precision, device) == ("auto", "cuda"))
-
-    def _mine(self, values: Tensor) -> Tensor:
-        return self.team.share(values).to(self.model.device)
+        mixed = precision == "mixed" or (precision, device) == ("auto", "cuda")
+        # Weights that were cast before a CUDA graph was captured would never be cast again.
+        return torch.autocast(device, torch.bfloat16, mixed, cache_enabled=False)
 
     def _noise(self, batch: Tensor, *shape: int) -> Tensor:
         """Drawn for the whole batch, so that it does not depend on the number of processes."""
-        return self._mine(torch.randn(len(batch), *shape))
+        return self.team.share(torch.randn(len(batch), *shape, device=batch.device))
 
     def _points(self, count: int) -> Tensor:
-        return torch.randperm(self.model.size.vertices)[:count]
+        return torch.rand(self.model.size.vertices, device=self.model.device).argsort()[:count]
 
     def _truth(self, batch: Tensor, points: Tensor) -> Tensor:
-        return self.data.meshes[self.team.share(batch)[:, None], points].to(self.model.device)
+        return self.data.meshes[self.team.share(batch)[:, None], points]
 
     def _seen(self, truth: Tensor, batch: Tensor) -> Tensor:
         """What the encoders get: some of the points, tilted and noisy."""
@@ -77,7 +84,11 @@ class Stage(nn.Module):
             return GEOMETRY_RATE_FACTOR if name.startswith(GEOMETRY) else 1
 
         named = self.model.generator.requires_grad_().named_parameters()
-        weights = [{"params": [values], "lr": self.config.generator_rate * factor(name)} for name, values in named]
+        # Each group takes its own kernels, and a checkpoint knows the weights by their order.
+        weights = [
+            {"params": [values for _, values in run], "lr": self.config.generator_rate * each}
+            for each, run in groupby(named, lambda pair: factor(pair[0]))
+        ]
         return torch.optim.Adam(weights, fused=True)
 
     def _encoder_optimiser(self) -> Optimizer:
@@ -93,8 +104,8 @@ class OptimiseCodes(Stage):
 
     def begin(self) -> list[Optimizer]:
         self.model.requires_grad_(False)
-        tables = self.codes.deformations, self.codes.shapes
-        return [self._generator_optimiser(), torch.optim.SparseAdam(tables, self.config.code_rate, eps=1e-12)]
+        self.code_optimiser = RowAdam([self.codes.deformations, self.codes.shapes], self.config.code_rate)
+        return [self._generator_optimiser(), self.code_optimiser]
 
     def forward(self, batch: Tensor) -> Tensor:
         self.looked_up: list[tuple[Tensor, Tensor, Tensor]] = []
@@ -103,17 +114,16 @@ class OptimiseCodes(Stage):
         noisy = deformation + self.config.noise * self._noise(batch, deformation.shape[1])
         points = self._points(self.config.loss_points)
         with self._mixed():
-            output = self.model.generator(noisy, shape, points.to(self.model.device))
+            output = self.model.generator(noisy, shape, points)
         return stage_one_loss(output, self._truth(batch, points), deformation, self.config.penalty, self.objective)
 
     def after_backward(self) -> None:
+        self.code_optimiser.gradients = []
         for table, rows, codes in self.looked_up:
             assert codes.grad is not None
-            gradient = self.team.averaged(codes.grad)
-            table.grad = torch.sparse_coo_tensor(rows[None], gradient, table.shape, check_invariants=False)
+            self.code_optimiser.gradients.append((table, rows, self.team.averaged(codes.grad)))
 
     def _look_up(self, table: Tensor, rows: Tensor) -> Tensor:
-        rows = rows.to(table.device)
         codes = table[rows].requires_grad_()
         self.looked_up.append((table, rows, codes))
         return self.team.share(codes)
@@ -133,8 +143,9 @@ class TrainEncoders(Stage):
         inputs = self._seen(truth, batch)
         with self._mixed():
             predicted = self.model.encode(inputs)
-            output = self.model.generator(*predicted, points.to(self.model.device))
-        learned = self.codes.deformations[self._mine(batch)], self.codes.shapes[self._mine(self.data.groups[batch])]
+            output = self.model.generator(*predicted, points)
+        mine = self.team.share(batch)
+        learned = self.codes.deformations[mine], self.codes.shapes[self.data.groups[mine]]
         return stage_two_loss(output, truth, predicted, learned, self.objective)
 
 
@@ -144,16 +155,18 @@ class Amortised(Stage):
     label, trains_encoders = "One stage: encoders and generator", True
 
     def begin(self) -> list[Optimizer]:
+        self.model.requires_grad_(False)
         return [self._encoder_optimiser(), self._generator_optimiser()]
 
     def forward(self, batch: Tensor) -> Tensor:
-        counts, groups = self.data.groups.bincount(), self.data.groups[batch]
-        others = counts.cumsum(0)[groups] - 1 - (torch.rand(len(batch)) * counts[groups]).long()
+        groups = self.data.groups
+        first, end = (torch.searchsorted(groups, groups[batch], side=side) for side in ("left", "right"))
+        others = first + torch.randint_like(batch, len(groups) ** 2) % (end - first)
         points = self._points(max(self.config.loss_points, self.model.size.encoder_points))
         truth = self._truth(batch, points)
         posed, shaped = self._seen(truth, batch), self._seen(self._truth(others, points), batch)
         with self._mixed():
             deformation, shape = self.model.deformation_encoder(posed).float(), self.model.shape_encoder(shaped)
             noisy = deformation + self.config.noise * self._noise(batch, deformation.shape[1])
-            output = self.model.generator(noisy, shape, points.to(self.model.device))
+            output = self.model.generator(noisy, shape, points)
         return stage_one_loss(output, truth, deformation, self.config.penalty, self.objective)

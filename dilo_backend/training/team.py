@@ -24,6 +24,11 @@ class Team:
     def leads(self) -> bool:
         return self.rank == 0
 
+    @property
+    def device(self) -> torch.device:
+        """Apple's GPU only trains, and only alone: it lacks some of a transfer's algebra, and Gloo cannot reach it."""
+        return torch.device("mps") if self.size == 1 and torch.backends.mps.is_available() else best_device()
+
     def share(self, values: Tensor) -> Tensor:
         return values.tensor_split(self.size)[self.rank]
 
@@ -32,8 +37,9 @@ class Team:
         return DistributedDataParallel(module) if self.size > 1 else module
 
     def averaged(self, values: Tensor) -> Tensor:
-        if self.size > 1:
-            distributed.all_reduce(values)
+        if self.size == 1:
+            return values
+        distributed.all_reduce(values)
         return values / self.size
 
     def leaders(self, values: Tensor) -> Tensor:

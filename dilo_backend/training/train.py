@@ -50,23 +50,26 @@ def train(
     # The first guess counts as training, but must leave stage 1 some of its minutes.
     spent = min(monotonic() - started, 60 * config.minutes / 4 or math.inf)
     position = resumed.position if resumed else Position(seconds=spent)
-    model.to(best_device())
-    codes = Codes(*(team.leaders(table.to(model.device)) for table in (start.deformations, start.shapes)))
+    model.to(team.device)
+    codes = Codes(*(team.leaders(table.to(team.device)) for table in (start.deformations, start.shapes)))
     validate = Validation(model, groups, split) if team.leads else dict
-    _run_stages(_plan(model, data, codes, config, team), position, validate, run, resumed)
+    _run_stages(_plan(model, data.to(team.device), codes, config, team), position, validate, run, resumed)
 
-    finish(model, data, codes, config)
-    errors = (f"{error:.2%} on {name} identities" for name, error in position.history[-1].errors.items())
+    finish(model.to(best_device()), data, codes.to(best_device()), config)
+    position.history[-1] = last = replace(position.history[-1], errors=validate())
+    if run and team.leads:
+        run.report(position.history)
+    errors = (f"{error:.2%} on {name} identities" for name, error in last.errors.items())
     say(f"Vertex error, as a share of a mesh's size: {', '.join(errors)}")
     return model
 
 
 def untrained_model(data: TrainingSet, config: TrainingConfig) -> Model:
-    """The configured architecture, cut down to what the data can fill."""
+    """The configured architecture, cut down to what the data can fill. Landmark layers are added at the end."""
     torch.manual_seed(config.seed)
     size, vertices = config.size, len(data.template.vertices)
     parts, examples = min(size.parts, data.template.coarse_nodes.stop), min(size.examples, len(data.meshes))
-    return Model(replace(size, vertices=vertices, parts=parts, examples=examples), data.template)
+    return Model(replace(size, vertices=vertices, parts=parts, landmarks=0, examples=examples), data.template)
 
 
 def _plan(model: Model, data: TrainingSet, codes: Codes, config: TrainingConfig, team: Team) -> list[tuple[Stage, int]]:
@@ -85,20 +88,14 @@ def _run_stages(
     resumed: Checkpoint | None,
 ) -> None:
     first = plan[0][0]
-    config, keeper, saved = first.config, run if first.team.leads else None, monotonic()
+    config, keeper = first.config, run if first.team.leads else None
 
     def keep(optimisers: Sequence[Optimizer]) -> None:
-        nonlocal saved
-        if keeper and monotonic() - saved >= config.checkpoint_seconds:
+        if keeper:
             keeper.save(Checkpoint.of(config, position, first.model, first.codes, optimisers))
             keeper.report(position.history)
-            saved = monotonic()
 
     for stage, epochs in plan[position.stage :]:
-        descent = Descent(stage, position, epochs, 60 * config.minutes / len(plan))
-        if resumed and position.step:
-            resumed.restore_optimisers(descent.optimisers)
-        descent.run(validate, keep)
+        seconds = 60 * config.minutes / len(plan)
+        Descent(stage, position, epochs, seconds, resumed if position.step else None).run(validate, keep)
         position.next_stage()
-    if keeper:
-        keeper.report(position.history)

@@ -25,15 +25,16 @@ class Validation:
                 chosen = some(rows, MESHES)
                 others = np.concatenate([np.roll(each, 1) for each in groups.by_identity(chosen)])
                 points = groups.take(chosen, model.template.indices) / groups.sizes[chosen, None, None]
-                self.sets[name] = model.tensor(points), torch.from_numpy(np.searchsorted(chosen, others))
+                self.sets[name] = points, torch.from_numpy(np.searchsorted(chosen, others))
 
     @torch.no_grad()
     def __call__(self) -> dict[str, float]:
+        training, errors = self.model.training, {}
         self.model.eval()
-        errors = {}
-        for name, (points, others) in self.sets.items():
+        for name, (meshes, others) in self.sets.items():
+            points = self.model.tensor(meshes)
             fits = Coder(self.model, refine=False)(points)
             rebuilt = fits.placed(self.model.generator(fits.deformation, fits.shape[others]))
             errors[name] = float((rebuilt - points).square().sum(2).mean().sqrt())
-        self.model.train()
+        self.model.train(training)
         return errors

@@ -85,7 +85,8 @@ def test_frames_of_another_topology_are_searched_once_unless_their_order_differs
     for soup, count in ((soups[0], 1), (soups[14], 1), (np.random.default_rng(0).permutation(soups[14]), 2)):
         (points,) = locator(Clip(soup.reshape(1, -1, 3), faces))
         assert (
-            len(searches) == count and np.abs(np.ptp(points.numpy(), axis=0) - np.ptp(soup, axis=(0, 1))).max() < 0.05
+            len(searches) == count
+            and np.abs(np.ptp(points.cpu().numpy(), axis=0) - np.ptp(soup, axis=(0, 1))).max() < 0.05
         )
 
 

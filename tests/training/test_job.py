@@ -18,7 +18,6 @@ from tests.commands import dilo, losses, refusal
 from tests.worms import SETTINGS, write_worms
 
 BRIEF = SETTINGS | {"epochs": 4, "encoder_epochs": 4, "checkpoint_seconds": 0, "hold_out": ["worm_0"]}
-pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="CUDA sums in no fixed order")
 
 
 class Stop(Exception):
@@ -27,7 +26,7 @@ class Stop(Exception):
 
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
-    # 85 meshes make batches of 29, 28 and 28, which two processes cannot all share evenly.
+    # 85 meshes make three batches of 29, which two processes cannot share evenly.
     return write_worms(tmp_path_factory.mktemp("worms"), identities=6, poses=17)
 
 
@@ -128,7 +127,12 @@ def test_bad_options_are_refused_and_leave_nothing(data, config, tmp_path):
     assert (config.read_bytes(), list(tmp_path.iterdir())) == (before, [tmp_path / "few"])
 
 
-def test_two_processes_go_on_from_a_checkpoint_as_one_would(data, whole, tmp_path, monkeypatch):
+def test_two_processes_go_on_from_a_checkpoint_as_one_would(data, tmp_path, monkeypatch, undrawn):
+    # On the CPU, as each process would need a GPU of its own.
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    train_to_file(data, whole := tmp_path / "whole.safetensors", BRIEF | {"checkpoint_seconds": 60})
     stop_after(2, data, output := tmp_path / "model.safetensors", monkeypatch)
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]

@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import pytest
+import torch
 
 from dilo_backend.errors import InputError
 from dilo_backend.training.config import PRESETS, TrainingConfig
@@ -52,6 +53,12 @@ def test_small_sets_get_more_epochs_and_the_recipes_sets_do_not():
     assert preset_for("auto", "coma", 162).size.blends
 
 
+def test_a_gpu_takes_as_many_steps_on_larger_batches_but_not_for_the_paper():
+    usual, grown = (preset_for("body", None, 6400, each) for each in (False, True))
+    assert grown.batch_size / usual.batch_size == grown.epochs / usual.epochs > 1
+    assert preset_for("paper", None, 6400, grown=True) == PRESETS["paper"]
+
+
 def test_the_papers_rates_anneal_along_a_cosine_to_their_minimum():
-    rates = [scheduled(1e-4, progress, PRESETS["paper"]) for progress in (0, 0.25, 1)]
-    assert rates == pytest.approx([1e-4, 8.682e-5, 1e-5], rel=1e-3)
+    rates = scheduled(torch.tensor(1e-4), torch.tensor([0, 0.25, 1]), PRESETS["paper"])
+    assert rates.tolist() == pytest.approx([1e-4, 8.682e-5, 1e-5], rel=1e-3)

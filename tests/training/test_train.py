@@ -15,14 +15,13 @@ from dilo_backend.errors import DiloError, InputError
 from dilo_backend.geometry.rotations import best_rotation
 from dilo_backend.geometry.surface import face_areas
 from dilo_backend.model.architecture import Architecture
-from dilo_backend.model.dilo import Model
 from dilo_backend.training.config import TrainingConfig
 from dilo_backend.training.descent import Descent
 from dilo_backend.training.records.history import Position
 from dilo_backend.training.records.run import Run
 from dilo_backend.training.reduce import reduce_groups
 from dilo_backend.training.stages import Codes, OptimiseCodes
-from dilo_backend.training.train import train
+from dilo_backend.training.train import train, untrained_model
 from dilo_backend.training.warm_start import warm_start
 from dilo_backend.transfer.pipeline import transfer
 from scripts.benchmark.error import pose_error
@@ -65,7 +64,7 @@ def encoded(model, unseen):
 
 def test_stage_one_improves_on_its_warm_start(groups):
     data = reduce_groups(groups, TINY)
-    model = Model(replace(TINY, vertices=len(data.template.vertices)), data.template)
+    model = untrained_model(data, CONFIG)
 
     def miss(codes):
         with torch.no_grad():
@@ -108,8 +107,6 @@ def test_the_trained_model_transfers_onto_a_posed_target(model):
 
 
 def test_the_same_seed_trains_the_same_model(groups):
-    if torch.cuda.is_available():
-        pytest.skip("CUDA sums in no fixed order")
     brief = replace(CONFIG, epochs=1, encoder_epochs=1)
     first, second, other = (train(groups, replace(brief, seed=seed)).state_dict() for seed in (0, 0, 1))
     torch.testing.assert_close(first, second, atol=0, rtol=0)

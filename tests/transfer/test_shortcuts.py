@@ -24,7 +24,7 @@ def examples(model, count):
 def test_derivatives_by_the_codes_agree_with_autograd(name):
     model = load_model(name)
     sizes = model.size.deformation_size, model.size.shape_size
-    codes = torch.cat([model.example_deformations[:5], model.shape_mean + torch.arange(5)[:, None] / 50], 1)
+    codes = torch.cat([model.example_deformations[:5], model.shape_mean + model.tensor(range(5))[:, None] / 50], 1)
 
     def vertices(own):
         return model.generator(*own[None].split(sizes, 1), slice(20))[0]
