@@ -12,9 +12,9 @@ from dilo_backend.data.mesh import NEUTRAL
 from dilo_backend.geometry.graph import joined_pieces
 from dilo_backend.model.architecture import Architecture
 from dilo_backend.model.detail import Detail
-from dilo_backend.model.encoder import Encoder, boxed
+from dilo_backend.model.encoder import Encoder
 from dilo_backend.model.generator import BlendGenerator, SkinnedGenerator
-from dilo_backend.model.landmarks import Landmarks
+from dilo_backend.model.landmarks import Landmarks, standardised
 from dilo_backend.model.paper import PaperEncoder, PaperGenerator
 from dilo_backend.model.rigged.rigging import Rigging
 from dilo_backend.model.template import Template
@@ -96,7 +96,7 @@ class Model(nn.Module):
         """Return the codes of the template's upright vertices (B, V, 3) by all of the encoders' layers."""
         if self.landmarks is None:
             return self.encode(points)
-        codes = self.landmarks(boxed(points), torch.cat(self.encode(points, whole=True), 1))
+        codes = self.landmarks(standardised(points), torch.cat(self.encode(points, whole=True), 1))
         return codes[:, : self.size.deformation_size], codes[:, self.size.deformation_size :]
 
 

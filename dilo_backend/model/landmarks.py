@@ -18,6 +18,12 @@ EDGES = 2
 BLOCK_PAIRS = (2**17, 2**26)
 
 
+def standardised(points: Tensor) -> Tensor:
+    """Return points (B, V, 3) about their centroid, at unit variance. Unlike a box, it is near linear in a pose."""
+    centred = points - points.mean(1, True)
+    return centred / centred.std((1, 2), keepdim=True)
+
+
 class Landmarks(nn.Module):
     """The landmarks are the template's vertices at `indices` (K,). Their places are K principal components."""
 
@@ -36,7 +42,7 @@ class Landmarks(nn.Module):
         self.register_buffer("spacing", torch.ones(()))
 
     def forward(self, points: Tensor, rough: Tensor) -> Tensor:
-        """Return the joined codes (B, C) of boxed points (B, V, 3), given the PointNets' `rough` ones."""
+        """Return the joined codes (B, C) of `standardised` points (B, V, 3), given the PointNets' `rough` ones."""
         state = self.start(rough)
         for layer, reach in zip(self.layers, REACHES[:-1], strict=True):
             state = layer(self.layer_input(points, rough, state, reach))
@@ -60,7 +66,7 @@ class Landmarks(nn.Module):
 
 
 def pooled(points: Tensor, landmarks: Tensor, reach: Tensor) -> Tensor:
-    """Return each landmark's share of the points (B, V, 3) and their summed offset from it, as (B, 4K).
+    """Return each landmark's share of the points (B, V, 3) and their mean offset from it, squashed (B, 4K).
 
     Each point is shared among the landmarks (B, K, 3) by a Gaussian of its distance, as in a mixture's E-step.
     """
@@ -74,4 +80,5 @@ def pooled(points: Tensor, landmarks: Tensor, reach: Tensor) -> Tensor:
         weights = (own_rows @ own_columns).clamp_min_(-30).exp_()
         sums.append(own_columns[:, :4] / (weights.sum(1, True) + 1e-9) @ weights.mT)
     moments, shares = (torch.cat(sums).mT * (landmarks.shape[1] / points.shape[1])).split([3, 1], 2)
-    return torch.cat([moments - landmarks * shares, shares], 2).flatten(1)
+    # Unbounded, a landmark that has lost its limb would throw all the others off, further with each layer.
+    return torch.cat([((moments - landmarks * shares) / (1 + shares)).tanh(), shares / (1 + shares)], 2).flatten(1)

@@ -7,8 +7,7 @@ from torch import Tensor, nn
 
 from dilo_backend.geometry.rotations import vector_to_rotation
 from dilo_backend.model.dilo import Model
-from dilo_backend.model.encoder import boxed
-from dilo_backend.model.landmarks import EDGES, REACHES, Landmarks
+from dilo_backend.model.landmarks import EDGES, REACHES, Landmarks, standardised
 from dilo_backend.progress import track
 from dilo_backend.training.config import TrainingConfig
 from dilo_backend.training.reduce import TrainingSet
@@ -86,7 +85,7 @@ def _distances(points: Tensor) -> Tensor:
 
 
 def _made_up(model: Model, data: TrainingSet, codes: Codes, variety: float) -> tuple[Tensor, Tensor]:
-    """Return a batch of boxed meshes (B, V, 3) in new poses and shapes, and their joined codes (B, C)."""
+    """Return a batch of standardised meshes (B, V, 3) in new poses and shapes, and their joined codes (B, C)."""
 
     def normal(*shape: int) -> Tensor:
         return torch.randn(BATCH, *shape, device=model.device)
@@ -108,7 +107,7 @@ def _made_up(model: Model, data: TrainingSet, codes: Codes, variety: float) -> t
     meshes += strength * WARP_SLOPE * (normal(3, WAVES) * lengths @ _waves(rest, lengths)).mT
     # What the generator misses of a real mesh is noise that the layers must not rely on.
     meshes += data.meshes[rows[3]].to(meshes) - model.generator(own, codes.shapes[data.groups[rows[3]]])
-    return boxed(meshes @ vector_to_rotation(TILT * normal(3))), torch.cat([deformation, shape], 1)
+    return standardised(meshes @ vector_to_rotation(TILT * normal(3))), torch.cat([deformation, shape], 1)
 
 
 def _waves(points: Tensor, lengths: Tensor) -> Tensor:
