@@ -17,6 +17,7 @@ from dilo_backend.transfer.floor import Floor
 from dilo_backend.transfer.passes.arms import Arms
 from dilo_backend.transfer.passes.cape import CapeSwing
 from dilo_backend.transfer.passes.feet import Feet, shown_feet
+from dilo_backend.transfer.passes.neck_and_tail import NeckAndTail
 from dilo_backend.transfer.passes.stage import Poses, Seen, on_stage
 from dilo_backend.transfer.passes.toes import Toes
 from dilo_backend.transfer.result import Motion
@@ -58,6 +59,8 @@ class BoneTransfer:
         self.passes: list[Callable[[Seen, Poses], Poses]] = [Toes(self.source, self.target)]
         if self.feet:
             self.passes.append(self.feet)
+        if contacts:
+            self.passes.append(NeckAndTail(self.target))
         if contacts and len(target.skeleton.limb_bones("arm")):
             self.passes.append(Arms(self.source, self.target))
         if target.cape:

@@ -9,9 +9,11 @@ from dilo_backend.transfer.passes.arm_chains import HAND, SEGMENTS, segments_of
 from dilo_backend.transfer.passes.stage import Actor, Patch, Poses, Skinning, outline_of
 
 # For each segment: the points that meet the body, and those that meet the floor.
-POINTS, FLOOR_POINTS = (8, 14, 14), 40
+POINTS, FLOOR_POINTS = (8, 14, 14), 64
 OWNERS, FLOOR_OWNERS = SEGMENTS.repeat(POINTS), SEGMENTS.repeat(FLOOR_POINTS)
 ON_HAND = slice(sum(POINTS[:HAND]), sum(POINTS))
+# So many points of a hand have its fingertips among them, which the few for each step may not.
+HAND_POINTS = 40
 # The mean of each segment's points.
 MIDDLES = ((OWNERS[:, None] == SEGMENTS) / POINTS).astype(np.float32)
 # In arm lengths from the wrist. What lies further is a weapon, which would lever the arm about.
@@ -24,11 +26,15 @@ class ArmSkin:
     def __init__(self, actor: Actor) -> None:
         self.actor, self.bones = actor, actor.skeleton.limb_bones("arm")
         self.height = float(np.ptp(actor.standing[2]))
-        self._skin, self._outline = (Skinning(actor, each) for each in _patches(actor.bound))
+        self._skin, self._hands, self._outline = (Skinning(actor, each) for each in _patches(actor.bound))
 
     def skin(self, poses: Poses) -> np.ndarray:
         """Return the points (T, A, 3, N) that meet the body."""
         return self._by_arm(self._skin(poses))
+
+    def hands(self, poses: Poses) -> np.ndarray:
+        """Return more points (T, A, 3, N) of the hands alone."""
+        return self._by_arm(self._hands(poses))
 
     def outline(self, poses: Poses) -> np.ndarray:
         """Return the points (T, A, 3, N) that meet the floor."""
@@ -44,7 +50,7 @@ def arm_length(joints: np.ndarray) -> float:
 
 
 @once
-def _patches(rig: Rig) -> tuple[Patch, Patch]:
+def _patches(rig: Rig) -> tuple[Patch, Patch, Patch]:
     bones, outline = rig.skeleton.limb_bones("arm"), outline_of(rig)[1]
     segments, joints = segments_of(rig.skeleton, bones), rig.joints.numpy()[bones]
     probes = Patch(rig.probes.samples.points, rig.probes.weights.numpy())
@@ -53,6 +59,7 @@ def _patches(rig: Rig) -> tuple[Patch, Patch]:
     usable = np.stack([elbow < shoulder, np.isfinite(elbow), wrist < HAND_REACH * arm_length(joints)], 1)
     return (
         _spread(probes, probes.on(segments) & usable, POINTS, joints, bones),
+        _spread(probes, probes.on(segments) & usable, (0, 0, HAND_POINTS), joints, bones),
         _spread(outline, outline.on(segments), (FLOOR_POINTS,) * 3, joints, bones),
     )
 

@@ -87,7 +87,7 @@ class Arms:
         chains = ArmChains(own.actor, target, own.bones, own.height)
         costs, limits = self._costs(chains, skin), (np.minimum(chains.bends, BENDS[0]), chains.bends.clip(BENDS[1]))
         skin, outline = held(np.concatenate([skin, touching], 3), SKIN_SEGMENTS), held(outline, FLOOR_OWNERS)
-        out_of_floor = replace(goals, floor=goals.floor - CLEARANCE, heights=goals.heights + np.inf)
+        out_of_floor = replace(goals, floor=goals.floor - CLEARANCE / 2, heights=goals.heights + np.inf)
         for number in range(STEPS + FLOOR_STEPS):
             step = Step(chains, costs)
             if number < STEPS:
@@ -111,13 +111,14 @@ class Arms:
         )
         room = np.minimum(np.minimum(by_segment.min(2) + GRAZE, CLEARANCE).take(OWNERS, 2), self.modelled)
         their_touched = softmin(by_segment[..., HAND], 2, BLEND)
-        their_gaps = np.vecdot(their_touched, by_segment[..., HAND])
+        finer = their_body(homogeneous(self.source.hands(source)), their_touched[..., None] > 0)
+        their_gaps = np.vecdot(their_touched, finer.distances.min(3))
 
         touched, hands = their_touched @ self.like_bones, skin[..., ON_HAND]
         distances = np.vecmat(touched, body(homogeneous(hands), touched[..., None] > 0).distances)
         shares, gaps = softmin(distances, 2, BLEND), _widest(distances.min(2), their_gaps.clip(CLEARANCE))
 
-        their_levels = source.outline[:, 2:] - (floor := source.outline[:, 2:].min(2, keepdims=True))
+        their_levels = source.outline[:, 2:] - (floor := source.floor[..., None])
         their_heights, floor = (their_levels + self.off_hands).min(2) / self.source.height, floor / self.target.height
         heights = _widest((outline[:, :, 2, FLOOR_OWNERS == HAND] - floor).min(2), their_heights.clip(CLEARANCE))
         clasps = self._clasps(their_skin[..., ON_HAND], hands)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import softmax
 
 from dilo_backend.geometry.fields import lengths, ramp
+from dilo_backend.transfer.passes.neck_and_tail import appendages
 from dilo_backend.transfer.passes.stage import UP, Actor, Poses, Seen, Skinning, hinge
 from dilo_backend.transfer.passes.vectors import cross, normalised, rotations_by
 
@@ -25,6 +26,8 @@ FLIP = 0.08
 BACKWARDS = -0.15
 # Later rounds make up for the skin of a foot that follows the shin, and lift a knee or a seat out of the floor.
 ROUNDS = 3
+# Hips rise by this much more than a knee has to, since its foot holds that back.
+KNEE_LAG = 1.6
 
 
 @dataclass(frozen=True)
@@ -62,9 +65,10 @@ class Feet:
         limbs, below = skeleton.limbs(), skeleton.subtrees[self.feet]
         self.hips, self.knees = limbs[skeleton.subtrees[limbs][:, self.feet].argmax(0)], skeleton.parents[self.feet]
         self.swung = (skeleton.subtrees[self.hips] & ~below).nonzero()
+        raised = skeleton.subtrees[appendages(skeleton)].any(0)
         self.shoes, self.body = (
             Skinning(target, target.outline[target.outline.on(bones)])
-            for bones in (skeleton.in_foot, ~skeleton.in_arm & ~skeleton.in_foot)
+            for bones in (skeleton.in_foot, ~skeleton.in_arm & ~skeleton.in_foot & ~raised)
         )
         self.soles = (
             Soles(source.standing, source.outline.on(below)),
@@ -99,7 +103,7 @@ class Feet:
             misses[..., 2] = heights - own.heights(shoes)
             return misses
 
-        misses, planted, floor = missed(target), self.planted(source), source.outline[:, 2].min(1, keepdims=True)
+        misses, planted, floor = missed(target), self.planted(source), source.floor
         ankles = source.joints[:, self.feet] - target.joints[:, self.feet] + _headed(turns, self.ankle_offsets)
         forgone = _forgone(misses - ankles, heights)
 
@@ -112,11 +116,12 @@ class Feet:
 
         # The hips keep their path, at the height that the lowest foot gives them, and the legs do the rest.
         rise = heights.min(1, keepdims=True) - (heights - misses[..., 2]).min(1, keepdims=True)
-        rise = rise - _drop(legs, moved(misses, rise), planted)
+        rise = lowest = rise - _drop(legs, moved(misses, rise), planted)
         poses = self._reach(target, legs, rise, moves := moved(misses, rise))
         for _ in range(ROUNDS - 1):
             misses = missed(poses) + moves + UP * rise[..., None]
-            rise = rise + np.maximum(floor - self.body(poses)[:, 2].min(1, keepdims=True), 0)
+            depths = floor - self.body(poses)[:, 2].min(1, keepdims=True)
+            rise = np.maximum(rise + KNEE_LAG * depths, lowest)
             poses = self._reach(target, legs, rise, moves := moved(misses, rise))
         return poses
 

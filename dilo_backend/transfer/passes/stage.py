@@ -19,6 +19,8 @@ from dilo_backend.transfer.passes.vectors import IDENTITY, cross, normalised
 
 # A bone's outline is its furthest vertices in this many directions. A foot's is finer, and a finger's coarser.
 DIRECTIONS, FOOT_DIRECTIONS, DETAIL_DIRECTIONS = 40, 300, 8
+# A vertex is at a joint if no bone has this much of its weight.
+BLENDED = 0.8
 UP = IDENTITY[2]
 
 
@@ -35,6 +37,11 @@ class Seen(Poses):
     """A source's poses, with where its mesh really has the vertices (T, 3, N) of its outline."""
 
     outline: np.ndarray
+
+    @cached_property
+    def floor(self) -> np.ndarray:
+        """The height (T, 1) that the target stays above: that of the source's lowest point."""
+        return self.outline[:, 2].min(1, keepdims=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,7 +149,10 @@ def outline_of(rig: Rig) -> tuple[np.ndarray, Patch]:
     labels = clusters.labels[clusters.twin]
     owners = rig.weights[:, :-1].argmax(1)[labels[counted]]
     counts = np.select([skeleton.in_foot, skeleton.is_detail], [FOOT_DIRECTIONS, DETAIL_DIRECTIONS], DIRECTIONS)[owners]
-    kinds = ((counted[counts == count], owners[counts == count], count) for count in np.unique(counts))
+    # The skin of a knee stands out only once that bends, so it has extremes of its own.
+    is_blended = (rig.weights.max(1) < BLENDED)[labels[counted]] & ~(skeleton.in_arm | skeleton.in_foot)[owners]
+    groups = 2 * owners + (is_blended & skeleton.in_limb[owners])
+    kinds = ((counted[counts == count], groups[counts == count], count) for count in np.unique(counts))
     chosen = np.concatenate([some[extremes(mesh.vertices[some], bones, count)] for some, bones, count in kinds])
     points, weights = rig.surface.normalised(mesh.vertices[chosen]), rig.weights[labels[chosen], :-1]
     return chosen, Patch(points.astype(np.float32), weights / weights.sum(1, keepdims=True))
