@@ -133,3 +133,13 @@ def test_long_arms_stay_above_the_floor_and_do_not_lift_the_feet(played):
     floor, foot = BROAD.vertices[:, 2].min(), part(BROAD, "LeftFoot")
     assert result.min() > floor - 0.003
     assert result[foot].min() < floor + 0.003 < plain[foot].min()
+
+
+def test_a_head_that_bows_into_the_floor_is_raised_and_does_not_lift_the_feet(played):
+    frames = on_left_foot(posed(SOURCE, lunge(0, 0.4) | {"LowerBack": (92, 0, 0), "Spine1": (40, 0, 0)}))
+    target = with_legs("short")
+    result, plain = (played(frames, target, contacts=each).vertices[0, :, 2] for each in (True, False))
+    floor, foot = target.vertices[:, 2].min(), part(target, "LeftFoot")
+    assert plain[part(target, "Head")].min() < floor + 0.003 < plain[foot].min() - 0.02
+    assert result.min() > floor - 0.007
+    assert result[foot].min() < floor + 0.003

@@ -69,7 +69,7 @@ def test_a_fist_arrives_as_a_fist_and_a_wrist_twist_as_a_twist(moved):
             ).magnitude()
         )
 
-    assert curl("Left") > 105  # Of 165: joints this short are blurred with their neighbours.
+    assert curl("Left") > 0.95 * 165
     assert curl("Right") < 15
     assert turn_of(target, "LeftHand", twisted).as_rotvec(degrees=True) == pytest.approx((-85, 0, 0), abs=12)
 

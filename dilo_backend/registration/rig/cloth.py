@@ -7,6 +7,7 @@ import numpy as np
 from dilo_backend.geometry.fields import ramp
 from dilo_backend.geometry.graph import joined_pieces
 from dilo_backend.once import once
+from dilo_backend.registration.rig.fingers import with_sharp_fingers
 from dilo_backend.registration.rig.layers import FAINT, layered
 from dilo_backend.registration.rig.rig import Cape, Rig
 
@@ -46,10 +47,13 @@ class Hang:
 
 @once
 def dressed(rig: Rig) -> Rig:
-    """Return a target's rig with weights in which cloth hangs whole and layers agree. An artist's stay as they are."""
+    """Return a target's rig with sharp fingers, cloth that hangs whole, and layers that agree.
+
+    An artist's weights stay as they are.
+    """
     if rig.match:
         return rig
-    legs = rig.skeleton.limb_bones("leg")
+    rig, legs = replace(rig, weights=with_sharp_fingers(rig)), rig.skeleton.limb_bones("leg")
     if rig.is_standing and len(legs) == 2:
         rig = _with_cloth(rig, legs[rig.skeleton.is_right[legs[:, 0]].argsort()])
     return replace(rig, weights=layered(rig))
