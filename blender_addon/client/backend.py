@@ -7,14 +7,10 @@ from pathlib import Path
 
 from ..shared.access import Key, is_local, user_key_file
 from ..shared.errors import TransferError
-from ..shared.wire import DEFAULT_HOST, DEFAULT_PORT, Message
+from ..shared.wire import DEFAULT_ADDRESS, PROBE_SECONDS, Message
 from .client import GREETING, Client
 from .own import OwnBackend
 from .settings import Settings
-
-DEFAULT_ADDRESS = f"tcp://{DEFAULT_HOST}:{DEFAULT_PORT}"
-# A backend on this machine answers within milliseconds, and a closed port at once.
-PROBE_SECONDS = 2.0
 
 Connecting = Generator[str | None, None, Client]
 

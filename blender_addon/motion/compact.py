@@ -32,7 +32,7 @@ MAX_MORPH_TARGETS = 256
 REPEAT, PROBES = 0.25, 64
 
 
-@dataclass(frozen=True)
+@dataclass
 class Blend:
     """Keys' offsets (K, W, 3), and their weights (T, K) on each frame. Without weights, each frame is a key.
 
@@ -42,6 +42,10 @@ class Blend:
     shapes: np.ndarray
     weights: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.float32))
     between: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), bool))
+
+    def drop_shapes(self) -> None:
+        """Free the keys' offsets, and keep their number and their weights."""
+        self.shapes = self.shapes[:, :0].copy()
 
     def curve(self, key: int, frames: slice) -> np.ndarray:
         """Return a key's weights on some frames, with NaN where no keyframe is needed."""
@@ -214,7 +218,8 @@ class _MinimaxFit:
 def _least_squares(columns: np.ndarray, importance: np.ndarray) -> np.ndarray:
     """Return the pseudo-inverse of (N, K) with a weight (N,) on each row."""
     weighted = columns.T * importance.astype(np.float64) ** 2
-    return (np.linalg.pinv(weighted @ columns, 1e-13, hermitian=True) @ weighted).astype(np.float32)
+    gram = weighted @ columns
+    return (np.linalg.inv(gram + 1e-13 * (np.trace(gram) or 1) * np.eye(len(gram))) @ weighted).astype(np.float32)
 
 
 def _reweighted(importance: np.ndarray, misses: np.ndarray) -> np.ndarray:

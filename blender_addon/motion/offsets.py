@@ -127,7 +127,7 @@ class Offsets:
         """Yield the frames of some vertices, with neighbours together."""
         size = BLOCK // self.count + 1
         if self.terms:
-            size = max(min(len(vertices) // BLOCKS, 4 * size, MAX_BLOCK), MIN_BLOCK)
+            size = max(min(len(vertices) // BLOCKS, 16 * size, MAX_BLOCK), MIN_BLOCK)
         vertices = vertices[self._places[vertices].argsort(kind="stable")]
         for start in range(0, len(vertices), size):
             yield self._block(vertices[start : start + size])

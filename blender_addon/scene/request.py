@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum
+from functools import cached_property
 from itertools import accumulate
 
 from ..shared.clash import Clash
@@ -73,7 +74,7 @@ class Take:
     limits: tuple[float, float] = (-math.inf, math.inf)
     speed: float = 1.0
 
-    @property
+    @cached_property
     def times(self) -> list[float]:
         """The frame or sub-frame for which each of `frames` stands."""
         return [min(max(frame, self.limits[0]), self.limits[1]) for frame in self.frames]
@@ -115,7 +116,7 @@ class Request:
     tuning: Tuning = Tuning()
     keying: Keying = Keying()
 
-    @property
+    @cached_property
     def spans(self) -> list[list[float]]:
         """Return the frames or sub-frames on which each take plays on the target. Later strips start on whole ones."""
         spans = [self.takes[0].times]
@@ -124,7 +125,7 @@ class Request:
             spans.append([start + (time - times[0]) for time in times] if self.keying.strips else times)
         return spans
 
-    @property
+    @cached_property
     def frames(self) -> list[float]:
         """Return the spans in a row."""
         return [frame for span in self.spans for frame in span]

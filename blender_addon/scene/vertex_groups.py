@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
+import bmesh
 import numpy as np
 
 from ..motion.skin import LEVELS, Skin
@@ -40,16 +42,19 @@ class Weights(NamedTuple):
 def read_weights(obj: Any, mesh: Any, names: Sequence[str]) -> Weights:
     """Return the weights of the named groups on the object's own or evaluated `mesh`. Bones are indices of `names`."""
     numbers = {name: number for number, name in enumerate(names)}
-    bone_of = {group.index: numbers[group.name] for group in obj.vertex_groups if group.name in numbers}
-    entries = (
-        value
-        for index, vertex in enumerate(mesh.vertices if bone_of else ())
-        for each in vertex.groups
-        for value in (index, bone_of.get(each.group, -1), each.weight)
-    )
-    vertices, bones, weights = np.fromiter(entries, float).reshape(-1, 3).T
+    bone_of = np.array([*(numbers.get(group.name, -1) for group in obj.vertex_groups), -1])
+    copy = bmesh.new()  # Its weights read several times faster than the mesh's own.
+    try:
+        copy.from_mesh(mesh)
+        layer: Any = copy.verts.layers.deform.active
+        entries = [vertex[layer].items() for vertex in copy.verts] if layer else []
+    finally:
+        copy.free()
+    vertices = np.arange(len(entries)).repeat(np.fromiter(map(len, entries), int))
+    groups, weights = np.fromiter(chain.from_iterable(chain.from_iterable(entries)), float).reshape(-1, 2).T
+    bones = bone_of.take(groups.astype(int), mode="clip")
     used = (bones >= 0) & (weights > 0)
-    return Weights(vertices[used].astype(int), bones[used].astype(int), weights[used])
+    return Weights(vertices[used], bones[used], weights[used])
 
 
 def add_groups(obj: Any, names: Sequence[str], weights: Weights, undo: ExitStack) -> None:
@@ -59,11 +64,10 @@ def add_groups(obj: Any, names: Sequence[str], weights: Weights, undo: ExitStack
     codes = weights.bones * (LEVELS + 1) + np.round(weights.weights * LEVELS).astype(int)
     order = codes.argsort(kind="stable")
     starts = np.flatnonzero(np.diff(codes[order], prepend=-1))
-    for code, vertices in zip(
-        codes[order[starts]].tolist(), np.split(weights.vertices[order], starts)[1:], strict=True
-    ):
+    vertices, bounds = weights.vertices[order].tolist(), pairwise([*starts.tolist(), len(order)])
+    for code, (start, end) in zip(codes[order[starts]].tolist(), bounds, strict=True):
         bone, level = divmod(code, LEVELS + 1)
-        groups[bone].add(vertices.tolist(), level / LEVELS, "REPLACE")
+        groups[bone].add(vertices[start:end], level / LEVELS, "REPLACE")
 
 
 def remove_groups(obj: Any, names: Sequence[str]) -> None:

@@ -71,7 +71,20 @@ class DILO_OT_stop_backend(bpy.types.Operator):
     def execute(self, context: Any) -> set[Any]:
         task.cancel()
         connector.stop()
+        task.may_start_early = False
         return {"FINISHED"}
+
+
+def start_early() -> None:
+    """Start a backend in the background, so that the first transfer need not wait for it.
+
+    That is done once, and so never against Stop. A remote backend is left alone until it is needed.
+    """
+    settings = connector.settings
+    if task.may_start_early and not (task.steps or status.running or settings.address) and settings.command():
+        task.begin(_start())
+        task.go_on_in_background()
+        task.may_start_early = False
 
 
 def _set_up() -> Steps[None]:

@@ -8,6 +8,7 @@ from bpy.props import EnumProperty, StringProperty
 from ..client.backend import connector
 from ..shared.errors import TransferError
 from ..ui.panel import SubPanel, show_message
+from .operators import start_early
 from .preferences import ADDON, OFFLINE, check_can_set_up, environment, online, preferences
 from .system import CPU, CUDA, devices
 from .task import task
@@ -74,8 +75,11 @@ def state() -> str:
 
 
 def draw_first_step(panel: Any, context: Any) -> None:
-    """Draw the set-up above everything else in the sidebar, for as long as there is no backend."""
-    if not _has_backend():
+    """Draw the set-up above everything else in the sidebar, for as long as there is no backend. Else start that."""
+    if _has_backend():
+        if not bpy.app.background:  # No timer would fire.
+            start_early()
+    else:
         box = panel.layout.box()
         box.label(text="First, set up the backend", icon="INFO")
         _set_up(box, context)

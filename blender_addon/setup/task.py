@@ -16,6 +16,7 @@ class Task:
     steps: Steps[None] | None = None
     progress: Progress | None = None
     error: str = ""
+    may_start_early: bool = True
 
     def begin(self, steps: Steps[None]) -> None:
         self.cancel()

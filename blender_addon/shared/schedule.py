@@ -1,4 +1,4 @@
-"""Which frames go to the backend when. Every interface uses the same plan, and so gets the same result."""
+"""Which frames go to the backend when. Every interface surveys the same ones, and so gets the same result."""
 
 import math
 from enum import Enum

@@ -12,6 +12,9 @@ from .limits import MAX_MESSAGE_BYTES
 PROTOCOL = 1
 DEFAULT_HOST = "127.0.0.1"
 DEFAULT_PORT = 47615
+DEFAULT_ADDRESS = f"tcp://{DEFAULT_HOST}:{DEFAULT_PORT}"
+# A backend on this machine answers within milliseconds, and a closed port at once.
+PROBE_SECONDS = 2.0
 FACE_MODEL = "face"
 # What a character may be said to face along, or to have as up.
 AXES = ("x", "-x", "y", "-y", "z", "-z")

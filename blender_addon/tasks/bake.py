@@ -84,7 +84,7 @@ def _onto(
 ) -> Steps[tuple[Baked, str]]:
     name, view = frames.target.name, frames.view(source.is_expressive)
     with closing(Job(client, survey, frames.target, request.tuning, keys=False)) as job:
-        bound = yield from job.move(len(source.frames), f"'{name}': frame", source.read, frames.receive, **view)
+        bound = yield from job.move(len(source.frames), f"'{name}': frame", source.motion, frames.receive, **view)
         if frames.needs:
             bound |= yield from ask(client, frames.needs, f"'{name}': making keys", job=job.number)
     return (yield from showing(frames.keyed(bound), Progress(f"'{name}': making keys", 0.99))), bound["summary"]

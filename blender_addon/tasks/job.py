@@ -69,8 +69,11 @@ class Job:
     """A source bound to a target on the backend, until it is closed."""
 
     def __init__(self, client: Client, survey: Survey, target: Target, tuning: Tuning, keys: bool) -> None:
-        self.client, self.vertex_counts = client, (survey.vertices.shape[1], len(target.shape.vertices))
-        self.number = client.send("bind", keys=keys, **match_fields(survey, target, tuning))
+        # A source's bones weigh nothing beside vertices.
+        self.vertex_counts = 1 if survey.skin else survey.vertices.shape[1], len(target.shape.vertices)
+        self.client = client
+        skin = {"bones": survey.skin.bones, "weights": survey.skin.weights} if survey.skin else {}
+        self.number = client.send("bind", keys=keys, **skin, **match_fields(survey, target, tuning))
 
     def close(self) -> None:
         self.client.send("cancel", job=self.number)
@@ -85,16 +88,17 @@ class Job:
     ) -> Steps[Message]:
         """Stream `count` frames through the backend in chunks, and return its reply to the binding.
 
-        `read` gives a chunk's source vertices (T, V, 3), and `receive` gets the chunk with the backend's reply in this
-        `view`. The first chunks are read while the backend still registers the meshes.
+        `read` gives a chunk's source vertices (T, V, 3) or its rig's matrices (T, J, 3, 4), and `receive` gets the
+        chunk with the backend's reply in this `view`. The first are read while the backend still registers the meshes.
         """
         waiting = deque(chunks(count, *self.vertex_counts, _size_of(view)))
         sent: deque[tuple[slice, int]] = deque()
 
         def send_more(progress: Progress) -> Steps[None]:
             while waiting and len(sent) < CHUNKS_IN_FLIGHT:
-                vertices = yield from showing(read(chunk := waiting.popleft()), progress)
-                sent.append((chunk, self.client.send("frames", job=self.number, vertices=vertices, **view)))
+                frames = yield from showing(read(chunk := waiting.popleft()), progress)
+                fields = view | {"vertices" if frames.ndim == 3 else "matrices": frames}
+                sent.append((chunk, self.client.send("frames", job=self.number, **fields)))
 
         yield from send_more(fitting := Progress("Fitting the meshes"))
         bound = yield from showing(self.client.wait(self.number), fitting)

@@ -28,7 +28,7 @@ def serve(
     from dilo_backend.service.operations import Operations
     from dilo_backend.service.server import Server
 
-    server = Server(Operations(offered_models(model or [], models)), authenticator, port)
+    server = Server(Operations(*offered_models(model or [], models)), authenticator, port)
     print(f"{READY}{server.address}", flush=True)
     if attached:
         threading.Thread(target=_exit_when_input_closes, daemon=True).start()

@@ -1,23 +1,27 @@
 __lazy_modules__ = [
     "numpy",
+    "dilo_backend.cli.running",
     "dilo_backend.data.files",
     "dilo_backend.data.formats.npz",
+    "dilo_backend.transfer.outputs",
     "dilo_backend.transfer.pipeline",
 ]
 
 import re
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from typer import Argument, Option
 
 from blender_addon.shared.wire import DEFAULT_SOFTNESS
 from dilo_backend.cli.options import Facing, Joints, ModelChoice, Softness, Strength, Up, check_output, hinted
+from dilo_backend.cli.running import by_running_backend
 from dilo_backend.data.files import read_clip, read_mesh, write_clip
 from dilo_backend.data.formats.npz import write_npz
 from dilo_backend.errors import InputError
+from dilo_backend.transfer.outputs import output_arrays
 from dilo_backend.transfer.pipeline import Options
 from dilo_backend.transfer.pipeline import transfer as transfer_clip
 
@@ -60,19 +64,18 @@ def transfer(
         on_source, on_target = zip(*map(_vertex_pair, landmark), strict=True)
         clip, mesh = replace(clip, landmarks=np.array(on_source)), replace(mesh, landmarks=np.array(on_target))
 
-    result = transfer_clip(clip, mesh, model, Options(strength=strength, softness=softness, contacts=contacts))
-    if armature:
-        rotations, root = result.armature.poses(result)
-        arrays = result.armature.arrays | {"rotations": rotations, "root": root, "times": result.times}
-        write_npz(output, vertices=result.vertices, faces=result.faces, **arrays)
-    elif own_armature:
-        own = result.own_armature
-        matrices = own.matrices(result)
-        arrays = own.arrays | {"matrices": matrices, "times": result.times}
-        write_npz(output, vertices=own.vertices(matrices), faces=result.faces, **arrays)
+    view = "armature" if armature else "own" if own_armature else "vertices"
+    options: dict[str, Any] = {"strength": strength, "softness": softness, "contacts": contacts}
+    if found := by_running_backend(clip, mesh, model, view, options):
+        arrays, summary = found
     else:
-        write_clip(output, result.vertices, result.faces)
-    print(f"Wrote {len(result.root)} frames to {output} ({result.report})")
+        result = transfer_clip(clip, mesh, model, Options(**options))
+        arrays, summary = output_arrays(result, view), str(result.report)
+    if view == "vertices":
+        write_clip(output, arrays["vertices"], mesh.faces)
+    else:
+        write_npz(output, faces=mesh.faces, times=clip.times, **arrays)
+    print(f"Wrote {len(clip.vertices)} frames to {output} ({summary})")
 
 
 def _vertex_pair(text: str) -> tuple[int, int]:

@@ -97,6 +97,11 @@ class Clip:
                 raise InputError(f"{self.name} has {count} vertices in its frames but {len(rest)} at rest")
             object.__setattr__(self, "rest", rest)
 
+    @property
+    def times(self) -> np.ndarray:
+        """When each frame (T,) is, in seconds."""
+        return np.arange(len(self.vertices)) / self.rate
+
     def frame(self, index: int) -> Mesh:
         return Mesh(self.vertices[index], self.faces, self.name, self.landmarks, self.mask, self.hints)
 

@@ -51,6 +51,15 @@ class Skin:
         vertices, faces, bones = stick_figure(parents, joints)
         return Skin(vertices, faces, names, parents, joints, sparse.eye_array(len(names), format="csr")[bones])
 
+    @property
+    def influences(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each vertex's bones and their weights (V, N), filled up with zeros."""
+        counts = np.diff(self.weights.indptr)
+        filled = np.arange(counts.max(initial=1)) < counts[:, None]
+        bones, weights = np.zeros(filled.shape, np.int32), np.zeros(filled.shape, np.float32)
+        bones[filled], weights[filled] = self.weights.indices, self.weights.data
+        return bones, weights
+
     @cached_property
     def is_bare(self) -> bool:
         """Whether the mesh is only the skeleton's stick figure."""

@@ -4,7 +4,9 @@ from dataclasses import asdict, dataclass
 
 from blender_addon.shared.wire import Message
 from dilo_backend.errors import DiloError, InputError
+from dilo_backend.service.fields import survey_in
 from dilo_backend.service.operations import Operations
+from dilo_backend.service.source_bones import SourceBones
 from dilo_backend.service.workers import Report
 from dilo_backend.transfer.pipeline import Transfer
 
@@ -18,6 +20,7 @@ class Job:
 
     operations: Operations
     transfer: Transfer | None = None
+    bones: SourceBones | None = None
     frames_done: int = 0
     cancelled: bool = False
 
@@ -27,6 +30,7 @@ class Job:
             report(text)
 
         self._check()
+        self.bones = SourceBones(request, survey_in(request)) if "bones" in request else None
         self.transfer = self.operations.bind(request, report_unless_cancelled)
         self._check()
         return asdict(self.transfer.report) | {"summary": str(self.transfer.report), "whole": self.transfer.whole}
@@ -38,8 +42,8 @@ class Job:
         return self.operations.armature(self._bound())
 
     def frames(self, request: Message) -> Message:
-        reply = self.operations.frames(request, self._bound())
-        self.frames_done += len(request["vertices"])
+        reply = self.operations.frames(request, self._bound(), self.bones)
+        self.frames_done += len(request["matrices" if self.bones else "vertices"])
         return reply | {"done": self.frames_done}
 
     def _bound(self) -> Transfer:

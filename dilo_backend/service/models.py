@@ -24,12 +24,12 @@ def digest(model: Model) -> str:
     return found.hexdigest()
 
 
-def offered_models(files: list[Path], folder: Path | None) -> dict[str, Model]:
-    """Return models by name. Where names clash, `files` come first, then the folder's, then the shipped ones."""
-    models = [load_model(path) for path in shipped_models().values()]
+def offered_models(files: list[Path], folder: Path | None) -> tuple[list[Model], list[Model]]:
+    """Return the shipped models, and the user's: the folder's and then those in `files`."""
+    models = []
     for path in model_files(folder) if folder else []:
         try:
             models.append(load_model(path))
         except InputError as problem:  # Other programs keep their models in this format too.
             logging.warning("Left out: %s", problem)
-    return {model.name: model for model in [*models, *map(load_model, files)]}
+    return list(map(load_model, shipped_models().values())), [*models, *map(load_model, files)]

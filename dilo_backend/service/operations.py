@@ -1,6 +1,7 @@
 """What each request does. docs/protocol.md lists their fields."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import asdict
 from functools import partial
 from importlib.metadata import version
@@ -19,26 +20,36 @@ from dilo_backend.registration.meshes import registration_of
 from dilo_backend.service.explore import attention, blend, sample
 from dilo_backend.service.fields import field, mesh_in, survey_in
 from dilo_backend.service.models import digest
+from dilo_backend.service.source_bones import SourceBones
 from dilo_backend.threads import sparing_a_core
 from dilo_backend.transfer.armature import Armature
+from dilo_backend.transfer.outputs import output_arrays
 from dilo_backend.transfer.pipeline import Options, Transfer, expressions
+from dilo_backend.transfer.pipeline import transfer as transfer_clip
 from dilo_backend.transfer.preview import match_colours
 from dilo_backend.transfer.result import Motion
 from dilo_backend.transfer.rig_only import rig
-from dilo_backend.transfer.route import AUTO, loaded_model, routes_for
+from dilo_backend.transfer.route import AUTO, NO_MODEL, loaded_model, routes_for
 
 
 class Operations:
-    def __init__(self, models: dict[str, Model]) -> None:
-        self._models = models
+    def __init__(self, shipped: list[Model], own: list[Model]) -> None:
+        """Where names clash, the last of the user's `own` models counts."""
+        self._shipped = {model.name: model for model in shipped}
+        self._models = self._shipped | {model.name: model for model in own}
         self._cache = Cache()
         # The requests that need no job, by their `op`.
         self.single: dict[str, Callable[[Message], Message]] = {
-            each.__name__: each for each in (self.encode, self.decode, self.expressions, self.preview, self.rig)
+            each.__name__: each
+            for each in (self.encode, self.decode, self.expressions, self.preview, self.rig, self.transfer)
         } | {each.__name__: partial(self._with_model, each) for each in (blend, sample, attention)}
 
     def hello(self) -> Message:
-        return {"release": version("dilo-blender"), "device": str(best_device())}
+        return {
+            "release": version("dilo-blender"),
+            "device": str(best_device()),
+            "shipped": [AUTO, NO_MODEL, *self._shipped],
+        }
 
     def models(self) -> Message:
         named = self._models.items()
@@ -68,19 +79,30 @@ class Operations:
         return {"rest": head.rest, "vertices": head.vertices, "faces": head.faces, "names": list(head.names)}
 
     def bind(self, request: Message, report: Callable[[str], None]) -> Transfer:
-        kinds = {"keys": bool, "strength": Real, "softness": Real, "contacts": bool}
-        options = Options(**{name: field(request, name, kind) for name, kind in kinds.items() if name in request})
-        routes = routes_for(str(request.get("model", AUTO)), self._models)
-        return Transfer(routes, survey_in(request), mesh_in(request, "target"), options, self._cache.reporting(report))
+        routes, cache = routes_for(str(request.get("model", AUTO)), self._models), self._cache.reporting(report)
+        return Transfer(routes, survey_in(request), mesh_in(request, "target"), _options(request), cache)
+
+    def transfer(self, request: Message) -> Message:
+        """As `dilo transfer` would by itself, and so with the shipped models alone."""
+        routes = routes_for(str(request.get("model", AUTO)), self._shipped)
+        result = transfer_clip(survey_in(request), mesh_in(request, "target"), routes, _options(request), self._cache)
+        arrays = output_arrays(result, request.get("view", "vertices"))
+        reply = {key: each.tolist() if key == "names" else each for key, each in arrays.items()}
+        return reply | {"summary": str(result.report)}
 
     def preview(self, request: Message) -> Message:
         transfer = self.bind(request | {"keys": False}, lambda _: None)
         source, target = match_colours(transfer)
         return {"source": source, "target": target, "summary": str(transfer.report)}
 
-    def frames(self, request: Message, transfer: Transfer) -> Message:
-        with sparing_a_core():
-            motion = transfer(checked_vertices(field(request, "vertices", np.ndarray), 3, transfer.source_name))
+    def frames(self, request: Message, transfer: Transfer, bones: SourceBones | None) -> Message:
+        # Blender has little to do while it reads bones alone.
+        with nullcontext() if bones else sparing_a_core():
+            if bones:
+                matrices = bones.checked(field(request, "matrices", np.ndarray))
+                motion = transfer.of_clip(len(matrices), lambda run: bones.frames(matrices[run]))
+            else:
+                motion = transfer(checked_vertices(field(request, "vertices", np.ndarray), 3, transfer.source_name))
             match request.get("view", "vertices"):
                 case "vertices":
                     return {"deformed": motion.deformed, "root": motion.root}
@@ -117,6 +139,11 @@ class Operations:
 
     def _with_model(self, work: Callable[[Model, Message, Cache], Message], request: Message) -> Message:
         return work(self._model(request), request, self._cache)
+
+
+def _options(request: Message) -> Options:
+    kinds = {"keys": bool, "strength": Real, "softness": Real, "contacts": bool}
+    return Options(**{name: field(request, name, kind) for name, kind in kinds.items() if name in request})
 
 
 def _parts(motion: Motion) -> Message:

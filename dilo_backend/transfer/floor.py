@@ -63,10 +63,10 @@ class Floor:
 
 
 def _extremes(binding: Binding, counted: np.ndarray, up: np.ndarray) -> np.ndarray:
-    lowest = counted[(binding.rest @ up)[counted].argsort()[: WATCHED // 6]]
-    counted = counted[:: len(counted) // SURVEYED + 1]
     if len(counted) <= WATCHED // 2:
         return counted
+    lowest = counted[(binding.rest @ up)[counted].argpartition(WATCHED // 6)[: WATCHED // 6]]
+    counted = counted[:: len(counted) // SURVEYED + 1]
     owners = binding.parts[counted, 0]
     directions = max(WATCHED // len(np.unique(owners)), MIN_DIRECTIONS)
     return np.union1d(lowest, counted[extremes(binding.rest[counted], owners, directions)])

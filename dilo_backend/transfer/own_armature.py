@@ -11,7 +11,7 @@ from dilo_backend.data.mesh import Mesh
 from dilo_backend.data.skin import Skin
 from dilo_backend.errors import InputError
 from dilo_backend.geometry.bones.hierarchy import nearest_marked, subtrees, top_down
-from dilo_backend.geometry.bones.skinning import SparseSkinning, strongest_entries
+from dilo_backend.geometry.bones.skinning import SparseSkinning
 from dilo_backend.geometry.fields import closest
 from dilo_backend.geometry.rotations import nearest_rotation, rotate
 from dilo_backend.geometry.surface import vertex_areas
@@ -52,12 +52,11 @@ class OwnArmature:
 
     def vertices(self, matrices: np.ndarray) -> np.ndarray:
         """Return the target's vertices (T, W, 3) as its own weights move them. Those without any stay."""
-        skin, weights = self.skin, self.skin.weights
+        skin, unweighted = self.skin, self.skin.weights.sum(1) == 0
         vertices = np.empty((len(matrices), *skin.vertices.shape), np.float32)
-        influences = strongest_entries(weights, np.diff(weights.indptr).max())
-        skinning = SparseSkinning(skin.vertices, 0 * skin.joints, *influences)
+        skinning = SparseSkinning(skin.vertices, 0 * skin.joints, *skin.influences)
         skinning.write(vertices, matrices[..., :3, :3], matrices[..., :3, 3])
-        vertices[:, weights.sum(1) == 0] = skin.vertices[weights.sum(1) == 0]
+        vertices[:, unweighted] = skin.vertices[unweighted]
         return vertices
 
     @cached_property

@@ -1,6 +1,7 @@
 """The transfer. The panel, the batch script, the CLI and the Python API all come through here."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -134,6 +135,12 @@ class Transfer:
     def own_armature(self) -> OwnArmature:
         return own_armature_of(self.binding, self.target)
 
+    def of_clip(self, count: int, frames: Callable[[slice], np.ndarray]) -> Motion:
+        """Return the motion for so many frames, in chunks that threads share. `frames` gives a chunk's (T, V, 3)."""
+        view = View.PARTS if self.whole and self.strength == 1 else View.VERTICES
+        runs = chunks(count, self._source_count, len(self.target.vertices), view)
+        return Motion.joined(list(side_by_side(*(partial(lambda run: self(frames(run)), run) for run in runs))))
+
     @torch.no_grad()
     def __call__(self, source_frames: np.ndarray) -> Motion:
         if source_frames.shape[1] != self._source_count:
@@ -194,10 +201,7 @@ def transfer(
     count = len(source.vertices)
     survey = replace(source, vertices=source.vertices[survey_frames(count)], names=())
     move = Transfer(routes_for(model), survey, target, options, cache)
-    view = View.PARTS if move.whole and options.strength == 1 else View.VERTICES
-    runs = chunks(count, source.vertices.shape[1], len(target.vertices), view)
-    motion = Motion.joined(list(side_by_side(*(partial(move, source.vertices[run]) for run in runs))))
-    times = np.arange(count) / source.rate
+    motion = move.of_clip(count, source.vertices.__getitem__)
     return Result(
         motion.binding,
         motion.rotations,
@@ -205,7 +209,7 @@ def transfer(
         motion.root,
         motion.offsets,
         motion.displacement,
-        times=times,
+        times=source.times,
         report=move.report,
         target=target,
     )

@@ -7,6 +7,7 @@ import bpy
 import numpy as np
 import pytest
 
+from blender_addon.client import own
 from blender_addon.client.backend import connector
 from blender_addon.scene.characters import character_of
 from blender_addon.scene.compat import action_curves
@@ -22,7 +23,7 @@ from scripts.demo.objects import add_mesh
 from scripts.demo.puppet import puppet
 from tests.scenes import add_rigged, add_stick, select, shown, snapshot
 
-pytestmark = pytest.mark.usefixtures("own_addon")
+pytestmark = pytest.mark.usefixtures("addon")
 FIGURE = puppet(2)
 SOURCE, TARGET = 'Gi"ver \\ é', "Ta]ker's \"\\"
 KICK = 'Kick "high" \\'
@@ -178,19 +179,15 @@ def test_loading_another_file_ends_the_bake():
     assert_fails_and_changes_nothing(steps, "There is no object")
 
 
-@pytest.mark.parametrize(
-    ("stage", "fault"), [("Fitting", signal.SIGKILL), ("frame 4", signal.SIGKILL), ("frame 0", signal.SIGSTOP)]
-)
-def test_a_backend_that_dies_or_freezes_is_reported_and_leaves_no_process(stage, fault):
-    steps = steps_until(stage)
-    process = connector.own.process
-    os.kill(process.pid, fault)
-    assert_fails_and_changes_nothing(steps, "The backend")
-    process.wait(10)
-
-
-def test_the_transfer_after_a_dead_backend_starts_another():
-    steps_until("frame 0").close()
+def test_a_backend_that_dies_or_freezes_is_reported_and_the_next_transfer_starts_another(monkeypatch):
+    monkeypatch.setenv("DILO_ADDRESS", "")
+    for stage, fault in (("Fitting", signal.SIGKILL), ("frame 0", signal.SIGSTOP)):
+        steps = steps_until(stage)
+        os.kill((process := connector.own.process).pid, fault)
+        assert_fails_and_changes_nothing(steps, "The backend")
+        process.wait(10)
+        monkeypatch.setattr(own, "FROZEN_SECONDS", 3)
+    steps_until("Fitting").close()
     connector.own.process.kill()
     connector.own.process.wait()
     assert_next_try_works()

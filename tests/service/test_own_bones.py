@@ -42,6 +42,22 @@ def test_the_own_view_gives_each_bones_motion_in_the_world(client, fields):
     np.testing.assert_allclose(wrist, (0.46, 0, 1.47, 1), atol=0.01)
 
 
+def test_frames_that_are_sent_as_bones_give_what_their_vertices_do(client, fields):
+    skin = {"bones": fields["source_skin_bones"], "weights": fields["source_skin_weights"]}
+    matrices = np.tile(np.eye(4)[:3], (2, skin["bones"].max() + 1, 1, 1))
+    matrices[1, :, 0, 3] = 0.5
+    plain, skinned = client.send("bind", **fields), client.send("bind", **fields, **skin)
+    wanted = client.call("frames", job=plain, vertices=fields["rest"] + matrices[:, :1, :, 3])
+    reply = client.call("frames", job=skinned, matrices=matrices)
+    for key in ("deformed", "root"):
+        np.testing.assert_allclose(reply[key], wanted[key], atol=1e-4)
+    for broken, cause in ((matrices[:, 1:], "of shape"), (matrices[:0], "of shape"), (matrices * np.nan, "NaN")):
+        with pytest.raises(TransferError, match=cause):
+            client.call("frames", job=skinned, matrices=broken)
+    with pytest.raises(TransferError, match="'bones' from 0"):
+        client.call("bind", **fields, **skin | {"bones": skin["bones"] - 1})
+
+
 @pytest.mark.parametrize(
     ("key", "change", "cause"),
     [

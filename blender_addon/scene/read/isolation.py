@@ -24,7 +24,8 @@ def can_isolate() -> bool:
 def isolated_scene(parts: Sequence[str]) -> Any:
     """Return a scene of these objects and what they depend on. It stays until `remove_isolated_scene`."""
     scene: Any = bpy.data.scenes.get(NAME)
-    if not scene:
+    if not scene or set(scene.objects.keys()) != set(parts):
+        remove_isolated_scene()
         scene = bpy.data.scenes.new(NAME)
         for setting in RENDER_SETTINGS:
             setattr(scene.render, setting, getattr(current_scene().render, setting))

@@ -70,7 +70,7 @@ class Placer:
         holder, leader = obj.parent, self.leader(obj)
         if leader:
             between = takewhile(lambda each: each != leader, ancestors(obj))
-            holder = leader if any(map(_may_move, between)) else holder
+            holder = leader if any(map(may_move, between)) else holder
         elif rides := riding(obj):
             holder = rides[0]
         if not holder or (holder == obj.parent and not _is_pinned(obj) and not read_record(obj).parenting):
@@ -108,11 +108,11 @@ def riding(obj: Any) -> tuple[Any, str] | None:
 
 def carried_among(objects: Collection[Any]) -> list[Any]:
     """Return the objects whose parent space may change from frame to frame."""
-    moving = set(filter(_may_move, {each for obj in objects for each in ancestors(obj)}))
+    moving = set(filter(may_move, {each for obj in objects for each in ancestors(obj)}))
     return [obj for obj in objects if not moving.isdisjoint(ancestors(obj))]
 
 
-def _may_move(obj: Any) -> bool:
+def may_move(obj: Any) -> bool:
     if obj.constraints or obj.rigid_body or obj.type == "CURVE" or obj.parent_type != "OBJECT":
         return True
     return not animated_paths(obj).isdisjoint(TRANSFORM_PATHS | DELTA_PATHS | SCALE_PATHS)

@@ -55,12 +55,16 @@ class Shape:
 
 @dataclass(frozen=True)
 class Survey:
-    """Sample frames (K, V, 3) from across a source's clip, and its `shape`: `at_rest`, or else on the first frame."""
+    """Sample frames (K, V, 3) from across a source's clip, and its `shape`: `at_rest`, or else on the first frame.
+
+    A source that is read as its bones has their weights as its `skin`.
+    """
 
     name: str
     vertices: np.ndarray
     shape: Shape
     at_rest: bool = True
+    skin: Skin | None = None
 
 
 def shape_of(obj: Any, mesh: Any, group: str | None, vertices: np.ndarray | None = None) -> Shape:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import bpy
 import numpy as np
 
 from ...motion.skin import Skin
@@ -16,6 +15,7 @@ from ..request import SOURCE_SUFFIX, Character, Take
 from ..rig import rigify
 from ..rig.armature import pose_matrices, skeleton_of
 from .shape import Rig, Shape
+from .skinned_source import SkinnedSource
 from .source import Source
 
 # As a share of a bone's length: a tail this near to its child's joint is on it.
@@ -70,7 +70,7 @@ class SkeletonSource(Source):
         return settled_object(name, self._kind)
 
     def _vertices(self, objects: list[Any], scene: Any) -> np.ndarray:
-        graph = scene.view_layers[0].depsgraph if self._isolated else bpy.context.evaluated_depsgraph_get()
+        graph = self._graph(scene)
         shown = [obj.evaluated_get(graph) for obj in objects]
         matrices = np.array([obj.matrix_world for obj in shown], np.float32)
         if self._kind == "ARMATURE":
@@ -88,7 +88,7 @@ class SkeletonSource(Source):
 
 
 def source_of(character: Character, takes: Sequence[Take]) -> Source:
-    return (SkeletonSource if character.skeleton else Source)(character, takes)
+    return (SkeletonSource if character.skeleton else SkinnedSource)(character, takes)
 
 
 def _empties(objects: list[Any], matrices: np.ndarray) -> Joints:

@@ -7,6 +7,7 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any, TypeVar
 
+import bpy
 import numpy as np
 
 from ...shared.errors import TransferError
@@ -40,6 +41,7 @@ class Source:
     def __init__(self, character: Character, takes: Sequence[Take]) -> None:
         self.character, self.parts = character, self._parts_of(character)
         self.frames = [(take.action, round(at * take.speed, 4)) for take in takes for at in take.times]
+        self.surveyed = [self.frames[index] for index in survey_frames(len(self.frames))]
         # Whether shape keys move on top of a rig, as a face's do.
         self.is_expressive = False
         self._counts: dict[str, int] = {}
@@ -62,9 +64,9 @@ class Source:
                 key_values[obj.name].append([key.value for key in shape_keys(obj)])
             return self._vertices(objects, scene)
 
-        frames = [self.frames[index] for index in survey_frames(len(self.frames))]
+        frames = self.surveyed
         vertices = np.stack((yield from self._each(frames, with_keys)))
-        self._tolerance = _tolerance(vertices)
+        self._tolerance = UNCHANGED * float(np.std(vertices[0] - vertices[0].mean(0))) if vertices.size else 0
         for seams in self._seams.values():  # The rest shape is read with merging on.
             seams.have_opened = False
         ((shape, rest),) = yield from self._each(frames[:1], lambda own, _: self._at_rest(own, key_values, group))
@@ -73,31 +75,29 @@ class Source:
             # Drivers and scripts may read the scene that is shown, and then only that one gives the right frames.
             self._isolated = True
             try:
-                self._isolated = _alike(vertices, np.stack((yield from self._each(frames, self._vertices))))
+                self._isolated = self._alike(vertices, np.stack((yield from self._each(frames, self._vertices))))
             except TransferError:
                 self._isolated = False
         return Survey(f"'{self.character.name}'", vertices, shape, rest)
 
     def read(self, chunk: slice) -> Generator[None, None, np.ndarray]:
-        """Return the world-space vertices (T, V, 3) of a run of frames. One that is read twice must be the same."""
-        frames = self.frames[chunk]
-        vertices = np.stack((yield from self._each(frames, self._vertices)))
-        for frame, points in zip(frames, vertices, strict=True):
-            now = fingerprint(points)
-            change = abs(now - self._fingerprints.setdefault(frame, now))
-            if change and change > self._tolerance + rounding_error(points):
-                raise edited_error(self.character.name)
-        return vertices
+        """Return the world-space vertices (T, V, 3) of a run of frames."""
+        return self._checked(chunk, self._vertices)
+
+    def motion(self, chunk: slice) -> Generator[None, None, np.ndarray]:
+        """Return what the backend takes for a run of frames: the vertices, or the matrices (T, J, 3, 4) of a rig."""
+        return self.read(chunk)
 
     def check_unchanged(self, survey: Survey, disturbed: bool) -> Generator[None, None, None]:
         """Raise an error if the source has been edited since the `survey`. If `disturbed`, read every frame again."""
         if self._digests != {name: action_digest(self.character, name) for name in self._digests}:
             raise edited_error(self.character.name)
-        surveyed = [self.frames[index] for index in survey_frames(len(self.frames))][: None if disturbed else 1]
-        if not _alike(survey.vertices[: len(surveyed)], np.stack((yield from self._each(surveyed, self._vertices)))):
+        surveyed = self.surveyed[: None if disturbed else 1]
+        now = np.stack((yield from self._each(surveyed, self._vertices)))
+        if not self._alike(survey.vertices[: len(surveyed)], now):
             raise edited_error(self.character.name)
         for chunk in chunks(len(self.frames), survey.vertices.shape[1]) if disturbed else ():
-            yield from self.read(chunk)
+            yield from self.motion(chunk)
 
     def _parts_of(self, character: Character) -> list[str]:
         props = props_among(list(map(mesh_object, meshes_of(character))))
@@ -106,17 +106,42 @@ class Source:
     def _found(self, name: str) -> Any:
         return settled_object(name)
 
+    def _alike(self, frames: np.ndarray, others: np.ndarray) -> bool:
+        return bool(np.abs(frames - others).max(initial=0) <= self._tolerance)
+
+    def _graph(self, scene: Any) -> Any:
+        return scene.view_layers[0].depsgraph if self._isolated else bpy.context.evaluated_depsgraph_get()
+
+    def _checked(
+        self, chunk: slice, read: Callable[[list[Any], Any], np.ndarray], needed: Sequence[str] = ()
+    ) -> Generator[None, None, np.ndarray]:
+        """Return `_each` for a run of frames. One that is read twice must be the same."""
+        frames = self.frames[chunk]
+        values = np.stack((yield from self._each(frames, read, needed)))
+        for frame, own in zip(frames, values, strict=True):
+            now = fingerprint(own)
+            change = abs(now - self._fingerprints.setdefault(frame, now))
+            if change and change > self._tolerance + rounding_error(own):
+                raise edited_error(self.character.name)
+        return values
+
     def _each(
-        self, frames: Sequence[tuple[str | None, float]], read: Callable[[list[Any], Any], Value]
+        self,
+        frames: Sequence[tuple[str | None, float]],
+        read: Callable[[list[Any], Any], Value],
+        needed: Sequence[str] = (),
     ) -> Generator[None, None, list[Value]]:
-        """Return `read(objects, scene)` for each frame. Between steps the scene is as the user left it."""
+        """Return `read(objects, scene)` for each frame. Between steps the scene is as the user left it.
+
+        `needed` are the objects that must be evaluated, if not the parts.
+        """
         values: list[Value] = []
         while len(values) < len(frames):
             objects = list(map(self._found, self.parts))
             action, alike = next(groupby(frames[len(values) :], itemgetter(0)))
             start, deadline = time.monotonic(), 0.0
             opened = [obj for obj in objects if obj.name in self._seams and self._seams[obj.name].have_opened]
-            place = nullcontext(isolated_scene(self.parts)) if self._isolated else keeping_frame()
+            place = nullcontext(isolated_scene(needed or self.parts)) if self._isolated else keeping_frame()
             with place as scene, playing(self.character, action), ExitStack() as undo:
                 for obj in opened:
                     self._seams[obj.name].stop_merging(obj, undo)
@@ -171,14 +196,6 @@ def read_vertices(obj: Any) -> np.ndarray:
     """Return the world-space vertices (V, 3) that Blender shows on the current frame."""
     shown = evaluated(obj)
     return transformed(mesh_positions(shown.data), shown.matrix_world)
-
-
-def _tolerance(frames: np.ndarray) -> float:
-    return UNCHANGED * float(np.std(frames[0] - frames[0].mean(0))) if frames.size else 0
-
-
-def _alike(frames: np.ndarray, others: np.ndarray) -> bool:
-    return np.allclose(frames, others, rtol=0, atol=_tolerance(frames))
 
 
 def _moving_keys(obj: Any, values: np.ndarray) -> set[str]:

@@ -72,6 +72,7 @@ def write_animation(request: Request, results: Sequence[Baked]) -> TakenBack:
         for baked in results:
             own = {part: objects[part] for part in baked.target.columns}
             write_pose_keys({part: own[part] for part in baked.deformed}, baked.target, baked.blend, tracks)
+            baked.blend.drop_shapes()  # Blender is about to copy the keys once more, to evaluate them.
             _write_root_motion(baked, own, tracks)
             if baked.bones:
                 poses[_write_bones(baked.target, baked.bones, rigs.get(baked), own, tracks)] = baked.bones.places

@@ -79,7 +79,8 @@ class BoneDecoder:
     """Each bone takes the rotation nearest to both what the source's skin shows and what the model decodes.
 
     So the source decides wherever it can be seen, and the model fills in the rest: a missing or hidden limb, or the
-    twist of a thin one. Poses are rotations (T, K, 3, 3) from the reference pose, in the source's space.
+    twist of a thin one. A bare skeleton states its rotations, and leaves nothing to fill in. Poses are rotations
+    (T, K, 3, 3) from the reference pose, in the source's space.
     """
 
     def __init__(self, model: Model, tracker: Tracker, target: Rig) -> None:
@@ -91,7 +92,10 @@ class BoneDecoder:
 
     def __call__(self, tracked: Tracked) -> Tensor:
         skeleton, bind = self.source.skeleton, self.source.rotations
-        poses = nearest_rotation(tracked.moments @ bind + PRIOR * self.decoded(tracked))
+        if self.source.surface.mesh.hints.is_bare:
+            poses = tracked.turns @ bind
+        else:
+            poses = nearest_rotation(tracked.moments @ bind + PRIOR * self.decoded(tracked))
         return self.fingers(poses) if skeleton.close_ups else poses
 
     def decoded(self, tracked: Tracked, steps: int = REFINE_STEPS) -> Tensor:

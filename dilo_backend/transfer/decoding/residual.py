@@ -72,10 +72,8 @@ class SkinResidual:
         misses, kept = self._misses(points[..., frames], self.loose(table[..., frames]))
         misses *= (kept * amounts[frames] * target.leg_length * target.surface.size / source.leg_length)[:, None]
         local = _turned(self.bound, (tracked.turns[frames] @ source.rotations).mT, misses)
-        moves = torch.zeros(len(turns), len(target.probes.areas), 3)
-        moves[frames] = _turned(target, turns[frames] @ target.rotations, _matching(target, self.bound)(local)).permute(
-            2, 0, 1
-        )
+        matched, moves = _matching(target, self.bound)(local), torch.zeros(len(turns), len(target.probes.areas), 3)
+        moves[frames] = _turned(target, turns[frames] @ target.rotations, matched).permute(2, 0, 1)
         return Displacement(_spread(target), moves.numpy())
 
     def _misses(self, points: Tensor, skinned: Tensor) -> tuple[Tensor, Tensor]:

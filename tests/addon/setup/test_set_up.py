@@ -14,6 +14,7 @@ from blender_addon.client import backend
 from blender_addon.setup import operators, preferences
 from blender_addon.setup.environment import Environment
 from blender_addon.setup.system import CPU
+from blender_addon.setup.task import task
 from blender_addon.shared.errors import TransferError
 from scripts.run import BACKEND
 
@@ -92,6 +93,15 @@ def test_nothing_goes_online_unless_blender_allows_it(installed, tmp_path, monke
     monkeypatch.setenv("DILO_ADDRESS", "tcp://render-box:5000")
     with pytest.raises(RuntimeError, match="another machine needs Allow Online Access"):
         bpy.ops.dilo.start_backend()
+
+
+def test_the_backend_is_started_early_once_and_not_again_after_stop(own_addon, monkeypatch):
+    monkeypatch.setattr(task, "may_start_early", True)
+    operators.start_early()
+    assert task.advance() and backend.connector.own.running
+    bpy.ops.dilo.stop_backend()
+    operators.start_early()
+    assert not (task.steps or backend.connector.own)
 
 
 def test_an_intel_mac_is_sent_to_a_remote_backend(installed, tmp_path, monkeypatch):
