@@ -1,15 +1,11 @@
-"""What a new armature's exports weigh and keep, and how fast motion capture gets onto one.
+"""What a new armature's exports weigh and keep.
 
-.venv-blender/bin/python -m scripts.benchmark.armatures exports CLIPS.glb
-.venv-blender/bin/python -m scripts.benchmark.armatures speed CAPTURE.bvh TARGET [VERTICES ...]
+.venv-blender/bin/python -m scripts.benchmark.armatures CLIPS.glb
 
 CLIPS is an artist's rigged character with many actions, which are transferred onto that same character.
 """
 
-import os
-import re
 import sys
-import time
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,10 +13,8 @@ from typing import Any
 
 import bpy
 import numpy as np
-import trimesh
 from scipy.spatial import KDTree
 
-import blender_addon
 from blender_addon.batch.jobs import Input, Job, Settings
 from blender_addon.batch.transfer import run_job
 from blender_addon.client.backend import connector
@@ -29,15 +23,11 @@ from blender_addon.scene.compat import assign_action, assign_strip_action, slots
 from blender_addon.scene.files import frame_rate, import_objects, open_scene, set_frame_rate
 from blender_addon.scene.objects import current_scene, scene_object
 from blender_addon.scene.read.source import read_vertices
-from blender_addon.scene.read.target import read_target
 from blender_addon.scene.timeline import set_frame
 from blender_addon.scene.vertex_groups import read_weights
-from scripts.demo.objects import add_mesh
 
 LIMBS = [side + limb for side in ("Left", "Right") for limb in ("UpperArm", "LowerArm", "UpperLeg", "LowerLeg")]
 BLENDED_PAIRS = 10
-SHORT, LONG = 1000, 5000
-SECONDS = "{:.2f} s, with {:.2f} s of CPU time in Blender and {:.2f} s in the backend"
 
 
 def exports(clips: Path, folder: Path) -> None:
@@ -113,62 +103,13 @@ def _influences(animation: Any) -> Iterator[None]:
         yield
 
 
-def speed(capture: Path, file: Path, count: int, folder: Path) -> None:
-    """Print the times of the panel's operator. The first press fits, and each later one starts without a rig."""
-    open_scene(None)
-    shape = read_target(character_from(file.name, import_objects(file)), None).shape
-    open_scene(None)
-    mesh = trimesh.Trimesh(shape.vertices, shape.faces, process=False)
-    while len(mesh.vertices) < count:  # Each face that is split adds up to three vertices.
-        mesh = mesh.subdivide(np.arange(min((count - len(mesh.vertices)) // 3 + 1, len(mesh.faces))))
-    operators: Any = bpy.ops
-    blender_addon.register()
-    settings = current_scene().dilo
-    settings.target, (settings.source,) = (
-        add_mesh("Target", mesh.vertices, mesh.faces),
-        import_objects(_looped(capture, folder)),
-    )
-    settings.output, settings.frames, settings.frame_start = "NEW_ARMATURE", "RANGE", 1
-    times = []
-    for settings.frame_end in (SHORT, SHORT, LONG):
-        began = _clocks()
-        operators.dilo.transfer()
-        times.append(_clocks() - began)
-        operators.dilo.remove()
-        print(f"{len(mesh.vertices):,} vertices, {settings.frame_end} frames:", SECONDS.format(*times[-1]), flush=True)
-    print("Each further thousand frames:", SECONDS.format(*1000 * (times[2] - times[1]) / (LONG - SHORT)))
-    blender_addon.unregister()
-
-
-def _looped(capture: Path, folder: Path) -> Path:
-    """Return a BVH file that plays another's frames, after its first, forth and back."""
-    head, step, frames = re.split(r"Frames:.*\s+(Frame Time:.*)\s+", capture.read_text())
-    forth = frames.strip().splitlines()[1:]
-    lines = ((forth + forth[::-1]) * (LONG // len(forth) + 1))[: LONG + 1]
-    (path := folder / capture.name).write_text("\n".join([f"{head}Frames: {len(lines)}", step, *lines, ""]))
-    return path
-
-
-def _clocks() -> np.ndarray:
-    """Return the wall clock, and the CPU seconds of Blender and of the backend. The last needs Linux."""
-    fields = Path(f"/proc/{connector.own.process.pid}/stat").read_text().split()[13:15] if connector.own else []
-    return np.array([time.perf_counter(), time.process_time(), sum(map(int, fields)) / os.sysconf("SC_CLK_TCK")])
-
-
-def main() -> None:
+def main(clips: str) -> None:
     with TemporaryDirectory() as folder:
         try:
-            match sys.argv[1:]:
-                case ["exports", clips]:
-                    exports(Path(clips).resolve(), Path(folder))
-                case ["speed", capture, target, *counts]:
-                    for count in map(int, counts or ["0"]):
-                        speed(Path(capture), Path(target).resolve(), count, Path(folder))
-                case _:
-                    sys.exit(__doc__)
+            exports(Path(clips).resolve(), Path(folder))
         finally:
             connector.stop()
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

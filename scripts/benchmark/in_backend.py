@@ -42,3 +42,13 @@ def random_body(rng: np.random.Generator) -> tuple[Figure, np.random.Generator]:
     from dilo_backend.datasets.bodies.shapes import load_anny, random_figure
 
     return random_figure(load_anny(), rng), rng
+
+
+@in_backend
+def animals(poses: int, rng: np.random.Generator) -> tuple[Figure, np.ndarray, np.ndarray]:
+    """Return a quadruped, so many poses (N, K, 3, 3) for it, and the vertices of another at rest."""
+    from dilo_backend.datasets.stand_ins.animals import Animals
+
+    herd = Animals(rng)
+    herd.rotations[-1] = np.eye(3)
+    return herd.figure, herd.rotations[:poses], herd.posed(rng, np.array([-1]))[0]

@@ -3,9 +3,9 @@
 import numpy as np
 
 from dilo_backend.data.mesh import Mesh
-from scripts.benchmark.speed.subject import FIRST
+from scripts.benchmark.speed.goals import table
+from scripts.benchmark.speed.subject import FIRST, LARGE, USUAL, Case
 from scripts.benchmark.speed.sumner import Sumner
-from scripts.benchmark.speed.tables import LARGE, USUAL, tables
 from tests.worms import FACES, random_poses, worm
 
 
@@ -18,10 +18,11 @@ def test_sumners_transfer_gives_a_larger_copy_the_same_poses():
 
 
 def test_a_goal_is_met_missed_or_not_run_by_its_readings():
-    readings = {("python", USUAL, FIRST): 1.5, ("bind", USUAL, FIRST): 0.1, ("stall", LARGE, 250): 0.3}
-    rows = tables(readings, [USUAL], [1]).splitlines()
+    usual, large = Case(vertices=USUAL), Case(vertices=LARGE)
+    readings = {("python", usual, FIRST): 0.4, ("bind", usual, FIRST): 0.1, ("compact_stall", large, 250): 0.3}
+    rows = table(readings).splitlines()
 
     def verdict(measure):
         return next(row for row in rows if measure in row).split("|")[-2].strip(" *")
 
-    assert [verdict(each) for each in ("Registering", "stall", "Backend memory")] == ["met", "missed", "not run"]
+    assert [verdict(each) for each in ("Fitting", "compact keys | 100,000", "Memory")] == ["met", "missed", "not run"]

@@ -34,6 +34,8 @@ def yielded_by(function: str, argument: object, seconds: float) -> Iterator[Any]
                     return
                 yield found
         except EOFError as problem:
+            with suppress(subprocess.TimeoutExpired):
+                child.wait(5)  # It is printing its traceback.
             raise ChildProcessError(f"{function} failed") from problem
         finally:
             with suppress(ProcessLookupError):

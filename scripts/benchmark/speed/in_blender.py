@@ -1,9 +1,9 @@
 """The methods that run in Blender. Opening the scene is not timed, and starting the backend is."""
 
+import os
 import re
 import time
-from collections.abc import Iterator
-from itertools import pairwise
+from itertools import pairwise, product
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +14,10 @@ import blender_addon
 from blender_addon.client.backend import connector
 from blender_addon.scene.characters import alone
 from blender_addon.scene.compat import curves_of, key_points, mesh_positions
-from blender_addon.scene.objects import current_scene, evaluated, mesh_object
-from blender_addon.scene.request import Request, Take
+from blender_addon.scene.objects import any_object, current_scene, evaluated, mesh_object, shape_keys
+from blender_addon.scene.request import Keying, Request, Take
+from blender_addon.setup.operators import start_early
+from blender_addon.setup.task import task
 from blender_addon.tasks.bake import bake
 from scripts.benchmark.speed.subject import FIRST, SOURCE, TARGET, Readings, Subject, frames_of, seconds
 
@@ -24,43 +26,65 @@ TIMED_VERTICES, MAX_BINDS = 200_000, 7
 PROBED_VERTICES, MAX_PROBED = 4_000_000, 100
 
 
-def per_frame(subject: Subject) -> Readings:
-    for run, took, busy in _pressed(subject, "PER_FRAME"):
-        yield from (("per_frame", run, took), ("busy", run, busy))
-        assert connector.own
-        if (status := Path(f"/proc/{connector.own.process.pid}/status")).exists():
-            yield "memory", run, 1024 * int(re.findall(r"VmHWM:\s*(\d+)", status.read_text())[0])
-
-
 def compact(subject: Subject) -> Readings:
-    return (("compact", run, took) for run, took, _ in _pressed(subject, "COMPACT"))
-
-
-def _pressed(subject: Subject, keying: str) -> Iterator[tuple[int, float, float]]:
-    """Each run, its seconds, and for how many of them Blender was at work rather than waiting for the backend."""
-    operators: Any = bpy.ops
+    """Also the `memory` of Blender and the backend at its peak, and how much of that is the `result`'s shape keys."""
     blender_addon.register()
     for run in subject.runs:
-        bpy.ops.wm.open_mainfile(filepath=str(subject.scene))
-        settings, frames = current_scene().dilo, frames_of(run)
-        settings.source, settings.target, settings.keying = mesh_object(SOURCE), mesh_object(TARGET), keying
-        settings.frames = "RANGE" if len(frames) > 1 else "POSE"
-        settings.frame_start, settings.frame_end = frames[0], frames[-1]
-        current_scene().frame_set(frames[0])
-        began = time.thread_time()
-        yield run, seconds(operators.dilo.transfer), time.thread_time() - began
+        before = _memory(os.getpid())[0]
+        yield "compact", run, _pressed(subject, run)
+        assert connector.own
+        (_, own_peak), (backend, backend_peak) = map(_memory, (os.getpid(), connector.own.process.pid))
+        # The backend has its peak while it fits, and Blender while it writes.
+        yield "memory", run, max(before + backend_peak, own_peak + backend)
+        yield "result", run, 12 * subject.case.vertices * len(shape_keys(mesh_object(TARGET)))
     blender_addon.unregister()
 
 
-def stall(subject: Subject) -> Readings:
+def per_frame(subject: Subject) -> Readings:
+    blender_addon.register()
+    yield from (("per_frame", run, _pressed(subject, run, "PER_FRAME")) for run in subject.runs)
+    blender_addon.unregister()
+
+
+def started(subject: Subject) -> Readings:
+    """The first press, once the panel has been shown for long enough to start the backend."""
+    blender_addon.register()
+    start_early()
+    while task.advance():
+        pass
+    yield "started", FIRST, _pressed(subject, FIRST)
+    blender_addon.unregister()
+
+
+def _pressed(subject: Subject, run: int, keying: str = "COMPACT") -> float:
+    operators: Any = bpy.ops
+    bpy.ops.wm.open_mainfile(filepath=str(subject.scene))
+    settings, frames = current_scene().dilo, frames_of(run)
+    settings.source, settings.target, settings.keying = any_object(SOURCE), mesh_object(TARGET), keying
+    settings.frames, settings.contacts = "RANGE" if len(frames) > 1 else "POSE", subject.case.contacts
+    settings.output = "NEW_ARMATURE" if subject.case.armature else "SHAPE_KEYS"
+    settings.frame_start, settings.frame_end = frames[0], frames[-1]
+    current_scene().frame_set(frames[0])
+    return seconds(operators.dilo.transfer)
+
+
+def _memory(process: int) -> tuple[int, int]:
+    """Return the bytes that a process holds now, and the most that it has held."""
+    status = Path(f"/proc/{process}/status").read_text()
+    now, peak = (1024 * int(re.findall(rf"{name}:\s*(\d+)", status)[0]) for name in ("VmRSS", "VmHWM"))
+    return now, peak
+
+
+def stalls(subject: Subject) -> Readings:
     """Blender's interface gets a turn between any two of a bake's steps."""
-    for count in subject.counts:
+    for count, (name, is_compact) in product(subject.counts, (("compact_stall", True), ("per_frame_stall", False))):
         bpy.ops.wm.open_mainfile(filepath=str(subject.scene))
-        request = Request(alone(mesh_object(SOURCE)), (alone(mesh_object(TARGET)),), (Take(frames_of(count)),))
+        source, target = (alone(mesh_object(each)) for each in (SOURCE, TARGET))
+        request = Request(source, (target,), (Take(frames_of(count)),), keying=Keying(is_compact))
         turns = [time.perf_counter(), *(time.perf_counter() for _ in bake(request))]
         evaluated(mesh_object(TARGET))  # Blender takes the new keys in before it redraws.
         turns[-1] = time.perf_counter()
-        yield "stall", count, max(later - earlier for earlier, later in pairwise(turns))
+        yield name, count, max(later - earlier for earlier, later in pairwise(turns))
     connector.stop()
 
 
@@ -76,13 +100,13 @@ def surface_deform(subject: Subject) -> Readings:
         evaluated(target)
 
     evaluated(target)
-    binds = min(TIMED_VERTICES // subject.vertices + 1, MAX_BINDS)
+    binds = min(TIMED_VERTICES // subject.case.vertices + 1, MAX_BINDS)
     # Every second call unbinds.
     bind = float(np.median([seconds(toggle) for _ in range(2 * binds - 1)][::2]))
     if not modifier.is_bound:
         raise RuntimeError("Surface Deform did not bind")
     yield "bind", FIRST, bind
-    rig.pose_position, probed = "POSE", frames_of(min(PROBED_VERTICES // subject.vertices + 1, MAX_PROBED))
+    rig.pose_position, probed = "POSE", frames_of(min(PROBED_VERTICES // subject.case.vertices + 1, MAX_PROBED))
 
     def play() -> None:
         for frame in probed:

@@ -6,7 +6,7 @@ from functools import cache
 from dilo_backend.cache import Cache
 from dilo_backend.data.files import read_clip, read_mesh
 from dilo_backend.data.mesh import Clip
-from dilo_backend.transfer.pipeline import transfer
+from dilo_backend.transfer.pipeline import Options, transfer
 from dilo_backend.transfer.route import routes_for
 from scripts.benchmark.speed.subject import FIRST, Readings, Subject, seconds
 from scripts.benchmark.speed.sumner import Sumner
@@ -14,7 +14,13 @@ from scripts.benchmark.speed.sumner import Sumner
 
 def python(subject: Subject) -> Readings:
     routes, cache, target = routes_for("auto"), Cache(), read_mesh(subject.target)
-    return _runs("python", subject, lambda clip: transfer(clip, target, routes, cache=cache))
+
+    def move(clip: Clip) -> None:
+        result = transfer(clip, target, routes, Options(contacts=subject.case.contacts), cache)
+        if subject.case.armature:
+            result.armature.poses(result)
+
+    return _runs("python", subject, move)
 
 
 def sumner(subject: Subject) -> Readings:

@@ -1,25 +1,36 @@
 """The methods that are whole commands, timed from their start to their end."""
 
 import json
-import re
+import os
 import subprocess
 from pathlib import Path
 
+from blender_addon.client.client import finished
+from blender_addon.client.own import OwnBackend
 from scripts.benchmark.speed.subject import FIRST, SOURCE, TARGET, Readings, Subject, frames_of, seconds
 from scripts.run import BACKEND, BLENDER
 
 BATCH = Path(__file__).parents[2] / "batch.py"
-LIGHT = {
-    "help": (BACKEND.python, "-m", "dilo_backend", "--help"),
-    "enable": (BLENDER.python, "-c", "import bpy, blender_addon; blender_addon.register(); blender_addon.unregister()"),
-}
+DILO = BACKEND.python, "-m", "dilo_backend"
 
 
 def cli(subject: Subject) -> Readings:
-    for run in subject.runs:
-        words = subject.clip(run), subject.target, "-o", subject.folder / "out.npz"
-        yield "cli", run, seconds(_run, BACKEND.python, "-m", "dilo_backend", "transfer", *words)
-        words[-1].unlink()
+    """A command knows nothing of the one before it, so a first pose is timed only beside another."""
+    return _transfers("cli", subject, subject.runs if 1 in subject.counts else subject.counts)
+
+
+def served(subject: Subject) -> Readings:
+    """`dilo transfer` while a backend runs."""
+    os.environ["DILO_ADDRESS"] = finished((backend := OwnBackend()).address())
+    yield from _transfers("served", subject, subject.runs)
+    backend.stop()
+
+
+def _transfers(name: str, subject: Subject, runs: tuple[int, ...]) -> Readings:
+    for run in runs:
+        words = subject.clip(run), subject.target, "-o", (output := subject.folder / "out.npz")
+        yield name, run, seconds(_run, *DILO, "transfer", *words, *subject.case.flags)
+        output.unlink()
 
 
 def batch(subject: Subject) -> Readings:
@@ -35,17 +46,11 @@ def batch(subject: Subject) -> Readings:
     for count in sorted(set(subject.counts) - {1}):
         output, frames = subject.folder / "out.blend", frames_of(count)
         words = "--source", SOURCE, "--target", TARGET, "--frames", frames[0], frames[-1], "--output", output
-        yield "batch", count, seconds(_run, BLENDER.python, BATCH, subject.scene, *words)
+        yield "batch", count, seconds(_run, BLENDER.python, BATCH, subject.scene, *words, *subject.case.flags)
         output.unlink()
 
 
-def imports(subject: Subject) -> Readings:
-    for name, (python, *words) in LIGHT.items():
-        yield name, FIRST, len(re.findall(r"\| +torch\b", _run(python, "-X", "importtime", *words)))
-
-
-def _run(*words: object) -> str:
+def _run(*words: object) -> None:
     done = subprocess.run(list(map(str, words)), capture_output=True, text=True)
     if done.returncode:
         raise RuntimeError(done.stderr)
-    return done.stderr

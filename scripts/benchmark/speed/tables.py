@@ -1,99 +1,54 @@
-"""The readings as Markdown: all the timings, and each goal with its verdict."""
+"""The readings as Markdown, by the target's size and by the kind of transfer."""
 
-import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
-from scripts.benchmark.speed.subject import FIRST
+from scripts.benchmark.speed.subject import FIRST, LARGE, SHORT, USUAL, Case
 
-# By what was measured, the target's vertices and the frames: a value, or why there is none.
-Results = dict[tuple[str, int, int], float | str]
-TOO_LARGE, FAILED, NOT_RUN = "too large", "failed", "not run"
-# The sizes that the goals speak of.
-NO_MESH, USUAL, LARGE, HUGE = 0, 14_000, 100_000, 1_000_000
-SHORT, LONG = 250, 2500
-COLUMNS = {
-    "python": "Python",
-    "cli": "`dilo`",
-    "per_frame": "Panel, key per frame",
-    "compact": "Panel, compact keys",
-    "batch": "`batch.py`",
-    "surface_deform": "Surface Deform",
-    "sumner": "Sumner",
+# By what was measured, the case and the frames: a value, or why there is none.
+Results = dict[tuple[str, Case, int], float | str]
+# A method, its case, and the numbers of frames after the first pose.
+Runs = list[tuple[str, Case, tuple[int, ...]]]
+FAILED, NOT_RUN = "failed", "not run"
+INTERFACES = {"python": "Python", "cli": "`dilo`", "compact": "Panel", "batch": "`batch.py`"}
+METHODS = INTERFACES | {"per_frame": "Panel, key per frame", "surface_deform": "Surface Deform", "sumner": "Sumner"}
+SIZES = {f"{size:,}": Case(vertices=size) for size in (USUAL, LARGE)}
+CASES = {
+    "People": Case(),
+    "People without contacts": Case(contacts=False),
+    "People onto an armature": Case(armature=True),
+    "A skeleton onto an armature": Case("skeleton", armature=True),
+    "Animals": Case("animals"),
+    "Faces": Case("faces"),
 }
-# Peak memory wanders by about this factor from run to run.
-FLAT = 1.1
-TIMES = "\N{MULTIPLICATION SIGN}"
-UNITS = {"s": 1, "ms": 1e3, "GB": 1e-9}
+SIZE_RUNS: Runs = [(method, case, (1, SHORT)) for method in METHODS for case in SIZES.values()]
+CASE_RUNS: Runs = [(method, case, (SHORT,)) for method in INTERFACES for case in CASES.values()]
 
 
-def tables(results: Results, sizes: list[int], counts: list[int]) -> str:
-    timings = [
-        [f"{size:,}", {FIRST: "First pose", 1: "Another pose"}.get(run, f"{run:,} frames")]
-        + [_cell(results.get((method, size, run), NOT_RUN)) for method in COLUMNS]
-        for size in sizes
-        for run in (FIRST, *counts)
+def by_size(results: Results) -> str:
+    rows = [
+        [size, label, *(_cell(results, method, case, run) for method in METHODS)]
+        for size, case in SIZES.items()
+        for run, label in ((FIRST, "First pose"), (1, "Another pose"), (SHORT, f"{SHORT} frames"))
     ]
-    first = _table(["Vertices", "Seconds for", *COLUMNS.values()], timings)
-    return f"{first}\n\n{_table(['Measure', 'Vertices', 'Readings', 'Result', 'At most', 'Goal'], _goals(results))}"
+    return markdown(["Vertices", "Seconds for", *METHODS.values()], rows)
 
 
-def _goals(results: Results) -> Iterator[list[str]]:
-    def get(name: str, size: int, run: int = FIRST) -> float:
-        value = results.get((name, size, run), NOT_RUN)
-        return math.nan if isinstance(value, str) else value
-
-    def further(name: str, size: int) -> float:
-        return (get(name, size, SHORT) - get(name, size, 1)) / (SHORT - 1)
-
-    for size, most in ((USUAL, 1), (LARGE, 0.5)):
-        alone = further("python", size), get("modifier", size)
-        yield _ratio("Each further frame: Python to Surface Deform's modifier alone", size, *alone, most, "ms")
-        baked = further("per_frame", size), further("surface_deform", size)
-        yield _ratio("Each further frame: panel to Surface Deform, both baked to keys", size, *baked, most, "ms")
-    solved = further("python", USUAL), further("sumner", USUAL)
-    yield _ratio("Each further frame: Python to Sumner", USUAL, *solved, 0.2, "ms")
-    registering = get("python", USUAL)
-    yield _ratio("Registering two new meshes, to a Surface Deform bind", USUAL, registering, get("bind", USUAL), 20)
-    for size in (USUAL, LARGE):
-        yield _ratio("Another pose in the panel, to a bind", size, get("compact", size, 1), get("bind", size), 1)
-    yield _ratio("A manifest's second job, to registering", USUAL, get("batch", USUAL, 1), registering, 0.5)
-    for size in (USUAL, LARGE):
-        busy = get("busy", size, LONG), get("per_frame", size, LONG)
-        yield _ratio(f"Socket, reading and writing, to a whole bake of {LONG:,} frames", size, *busy, 1 / 3)
-    yield _goal(f"Longest stall of the interface in {SHORT} frames", LARGE, get("stall", LARGE, SHORT), 0.1, " s")
-    peaks = get("memory", LARGE, LONG), get("memory", LARGE, SHORT)
-    yield _ratio(f"Backend memory, {LONG:,} frames to {SHORT}", LARGE, *peaks, FLAT, "GB")
-    for size, run, most in ((LARGE, LONG, 2), (HUGE, SHORT, 6)):
-        yield _goal(f"Backend memory for {run:,} frames", size, get("memory", size, run) / 1e9, most, " GB")
-    for name, interface in (("python", "Python"), ("per_frame", "panel")):
-        base = get(name, LARGE, SHORT)
-        yield _ratio(f"Ten times {SHORT} frames, {interface}", LARGE, get(name, LARGE, LONG), base, 12)
-        yield _ratio(f"Ten times the vertices for {SHORT} frames, {interface}", LARGE, get(name, HUGE, SHORT), base, 12)
-    for name, action in (("help", "`dilo --help`"), ("enable", "enabling the add-on")):
-        yield _goal(f"PyTorch's modules imported by {action}", NO_MESH, get(name, NO_MESH), 0, "")
+def by_case(results: Results) -> str:
+    columns = [("python", FIRST), *((method, SHORT) for method in INTERFACES)]
+    rows = [[label, *(_cell(results, method, case, run) for method, run in columns)] for label, case in CASES.items()]
+    return markdown([f"Seconds for {SHORT} frames", "The fit", *INTERFACES.values()], rows)
 
 
-def _ratio(measure: str, size: int, own: float, other: float, most: float, unit: str = "s") -> list[str]:
-    readings = " and ".join(_number(UNITS[unit] * each) for each in (own, other))
-    return _goal(measure, size, own / other, most, TIMES, f"{readings} {unit}")
+def _cell(results: Results, method: str, case: Case, run: int) -> str:
+    value = results.get((method, case, run), NOT_RUN)
+    return value if isinstance(value, str) else number(value)
 
 
-def _goal(measure: str, size: int, value: float, most: float, unit: str, readings: str = "") -> list[str]:
-    heads, limit = [measure, f"{size:,}" if size else ""], f"{most:.2g}{unit}"
-    if math.isnan(value):
-        return [*heads, "", "", limit, NOT_RUN]
-    return [*heads, readings, f"{_number(value)}{unit}", limit, "met" if value <= most else "**missed**"]
+def number(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}" if value >= 1 else f"{value:.2g}"
 
 
-def _cell(value: float | str) -> str:
-    return value if isinstance(value, str) else _number(value)
-
-
-def _number(value: float) -> str:
-    return f"{value:.0f}" if value >= 100 else f"{value:.3g}" if value >= 1 else f"{value:.2g}"
-
-
-def _table(heads: list[str], rows: Iterable[list[str]]) -> str:
+def markdown(heads: list[str], rows: Iterable[list[str]]) -> str:
     return "\n".join(
         [f"| {' | '.join(heads)} |", "|---" * len(heads) + "|", *(f"| {' | '.join(row)} |" for row in rows)]
     )
