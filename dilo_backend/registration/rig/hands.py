@@ -98,4 +98,7 @@ def with_hands(
     all_samples, all_areas, weights = zip(
         (samples[~replaced], areas[~replaced], coarse[~replaced]), *parts, strict=True
     )
-    return joints, rotations, Samples.joined(all_samples), np.concatenate(all_areas), np.concatenate(weights)
+    # Those of larger areas tend to come first, so that the first few on any bone are spread evenly over it.
+    areas = np.concatenate(all_areas)
+    order = (np.random.default_rng(0).exponential(size=len(areas)) / areas).argsort()
+    return joints, rotations, Samples.joined(all_samples)[order], areas[order], np.concatenate(weights)[order]

@@ -20,15 +20,17 @@ CLEARANCE = 0.006
 # A source's forearm or hand that is no deeper in its body than this only touches it. Any more is taken as meant.
 GRAZE = np.array([0, 0.03, 0.03], np.float32)
 # At this depth, the side of the body that the source's arm is on counts as much as the nearest way out.
-DEEP = 0.1
+DEEP = 0.05
 # A source's hand touches the body or the floor within the first of these, and its other hand within the second.
 TOUCH, CLASP = 0.008, 0.015
 # A hand is brought over a gap as wide as the first of these, and not over one as wide as the second.
 REACH = (0.12, 0.25)
+# Once the source's hand has parted this far, the target's is let go twice as fast.
+LET_GO = 0.05
 # The most that a contact asks for in one step, so that one out of reach does not drag an arm into the body.
 PULL = 0.04
 # What each condition counts for, beside moving the arm as far. Flesh gives way at an armpit. Firmer ones overshoot.
-BODY, FLOOR, CONTACT, ELBOW_LIMIT = (0.2, 2, 2), 20.0, 4.0, 6.0
+BODY, FLOOR, CONTACT, ELBOW_LIMIT = (0.2, 2, 2), 20.0, 2.0, 6.0
 # In arm lengths: the move that costs as much as a radian at a joint, and as a radian of the hand in the world.
 TURN_COST, HAND_TURN_COST = 0.25, 0.15
 # Radians. An elbow is not straightened or bent past these.
@@ -184,9 +186,9 @@ def _widest(own: np.ndarray, theirs: np.ndarray) -> np.ndarray:
 
 
 def _play(parted: np.ndarray) -> np.ndarray:
-    """A hand is let go by as much as the source's has parted from its contact, and so no faster than that moves."""
+    """A hand is let go by as much as the source's has parted from its contact, so it never jumps away."""
     parted = np.maximum(parted, 0)
-    return np.square(parted) / (parted + BLEND)
+    return np.square(parted) / (parted + BLEND) * (1 + parted / LET_GO)
 
 
 def _pull(needs: np.ndarray) -> np.ndarray:
