@@ -11,7 +11,8 @@ from dilo_backend.transfer.result import Binding
 WATCHED, MIN_DIRECTIONS = 6000, 14
 SURVEYED = 60_000
 # As a share of the height: how far a knee or a hand may press into the floor before planted feet are lifted for it.
-GIVE = 0.005
+# A foot, which is what lies below the second at rest, may not.
+GIVE, FOOT_HEIGHT = 0.005, 0.1
 
 
 class Floor:
@@ -30,9 +31,10 @@ class Floor:
     ) -> None:
         (self.source_up, self.up), self.scale, self._ignored = ups, scale, np.flatnonzero(~counted[0])
         self.source_level = self.source_heights(home).min()
-        heights = (binding.rest @ self.up)[counted[1]]
-        self.level, self._give = heights.min(), GIVE * np.ptp(heights)
+        heights = binding.rest @ self.up
+        self.level, height = heights[counted[1]].min(), np.ptp(heights[counted[1]])
         self._watched = watched = _extremes(binding, np.flatnonzero(counted[1]), self.up)
+        self._gives = GIVE * height * (heights[watched, None] > self.level + FOOT_HEIGHT * height)
         self._skinning = SparseSkinning(
             binding.rest[watched], binding.joints, binding.parts[watched], binding.weights[watched]
         )
@@ -53,13 +55,14 @@ class Floor:
     ) -> np.ndarray:
         """Return the shifts (T, 3) that bring the target, in a motion of its parts, to the heights of the frames.
 
-        As far as it is `standing` (T,) on planted feet, from 0 to 1, it is not lowered, nor raised by a trifle.
+        As far as it is `standing` (T,) on planted feet, from 0 to 1, it is not lowered.
         """
         table = self._skinning.table(rotations, positions, root)
-        lowest = self._skinning((torch.from_numpy(self.up) @ table)[:, None]).amin((0, 1)).numpy()
+        heights = self._skinning((torch.from_numpy(self.up) @ table)[:, None])[:, 0].numpy()
+        lowest = (heights + self._gives * standing).min(0)
         wanted = self.level + self.scale * (self.source_heights(frames) - self.source_level)
         rises = wanted - lowest
-        return (rises - standing * np.minimum(rises, self._give))[:, None] * self.up
+        return np.maximum(rises, (1 - standing) * rises)[:, None] * self.up
 
 
 def _extremes(binding: Binding, counted: np.ndarray, up: np.ndarray) -> np.ndarray:

@@ -30,7 +30,7 @@ LET_GO = 0.05
 # The most that a contact asks for in one step, so that one out of reach does not drag an arm into the body.
 PULL = 0.04
 # What each condition counts for, beside moving the arm as far. Flesh gives way at an armpit. Firmer ones overshoot.
-BODY, FLOOR, CONTACT, ELBOW_LIMIT = (0.2, 2, 2), 20.0, 2.0, 6.0
+BODY, FLOOR, CONTACT, ELBOW_LIMIT = (0.2, 2, 2), 20.0, 4.0, 6.0
 # In arm lengths: the move that costs as much as a radian at a joint, and as a radian of the hand in the world.
 TURN_COST, HAND_TURN_COST = 0.25, 0.15
 # Radians. An elbow is not straightened or bent past these.
