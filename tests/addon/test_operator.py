@@ -139,6 +139,7 @@ def assert_fails_and_changes_nothing(cause):
 def test_a_mesh_that_fits_no_model_is_refused(source):
     bpy.ops.mesh.primitive_cube_add()
     select(source, bpy.context.object)
+    bpy.context.scene.dilo.model = "body"
     assert_fails_and_changes_nothing("'Cube' does not fit the 'body' model")
 
 
