@@ -102,7 +102,8 @@ class Operations:
                 matrices = bones.checked(field(request, "matrices", np.ndarray))
                 motion = transfer.of_clip(len(matrices), lambda run: bones.frames(matrices[run]))
             else:
-                motion = transfer(checked_vertices(field(request, "vertices", np.ndarray), 3, transfer.source_name))
+                vertices = checked_vertices(field(request, "vertices", np.ndarray), 3, transfer.source_name)
+                motion = transfer.of_clip(len(vertices), vertices.__getitem__)
             match request.get("view", "vertices"):
                 case "vertices":
                     return {"deformed": motion.deformed, "root": motion.root}

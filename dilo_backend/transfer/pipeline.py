@@ -116,6 +116,8 @@ class Transfer:
         self.report, self.strength = self.route.report, options.strength
         # Whether the frames pose all of the target, rather than a face or a part of it.
         self.whole = isinstance(self.route, BodyTransfer) and survey.mask is None and target.mask is None
+        by_parts = View.BONES if survey.hints.is_bare else View.PARTS
+        self._view = by_parts if self.whole and self.strength == 1 else View.VERTICES
         # How the target's vertices blend a displacement's moves, once a frame has had one.
         self.spread: SparseBlend | None = None
         self._binding: Binding | None = None
@@ -137,8 +139,7 @@ class Transfer:
 
     def of_clip(self, count: int, frames: Callable[[slice], np.ndarray]) -> Motion:
         """Return the motion for so many frames, in chunks that threads share. `frames` gives a chunk's (T, V, 3)."""
-        view = View.PARTS if self.whole and self.strength == 1 else View.VERTICES
-        runs = chunks(count, self._source_count, len(self.target.vertices), view)
+        runs = chunks(count, self._source_count, len(self.target.vertices), self._view)
         return Motion.joined(list(side_by_side(*(partial(lambda run: self(frames(run)), run) for run in runs))))
 
     @torch.no_grad()
