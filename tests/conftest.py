@@ -1,6 +1,7 @@
 import atexit
 import os
 import sys
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from unittest.mock import patch
@@ -20,6 +21,7 @@ IN_BLENDER = not find_spec("torch")
 if not IN_BLENDER:
     from dilo_backend.cache import Cache
     from dilo_backend.model.storage import load_model
+    from dilo_backend.registration.prepare import prepare
     from dilo_backend.transfer.pipeline import Options, transfer
     from dilo_backend.transfer.route import routes_for
 
@@ -45,6 +47,13 @@ def pytest_sessionfinish(exitstatus):
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):
     os.environ["DILO_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session", autouse=not IN_BLENDER)
+def surveyed_once():
+    """Training finds the outside of a dozen meshes, which takes longer than a test's epochs. Many share their worms."""
+    with patch("dilo_backend.training.start.reduce.prepare", partial(Cache(), prepare)):
+        yield
 
 
 @pytest.fixture(scope="module")

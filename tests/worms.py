@@ -11,7 +11,7 @@ BALL = trimesh.creation.uv_sphere(count=(28, 7))
 FACES = np.asarray(BALL.faces)
 SMALL = {"vertices": 160, "parts": 8, "shape_size": 4, "deformation_size": 8, "width": 32}
 # Settings, as in a TOML file, for a model that suits them.
-SETTINGS = {"up": "z", "batch_size": 32, "size": SMALL | {"encoder_points": 128, "encoder_width": 64, "landmarks": 12}}
+SETTINGS = {"up": "z", "batch_size": 32, "size": SMALL | {"encoder_points": 128, "encoder_width": 64, "keypoints": 12}}
 
 
 def random_shapes(count, rng):

@@ -16,7 +16,7 @@ class Architecture:
     encoder_points: int = 256
     encoder_width: int = 256
     # The points that the encoders' last layers look for. With none, the PointNets' codes are final, as in the paper.
-    landmarks: int = 0
+    keypoints: int = 0
     # How many of the training set's deformation codes are kept, to tell likely poses from unlikely ones.
     examples: int = 8192
     # The paper's own networks have fixed layers: `parts`, `width`, `blocks` and `encoder_width` do not apply.

@@ -14,7 +14,7 @@ from dilo_backend.model.architecture import Architecture
 from dilo_backend.model.detail import Detail
 from dilo_backend.model.encoder import Encoder
 from dilo_backend.model.generator import BlendGenerator, SkinnedGenerator
-from dilo_backend.model.landmarks import Landmarks, standardised
+from dilo_backend.model.keypoints import Keypoints, standardised
 from dilo_backend.model.paper import PaperEncoder, PaperGenerator
 from dilo_backend.model.rigged.rigging import Rigging
 from dilo_backend.model.template import Template
@@ -66,7 +66,7 @@ class Model(nn.Module):
         self.rigging: Rigging | None = None
         self.generator, self.deformation_encoder, self.shape_encoder = _networks(size)
         code_size = size.deformation_size + size.shape_size
-        self.landmarks = Landmarks(size.landmarks, code_size) if size.landmarks else None
+        self.keypoints = Keypoints(size.keypoints, code_size) if size.keypoints else None
         self.register_buffer("example_deformations", torch.zeros(size.examples, size.deformation_size))
         self.register_buffer("shape_mean", torch.zeros(size.shape_size))
         self.register_buffer("shape_covariance", torch.eye(size.shape_size))
@@ -94,9 +94,9 @@ class Model(nn.Module):
 
     def encode_vertices(self, points: Tensor) -> tuple[Tensor, Tensor]:
         """Return the codes of the template's upright vertices (B, V, 3) by all of the encoders' layers."""
-        if self.landmarks is None:
+        if self.keypoints is None:
             return self.encode(points)
-        codes = self.landmarks(standardised(points), torch.cat(self.encode(points, whole=True), 1))
+        codes = self.keypoints(standardised(points), torch.cat(self.encode(points, whole=True), 1))
         return codes[:, : self.size.deformation_size], codes[:, self.size.deformation_size :]
 
 

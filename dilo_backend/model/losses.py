@@ -50,11 +50,11 @@ def _pair_sums(some: Tensor, every: Tensor) -> Tensor:
     short distances to rounding.
     """
     x, y, z, u, v, w = (some[..., axis, :, None] - every[..., axis, None, :] for axis in range(6))
-    square, true = (x * x + EPSILON).addcmul(y, y).addcmul(z, z), (u * u + EPSILON).addcmul(v, v).addcmul(w, w)
+    square, true = ((a * a).addcmul_(b, b).addcmul_(c, c).add_(EPSILON) for a, b, c in ((x, y, z), (u, v, w)))
     inverse = square.rsqrt()
-    miss = square * inverse - true * true.rsqrt()
-    pull = miss * inverse
-    return torch.stack([each.sum(-1) for each in (miss * miss, pull * x, pull * y, pull * z)], -1)
+    miss = square.mul_(inverse).sub_(true.sqrt_())
+    pull = inverse.mul_(miss)
+    return torch.stack([each.sum(-1) for each in (miss * miss, x.mul_(pull), y.mul_(pull), z.mul_(pull))], -1)
 
 
 @cache

@@ -1,18 +1,23 @@
-"""What follows the stages: the model keeps a summary of its training codes, and gets its landmark layers."""
+"""What follows the stages: the model keeps a summary of its training codes, and gets its keypoint layers."""
 
 from dataclasses import replace
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from dilo_backend.data.mesh import NEUTRAL
+from dilo_backend.datasets.split import some
 from dilo_backend.model.dilo import Kind, Model
 from dilo_backend.model.encoder import Encoder
 from dilo_backend.training.config import TrainingConfig
-from dilo_backend.training.landmarks import fitted_landmarks
-from dilo_backend.training.reduce import CHUNK, TrainingSet
+from dilo_backend.training.keypoints import fitted_keypoints
 from dilo_backend.training.stages import Codes
+from dilo_backend.training.start.reduce import CHUNK, TrainingSet
+
+# A trace of the pose in a shape code counts this many times as much as a trace of the shape that is lost.
+LEAK_WEIGHT = 10
+FILTERED_MESHES = 512
 
 
 def finish(model: Model, data: TrainingSet, codes: Codes, config: TrainingConfig) -> None:
@@ -20,9 +25,10 @@ def finish(model: Model, data: TrainingSet, codes: Codes, config: TrainingConfig
     codes = codes if config.latent_optimisation else _encoded(model, data)
     _remember_codes(model, data, codes, config.seed)
     _confine_shapes(model, data.group_count)
-    if count := min(config.size.landmarks, model.template.coarse_nodes.stop):
-        model.landmarks = fitted_landmarks(model, count, data, codes, config)
-        model.size = replace(model.size, landmarks=count)
+    if count := min(config.size.keypoints, model.template.coarse_nodes.stop):
+        model.keypoints = fitted_keypoints(model, count, data, codes, config)
+        model.size = replace(model.size, keypoints=count)
+        _filter_shapes(model, model.keypoints.exit, data, codes)
     model.kind = Kind.FACE if model.has_face() else model.kind
 
 
@@ -49,6 +55,17 @@ def _confine_shapes(model: Model, group_count: int) -> None:
         last.load_state_dict(
             {"weight": projection @ weight, "bias": model.shape_mean + projection @ (bias - model.shape_mean)}
         )
+
+
+def _filter_shapes(model: Model, last: nn.Linear, data: TrainingSet, codes: Codes) -> None:
+    """Apply a Wiener filter to the shape code: where identities barely differ, it would show little but the pose."""
+    rows = torch.from_numpy(some(np.arange(len(data.meshes)), FILTERED_MESHES))
+    found = torch.cat([model.encode_vertices(data.meshes[chunk].to(model.device))[1] for chunk in rows.split(CHUNK)])
+    misses, signal = (found - codes.shapes[data.groups[rows]]).double(), model.shape_covariance.double()
+    gain = (signal @ torch.linalg.pinv(signal + LEAK_WEIGHT * misses.T @ misses / len(rows), rtol=1e-7)).float()
+    weight, bias = last.weight[-len(gain) :], last.bias[-len(gain) :]
+    weight.copy_(gain @ weight)
+    bias.copy_(model.shape_mean + gain @ (bias - model.shape_mean))
 
 
 def _named_poses(data: TrainingSet, deformations: Tensor) -> dict[str, list[float]]:

@@ -34,6 +34,7 @@ class RowAdam(torch.optim.Optimizer):
             table[rows] = table[rows].addcmul_(mean / square.sqrt().add_(EPSILON), -rate)
 
     def load_state_dict(self, state_dict: dict) -> None:
+        """PyTorch leaves the steps on the CPU."""
         super().load_state_dict(state_dict)
         for table, state in self.state.items():
-            state["step"] = torch.as_tensor(state["step"]).to(table)
+            state["step"] = state["step"].to(table)

@@ -118,6 +118,6 @@ def _checked(key: str, value: Any, old: Any) -> Any:
             raise InputError(f"'{key}' must be above 0")
         if key in SHARES and value >= 1:
             raise InputError(f"'{key}' is a share, and must be below 1, not {value}")
-        if key in ("parts", "landmarks") and 0 < value < 3:
+        if key in ("parts", "keypoints") and 0 < value < 3:
             raise InputError(f"'{key}' must be 0, or at least 3, not {value}")
     return value

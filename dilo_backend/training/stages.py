@@ -11,8 +11,8 @@ from dilo_backend.geometry.rotations import vector_to_rotation
 from dilo_backend.model.dilo import Model
 from dilo_backend.model.losses import Objective, stage_one_loss, stage_two_loss
 from dilo_backend.training.config import TrainingConfig
-from dilo_backend.training.reduce import TrainingSet
 from dilo_backend.training.row_adam import RowAdam
+from dilo_backend.training.start.reduce import TrainingSet
 from dilo_backend.training.team import ALONE, Team
 
 # Rest positions and joints are lengths of about a hundredth; skin logits are whole numbers.

@@ -14,16 +14,16 @@ from dilo_backend.datasets.split import split_groups
 from dilo_backend.model.dilo import Model, Record, best_device
 from dilo_backend.training.config import TrainingConfig
 from dilo_backend.training.descent import Descent
-from dilo_backend.training.detail import learn_detail
 from dilo_backend.training.finish import finish
 from dilo_backend.training.records.checkpoint import Checkpoint
 from dilo_backend.training.records.history import Position
 from dilo_backend.training.records.run import Run
-from dilo_backend.training.reduce import TrainingSet, reduce_groups
 from dilo_backend.training.stages import Amortised, Codes, OptimiseCodes, Stage, TrainEncoders
+from dilo_backend.training.start.detail import learn_detail
+from dilo_backend.training.start.reduce import TrainingSet, reduce_groups
+from dilo_backend.training.start.warm_start import cold_start, warm_start
 from dilo_backend.training.team import ALONE, Team
 from dilo_backend.training.validation import Validation
-from dilo_backend.training.warm_start import cold_start, warm_start
 
 
 def train(
@@ -65,11 +65,11 @@ def train(
 
 
 def untrained_model(data: TrainingSet, config: TrainingConfig) -> Model:
-    """The configured architecture, cut down to what the data can fill. Landmark layers are added at the end."""
+    """The configured architecture, cut down to what the data can fill. Keypoint layers are added at the end."""
     torch.manual_seed(config.seed)
     size, vertices = config.size, len(data.template.vertices)
     parts, examples = min(size.parts, data.template.coarse_nodes.stop), min(size.examples, len(data.meshes))
-    return Model(replace(size, vertices=vertices, parts=parts, landmarks=0, examples=examples), data.template)
+    return Model(replace(size, vertices=vertices, parts=parts, keypoints=0, examples=examples), data.template)
 
 
 def _plan(model: Model, data: TrainingSet, codes: Codes, config: TrainingConfig, team: Team) -> list[tuple[Stage, int]]:

@@ -16,6 +16,7 @@ from dilo_backend.registration.coder import Coder
 from dilo_backend.training.job import train_to_file
 from dilo_backend.training.records.run import Run
 
+# The default trains to its schedule. The paper's would take a CPU days, so its models are cut short at these.
 MINUTES = {"smpl-npt": 5.0, "smal": 4.0, "coma": 1.0}
 # Most settings were chosen on the sets of seed 0, so the tables are made on others.
 DATA_SEED = 1
@@ -34,11 +35,11 @@ METHODS: dict[str, dict[str, Any]] = {
 
 @dataclass(frozen=True)
 class Experiment:
-    """One stand-in, and the minutes that each method trains on it."""
+    """One stand-in, and the minutes that every method trains on it, if not as usual."""
 
     folder: Path
     name: str
-    minutes: float
+    minutes: float = 0
     poses: int | None = None
 
     @property
@@ -68,7 +69,8 @@ class Experiment:
         benchmark = Benchmark(groups, split_groups(groups))
         if method == BASELINES:
             return {"transfer": [asdict(score) for score in benchmark.baselines()]}
-        train_to_file(self.data, self.model(method), METHODS[method] | {"minutes": self.minutes}, resume=True)
+        minutes = self.minutes or (0 if method == DEFAULT else MINUTES[self.name])
+        train_to_file(self.data, self.model(method), METHODS[method] | {"minutes": minutes}, resume=True)
         history = json.loads(Run(self.model(method)).history.read_text())["epochs"]
         model = load_model(self.model(method))
         coders = [Coder(model, refine) for refine in (False, True) if method in REFINED_METHODS or not refine]

@@ -17,9 +17,9 @@ from dilo_backend.training.config import PRESETS, TrainingConfig
 from dilo_backend.training.descent import Descent
 from dilo_backend.training.graphs import WARM_UP_CALLS, captured
 from dilo_backend.training.records.history import Position
-from dilo_backend.training.reduce import TrainingSet, reduce_groups
 from dilo_backend.training.settings import GPU_GROWTH
 from dilo_backend.training.stages import Codes, OptimiseCodes, Stage, TrainEncoders
+from dilo_backend.training.start.reduce import TrainingSet, reduce_groups
 from dilo_backend.training.team import ALONE
 from dilo_backend.training.train import untrained_model
 from scripts.paper.runs import Experiment
@@ -53,7 +53,7 @@ def epoch_seconds(stage: type[Stage], data: TrainingSet, config: TrainingConfig,
 
 
 def main() -> None:
-    groups = Experiment(Path(sys.argv[1]), "smpl-npt", 0).groups()
+    groups = Experiment(Path(sys.argv[1]), "smpl-npt").groups()
 
     @cache
     def reduced(size: Architecture) -> TrainingSet:

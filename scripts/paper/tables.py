@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from dilo_backend.analysis.evaluation.evaluate import COPY, ENCODERS, KEEP, REFINED, RESIDUAL
-from scripts.paper.runs import BASELINES, DEFAULT, METHODS, MINUTES, REFINED_METHODS, Experiment
+from scripts.paper.runs import BASELINES, DEFAULT, METHODS, REFINED_METHODS, Experiment
 
 SETS = {"smpl-npt": "Bodies", "smal": "Animals", "coma": "Faces"}
 TITLES = dict(zip(METHODS, ("Default", "Paper", "Paper, no latent optimisation", "Paper, no AdaIN"), strict=True))
@@ -24,7 +24,7 @@ def cost_table(experiments: list[Experiment]) -> str:
         stages = experiment.results(method)["stages"]
         return " + ".join(f"{stage['epochs']:.1f} ({stage['seconds'] / stage['epochs']:.2g} s)" for stage in stages)
 
-    headings = ["Model", *(f"{SETS[each.name]}, {each.minutes:g} min" for each in experiments)]
+    headings = ["Model", *(SETS[each.name] for each in experiments)]
     return markdown(headings, ([TITLES[method], *(cell(each, method) for each in experiments)] for method in METHODS))
 
 
@@ -67,14 +67,11 @@ def _figures(
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="where data (3.2 GB), models and results go")
-    parser.add_argument("--minutes", type=float, help=f"training time for each model, instead of {MINUTES}")
+    parser.add_argument("--minutes", type=float, default=0, help="training time for each model, for a trial")
     parser.add_argument("--poses", type=int, help="fewer poses than the paper's, for a trial")
     parser.add_argument("--set", action="append", choices=SETS, help="only this set; may be repeated")
     options = parser.parse_args()
-    experiments = [
-        Experiment(options.folder, name, options.minutes or MINUTES[name], options.poses)
-        for name in options.set or SETS
-    ]
+    experiments = [Experiment(options.folder, name, options.minutes, options.poses) for name in options.set or SETS]
     print(f"Table 1: epochs of each stage, and seconds for one\n\n{cost_table(experiments)}\n")
     print(f"Table 2: PMD / CD, in 0.001 square metres\n\n{transfer_table(experiments)}\n")
     print(f"Table 3: E(Def|z) / E(Def|s) / D-score\n\n{disentanglement_table(experiments)}")

@@ -14,5 +14,5 @@ def data(tmp_path_factory):
 def model(data, tmp_path_factory):
     """The file of a model that has not seen three of them."""
     path = tmp_path_factory.mktemp("model") / "worm.safetensors"
-    train_to_file(data, path, SETTINGS | {"epochs": 40, "encoder_epochs": 60, "validation": 0.25})
+    train_to_file(data, path, SETTINGS | {"epochs": 40, "encoder_epochs": 40, "validation": 0.25})
     return path

@@ -106,7 +106,7 @@ def test_a_model_trained_on_point_clouds_is_like_one_trained_on_meshes(data, mod
     for path in data.glob("*/poses.npz"):
         write_npz(tmp_path / "clouds" / path.relative_to(data), vertices=read_clip(path).vertices)
     cloudy = tmp_path / "cloud.safetensors"
-    train_to_file(tmp_path / "clouds", cloudy, SETTINGS | {"epochs": 20, "encoder_epochs": 30, "validation": 0.25})
+    train_to_file(tmp_path / "clouds", cloudy, SETTINGS | {"epochs": 20, "encoder_epochs": 15, "validation": 0.25})
     assert "refined codes" in dilo("evaluate", tmp_path / "clouds", "--model", cloudy)
     source, target = saved(tmp_path / "source.npz", SLIM[1:]), saved(tmp_path / "target.npz", STOUT[0])
     result = generated(tmp_path, cloudy, "decode", source, "--shape-from", target)
@@ -182,6 +182,7 @@ def test_explain_colours_the_mesh_for_each_encoder(model, tmp_path):
 
 
 def test_shape_codes_gather_by_identity_and_deformation_codes_do_not(data, model, tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_OPT", "0")  # Optimising UMAP's code takes far longer than running it.
     plotted, embedding = [], embed.embedding
     monkeypatch.setattr(embed, "embedding", lambda *given: plotted.append(embedding(*given)) or plotted[-1])
     dilo("embed", data, "--model", model, "-o", tmp_path / "plot.PNG")

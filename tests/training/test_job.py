@@ -10,6 +10,7 @@ import time
 import pytest
 import tomli_w
 import torch
+from safetensors.torch import load, save
 
 from dilo_backend.model.storage import load_model
 from dilo_backend.training.job import train_to_file
@@ -75,6 +76,20 @@ def test_a_stopped_run_resumes_to_the_same_model(data, whole, tmp_path, monkeypa
     dilo("train", data, "-o", output, "--resume")
     assert_same(output, whole)
     assert not Run(output).checkpoint.exists()
+
+
+def test_a_checkpoint_of_the_first_release_resumes(data, whole, tmp_path, monkeypatch, undrawn):
+    """It counted the code tables' steps outside its tensors, and knew no keypoint layers."""
+    stop_after(5, data, output := tmp_path / "model.safetensors", monkeypatch)
+    path = Run(output).checkpoint
+    tensors = load(path.read_bytes())
+    header = json.loads(tensors["header"].numpy().tobytes())
+    header["format_version"] = 1
+    header["counters"] = {key: int(tensors.pop(key)) for key in ("optimiser1.0.step", "optimiser1.1.step")}
+    del header["config"]["variety"], header["config"]["size"]["keypoints"]
+    path.write_bytes(save(tensors | {"header": torch.tensor(list(json.dumps(header).encode()), dtype=torch.uint8)}))
+    dilo("train", data, "-o", output, "--resume")
+    assert losses(output) == losses(whole) and load_model(output).keypoints is None
 
 
 def test_a_killed_process_resumes_to_the_same_model(data, config, whole, tmp_path, undrawn):

@@ -11,9 +11,9 @@ from dilo_backend.datasets.groups import Groups
 from dilo_backend.training.config import PRESETS
 from dilo_backend.training.descent import Descent
 from dilo_backend.training.records.history import Position
-from dilo_backend.training.reduce import reduce_groups
 from dilo_backend.training.row_adam import RowAdam
 from dilo_backend.training.stages import Amortised, Codes, OptimiseCodes, TrainEncoders
+from dilo_backend.training.start.reduce import reduce_groups
 from dilo_backend.training.train import untrained_model
 from tests.worms import write_worms
 

@@ -19,16 +19,16 @@ from dilo_backend.training.config import TrainingConfig
 from dilo_backend.training.descent import Descent
 from dilo_backend.training.records.history import Position
 from dilo_backend.training.records.run import Run
-from dilo_backend.training.reduce import reduce_groups
 from dilo_backend.training.stages import Codes, OptimiseCodes
+from dilo_backend.training.start.reduce import reduce_groups
+from dilo_backend.training.start.warm_start import warm_start
 from dilo_backend.training.train import train, untrained_model
-from dilo_backend.training.warm_start import warm_start
 from dilo_backend.transfer.pipeline import transfer
 from scripts.benchmark.error import pose_error
 from tests.worms import FACES, SETTINGS, random_poses, random_shapes, worm, write_worms
 
 TINY = Architecture(**SETTINGS["size"])
-CONFIG = TrainingConfig(TINY, epochs=30, encoder_epochs=40, batch_size=32, up="z")
+CONFIG = TrainingConfig(TINY, epochs=20, encoder_epochs=25, batch_size=32, up="z")
 
 
 @pytest.fixture(scope="module")
@@ -72,7 +72,7 @@ def test_stage_one_improves_on_its_warm_start(groups):
 
     start = Codes(*warm_start(model, data))
     before = miss(start)
-    Descent(OptimiseCodes(model, data, start, CONFIG), Position(), CONFIG.epochs).run()
+    Descent(OptimiseCodes(model, data, start, CONFIG), Position(), 12).run()
     assert miss(start) < 0.5 * before
 
 
@@ -88,8 +88,16 @@ def test_deformation_codes_follow_the_pose_and_shape_codes_the_shape(model, unse
     assert shape.var(across_shapes).sum(-1).mean() > 5 * shape.var(across_poses).sum(-1).mean()
 
 
+def test_the_keypoint_layers_better_the_pointnets_in_any_order_place_and_size(model, unseen):
+    meshes = unseen.flatten(0, 1)
+    codes = model.encode_vertices(meshes)
+    assert distance(model.generator(*codes), meshes) < 0.6 * distance(model.generator(*model.encode(meshes)), meshes)
+    moved = 40 * meshes[:, torch.randperm(meshes.shape[1])] + 7
+    torch.testing.assert_close(model.encode_vertices(moved), codes, atol=1e-3, rtol=0)
+
+
 def swap_error(model, unseen):
-    """Of transfers by the encoders, as a share of the better trivial answer's error."""
+    """Of transfers by the PointNets, as a share of the better trivial answer's error."""
     deformation, shape = encoded(model, unseen)
     swapped = model.generator(deformation.roll(1, 0).flatten(0, 1), shape.roll(1, 1).flatten(0, 1)).view_as(unseen)
     return distance(swapped, unseen) / min(distance(unseen.roll(1, axis), unseen) for axis in (0, 1))
@@ -107,7 +115,7 @@ def test_the_trained_model_transfers_onto_a_posed_target(model):
 
 
 def test_the_same_seed_trains_the_same_model(groups):
-    brief = replace(CONFIG, epochs=1, encoder_epochs=1)
+    brief = replace(CONFIG, epochs=1, encoder_epochs=1, batch_size=128)
     first, second, other = (train(groups, replace(brief, seed=seed)).state_dict() for seed in (0, 0, 1))
     torch.testing.assert_close(first, second, atol=0, rtol=0)
     assert not torch.equal(first["example_deformations"], other["example_deformations"])
@@ -119,7 +127,7 @@ def test_the_same_seed_trains_the_same_model(groups):
     ids=["no latent optimisation", "no AdaIN", "mixed precision"],
 )
 def test_the_variants_learn_to_transfer_too(groups, unseen, changes):
-    variant = train(groups, replace(CONFIG, epochs=3, encoder_epochs=10, **changes))
+    variant = train(groups, replace(CONFIG, epochs=2, encoder_epochs=7, **changes))
     assert swap_error(variant, unseen) < 0.8
     assert any("modulator" in key for key in variant.state_dict()) == variant.size.adain
 

@@ -20,7 +20,7 @@ from dilo_backend.geometry.surface import area_vectors
 from dilo_backend.model.architecture import Architecture
 from dilo_backend.model.template import Template
 from dilo_backend.registration.prepare import prepare
-from dilo_backend.training.up import axis_name, standing_turn
+from dilo_backend.training.start.up import axis_name, standing_turn
 
 # One mesh from each of this many groups decides where template vertices go.
 SURVEYED_GROUPS = 12

@@ -13,8 +13,8 @@ from dilo_backend.model.dilo import Model
 from dilo_backend.model.generator import BlendGenerator, SkinnedGenerator, Skinning
 from dilo_backend.model.paper import PaperGenerator
 from dilo_backend.model.template import Template
-from dilo_backend.training.posture import postures
-from dilo_backend.training.reduce import CHUNK, TrainingSet
+from dilo_backend.training.start.posture import postures
+from dilo_backend.training.start.reduce import CHUNK, TrainingSet
 
 # Enough meshes to see every joint move.
 CLUSTERED_MESHES = 512

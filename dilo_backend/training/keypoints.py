@@ -1,4 +1,4 @@
-"""Fit the encoders' landmark layers, each by ridge regression on meshes that the generator makes."""
+"""Fit the encoders' keypoint layers, each by ridge regression on meshes that the generator makes."""
 
 from collections.abc import Callable
 
@@ -7,13 +7,13 @@ from torch import Tensor, nn
 
 from dilo_backend.geometry.rotations import vector_to_rotation
 from dilo_backend.model.dilo import Model
-from dilo_backend.model.landmarks import EDGES, REACHES, Landmarks, standardised
+from dilo_backend.model.keypoints import EDGES, REACHES, Keypoints, standardised
 from dilo_backend.progress import track
 from dilo_backend.training.config import TrainingConfig
-from dilo_backend.training.reduce import TrainingSet
 from dilo_backend.training.stages import Codes
+from dilo_backend.training.start.reduce import TrainingSet
 
-# For each landmark. The last layer has 15 inputs for each, and needs several meshes for each of those.
+# For each keypoint. The last layer has 15 inputs for each, and needs several meshes for each of those.
 MESHES = 64
 # Meshes that are made at once, and whose warps share their wavelengths.
 BATCH = 32
@@ -31,16 +31,16 @@ WARP_SLOPE, WARP_LENGTHS, REGION = 0.1, (0.02, 0.3), 0.08
 WAVES = 96
 # Some identities stray much further than most: the deviation of the logarithm.
 SPREAD = 0.4
-# What never moves still gets landmarks, as if it moved by this share of the mean.
+# What never moves still gets keypoints, as if it moved by this share of the mean.
 STILLNESS = 0.1
 
 
 @torch.no_grad()
-def fitted_landmarks(model: Model, count: int, data: TrainingSet, codes: Codes, config: TrainingConfig) -> Landmarks:
-    """Return layers with `count` landmarks, each of which has learned to correct what those before it leave."""
+def fitted_keypoints(model: Model, count: int, data: TrainingSet, codes: Codes, config: TrainingConfig) -> Keypoints:
+    """Return layers with `count` keypoints, each of which has learned to correct what those before it leave."""
     torch.manual_seed(config.seed)
-    layers = Landmarks(count, model.size.deformation_size + model.size.shape_size).to(model.device)
-    _choose_landmarks(layers, model)
+    layers = Keypoints(count, model.size.deformation_size + model.size.shape_size).to(model.device)
+    _choose_keypoints(layers, model)
     batches = [_made_up(model, data, codes, config.variety) for _ in range(MESHES * count // BATCH)]
     clouds, wanted = [meshes for meshes, _ in batches], torch.cat([own for _, own in batches])
     rough = torch.cat([torch.cat(model.encode(meshes, whole=True), 1) for meshes in clouds])
@@ -57,7 +57,7 @@ def fitted_landmarks(model: Model, count: int, data: TrainingSet, codes: Codes, 
 
     components = (places - mean) @ basis
     state = _regress(layers.start, rough, components)
-    for layer, reach in track(list(zip(layers.layers, REACHES[:-1], strict=True)), "Stage 2: landmark layers"):
+    for layer, reach in track(list(zip(layers.layers, REACHES[:-1], strict=True)), "Stage 2: keypoint layers"):
         corrected = _regress(layer, inputs(layers.layer_input, state, reach), components)
         # A layer does better on these meshes than it will on new ones, so the next must meet greater errors too.
         state = corrected.lerp(state, torch.rand_like(state[:, :1]) ** SETBACK)
@@ -65,7 +65,7 @@ def fitted_landmarks(model: Model, count: int, data: TrainingSet, codes: Codes, 
     return layers.eval().requires_grad_(False)
 
 
-def _choose_landmarks(layers: Landmarks, model: Model) -> None:
+def _choose_keypoints(layers: Keypoints, model: Model) -> None:
     """Sample farthest points, more densely where poses move the mesh most, and join each to the nearest before it."""
     vertices = model.tensor(model.template.vertices)
     motion = model.generator(model.example_deformations[:256], model.shape_mean).var(0).sum(1).sqrt()
