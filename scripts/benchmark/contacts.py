@@ -189,8 +189,8 @@ def main() -> None:
         character, found, rows = rigged.characters[name], defaultdict(list), [source]
         mesh, began = Mesh(character.vertices, character.faces), time.process_time()
         # The first transfer fits the meshes, so that the others time the frames.
-        transfer(replace(clip, vertices=clip.vertices[:1]), mesh, routes, Options(contacts=False), cache)
-        print(f"{name}: fitted in {time.process_time() - began:.1f} s", flush=True)
+        transfer(clip, mesh, routes, cache=cache)
+        print(f"{name}: first transfer in {time.process_time() - began:.1f} s", flush=True)
         for contacts in (False, True):
             began = time.process_time()
             frames = transfer(clip, mesh, routes, Options(contacts=contacts), cache).vertices

@@ -10,7 +10,7 @@ from dilo_backend.transfer.passes.stage import Actor, Patch, Poses, Skinning, ou
 
 # For each segment: the points that meet the body, and those that meet the floor.
 POINTS, FLOOR_POINTS = (8, 14, 14), 64
-OWNERS, FLOOR_OWNERS = SEGMENTS.repeat(POINTS), SEGMENTS.repeat(FLOOR_POINTS)
+OWNERS = SEGMENTS.repeat(POINTS)
 ON_HAND = slice(sum(POINTS[:HAND]), sum(POINTS))
 # So many points of a hand have its fingertips among them, which the few for each step may not.
 HAND_POINTS = 40
@@ -37,8 +37,8 @@ class ArmSkin:
         return self._by_arm(self._hands(poses))
 
     def outline(self, poses: Poses) -> np.ndarray:
-        """Return the points (T, A, 3, N) that meet the floor."""
-        return self._by_arm(self._outline(poses))
+        """Return the points (T, A, 3, 3, N) of each segment that meet the floor."""
+        return self._by_arm(self._outline(poses)).reshape(-1, len(self.bones), 3, 3, FLOOR_POINTS).swapaxes(2, 3)
 
     def _by_arm(self, points: np.ndarray) -> np.ndarray:
         return np.divide(points.reshape(len(points), 3, len(self.bones), -1).swapaxes(1, 2), self.height, order="C")

@@ -9,7 +9,7 @@ import numpy as np
 
 from dilo_backend.geometry.fields import lengths, ramp
 from dilo_backend.transfer.passes.arm_chains import HAND, SEGMENTS, ArmChains, held
-from dilo_backend.transfer.passes.arm_skin import FLOOR_OWNERS, MIDDLES, ON_HAND, OWNERS, ArmSkin, arm_length
+from dilo_backend.transfer.passes.arm_skin import MIDDLES, ON_HAND, OWNERS, ArmSkin, arm_length
 from dilo_backend.transfer.passes.arm_step import Step
 from dilo_backend.transfer.passes.body import PosedBody, body_of
 from dilo_backend.transfer.passes.stage import UP, Actor, Poses, Seen
@@ -88,7 +88,7 @@ class Arms:
         goals, touching = self._goals(source, body, skin, outline)
         chains = ArmChains(own.actor, target, own.bones, own.height)
         costs, limits = self._costs(chains, skin), (np.minimum(chains.bends, BENDS[0]), chains.bends.clip(BENDS[1]))
-        skin, outline = held(np.concatenate([skin, touching], 3), SKIN_SEGMENTS), held(outline, FLOOR_OWNERS)
+        skin, outline = held(np.concatenate([skin, touching], 3), SKIN_SEGMENTS), homogeneous(outline)
         out_of_floor = replace(goals, floor=goals.floor - CLEARANCE / 2, heights=goals.heights + np.inf)
         for number in range(STEPS + FLOOR_STEPS):
             step = Step(chains, costs)
@@ -96,7 +96,7 @@ class Arms:
                 points = chains.moved(skin)
                 _meet_body(step, goals, body, points)
                 self._join_hands(step, goals, points)
-            _meet_floor(step, goals if number < STEPS else out_of_floor, chains.moved(outline))
+            _meet_floor(step, goals if number < STEPS else out_of_floor, (chains.moves @ outline).swapaxes(2, 3))
             step.bend(chains.bends.clip(*limits) - chains.bends, self.lever, ELBOW_LIMIT)
             if step.is_empty:
                 break
@@ -122,7 +122,7 @@ class Arms:
 
         their_levels = source.outline[:, 2:] - (floor := source.floor[..., None])
         their_heights, floor = (their_levels + self.off_hands).min(2) / self.source.height, floor / self.target.height
-        heights = _widest((outline[:, :, 2, FLOOR_OWNERS == HAND] - floor).min(2), their_heights.clip(CLEARANCE))
+        heights = _widest((outline[:, :, HAND, 2] - floor).min(2), their_heights.clip(CLEARANCE))
         clasps = self._clasps(their_skin[..., ON_HAND], hands)
         return Goals(room, ways_out, floor, touched, gaps, heights, *clasps), hands @ shares[..., None]
 
@@ -167,7 +167,6 @@ def _meet_body(step: Step, goals: Goals, body: PosedBody, points: np.ndarray) ->
 
 
 def _meet_floor(step: Step, goals: Goals, outline: np.ndarray) -> None:
-    outline = outline.reshape(*outline.shape[:3], len(SEGMENTS), -1)
     levels = outline[:, :, 2].min(3) - goals.floor
     needs = np.dstack([CLEARANCE - levels, _pull(levels[..., HAND] - goals.heights)])
     if needs.max() > 0:
