@@ -22,16 +22,19 @@ def exposure(points: np.ndarray, normals: np.ndarray, area: float) -> np.ndarray
         torch.from_numpy(each).float().T.contiguous() for each in ((points - points.mean(0)) / pixel, normals)
     )
     score = torch.zeros(2, len(points))
-    for towards in even_directions(VIEWS):
+    # One projection serves the two views from its ends.
+    for towards in even_directions(VIEWS)[: VIEWS // 2]:
         across = unit(np.cross(towards, (1.0, 0, 0)))
         axes = torch.from_numpy(np.stack([across, np.cross(towards, across), towards])).float()
         image = axes @ cloud
         column, row = (image[:2] - image[:2].amin(1, keepdim=True)).long()
-        cell = row * (column.max() + 1) + column
-        nearest = torch.full((int(cell.max()) + 1,), -torch.inf).scatter_reduce(0, cell, image[2], "amax")
-        facing = axes[2] @ directions
-        facing *= (facing.abs() > MIN_FACING) & (image[2] > nearest[cell] - DEPTH_SLACK)
-        score += torch.stack([facing, -facing]).clamp_min(0)
+        cell, facing = row * (column.max() + 1) + column, axes[2] @ directions
+        facing *= facing.abs() > MIN_FACING
+        for side, depth in enumerate((image[2], -image[2])):
+            nearest = torch.full((int(cell.max()) + 1,), -torch.inf).scatter_reduce(0, cell, depth, "amax")
+            seen = facing * (depth > nearest.index_select(0, cell) - DEPTH_SLACK)
+            score[side] += seen.clamp_min(0)
+            score[1 - side] -= seen.clamp_max(0)
     # An unobstructed point's cosines average a quarter over the sphere.
     return (score * 4 / VIEWS).numpy()
 
