@@ -6,14 +6,14 @@ import numpy as np
 import torch
 from scipy.spatial import KDTree
 from scipy.special import softmax
-from torch import Tensor
 
-from dilo_backend.geometry.rotations import best_rotation, nearest_rotation, patch_rotations, rotate
+from dilo_backend.geometry.rotations import best_rotation, nearest_rotation, patch_rotations
 from dilo_backend.model.dilo import Model
 from dilo_backend.model.rigged.canonical import aimed
 from dilo_backend.model.rigged.mannequin import Mannequin
 from dilo_backend.registration.icp import oriented, oriented_vertices
 from dilo_backend.registration.registration import Registration
+from dilo_backend.registration.rig.confidence import agreement
 from dilo_backend.registration.rig.guidance import overruled
 from dilo_backend.registration.rig.posture import floor_axes, standing
 from dilo_backend.registration.rig.rig import Rig
@@ -22,7 +22,7 @@ from dilo_backend.registration.rig.weights import cluster_weights
 # A bone's rotation is read from the template when this many of its vertices mainly follow that bone.
 MIN_POINTS = 8
 # The fit counts fully up to the first misfit, as on a person, and not at all from the second, as on a piece of fruit.
-CLOSE_FIT = (0.02, 0.045)
+CLOSE_FIT = (0.012, 0.03)
 # How far a close fit overrules the network's rotations and joints; and the joints of a mesh in the template's order.
 ROTATION_SHARE, JOINT_SHARE, ORDERED_JOINT_SHARE = 0.9, 0.5, 0.9
 # Likewise its skin weights, within about this distance of one of so many nearest vertices of the template.
@@ -54,7 +54,7 @@ def refined(model: Model, rig: Rig, fitted: Registration) -> Rig:
 
     mesh = rig.surface.mesh
     share = trust * (ORDERED_JOINT_SHARE if mesh.topology == model.template.topology else JOINT_SHARE)
-    given, fitted_joints = np.isin(skeleton.names, [*mesh.hints.joints]), _joints(mannequin, points, rotations)
+    given, fitted_joints = np.isin(skeleton.names, [*mesh.hints.joints]), model.rigging.regressor.cpu() @ points
     joints = rig.joints.lerp(
         fitted_joints, share * torch.from_numpy(~skeleton.is_detail & rig.has_skin & ~given)[:, None]
     )
@@ -64,7 +64,11 @@ def refined(model: Model, rig: Rig, fitted: Registration) -> Rig:
     else:
         axes, rotations = floor_axes(rotations[0], mesh.hints), aimed(skeleton, joints, rotations)
     skin = _weights(rig, fitted, mannequin, trusts)
-    return replace(rig, axes=axes, joints=joints, rotations=rotations, weights=skin, sharpness=share)
+    sure = rig.confidence
+    if not (rig.is_standing or given.any()):
+        at_samples = rig.surface.cluster_reader(rig.samples) @ skin
+        sure = replace(sure, joints=sure.joints * agreement(skeleton, rig.samples, rig.areas, at_samples, joints))
+    return replace(rig, axes=axes, joints=joints, rotations=rotations, weights=skin, sharpness=share, confidence=sure)
 
 
 def _weights(rig: Rig, fitted: Registration, mannequin: Mannequin, trusts: np.ndarray) -> np.ndarray:
@@ -82,12 +86,3 @@ def _weights(rig: Rig, fitted: Registration, mannequin: Mannequin, trusts: np.nd
     share = (WEIGHT_SHARE * (own[:, :-1] @ trusts) / (1 + (gaps[:, 0] / ON_TEMPLATE) ** 4))[:, None]
     weights = cluster_weights(surface, skeleton, samples, rig.areas, (1 - share) * own + share * other)
     return np.where(rig.weights[:, -1:] == 1, rig.weights, weights)
-
-
-def _joints(mannequin: Mannequin, points: Tensor, rotations: Tensor) -> Tensor:
-    """The joints (K, 3) among a mannequin's vertices at other `points`: each keeps its place in the skin around it."""
-    distances = torch.cdist(mannequin.build.joints, mannequin.vertices)
-    near = (-(distances / distances.amin(1, keepdim=True)).square() / 2).softmax(1)
-    own, other = near @ mannequin.vertices, near @ points
-    growth = (near * torch.cdist(other, points)).sum(1) / (near * torch.cdist(own, mannequin.vertices)).sum(1)
-    return other + growth[:, None] * rotate(rotations, mannequin.build.joints - own)

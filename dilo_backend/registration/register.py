@@ -22,7 +22,7 @@ from dilo_backend.threads import using_threads
 GLANCE = Schedule(steps=0, points=128, scale=0.08, sliding=0.3, prior=PriorWeights(2e-6, 2e-6))
 COARSE = Schedule(steps=7, points=384, scale=0.06, sliding=0.2, prior=PriorWeights(2e-6, 2e-6))
 FINE = Schedule(steps=8, points=1536, scale=0.03, sliding=0.05, prior=PriorWeights(2e-7, 1e-6))
-FROM_RIG = replace(COARSE, steps=5, points=512), replace(FINE, steps=5, points=1024)
+FROM_RIG = replace(COARSE, steps=4, points=512), replace(FINE, steps=3, points=1024)
 STARTS = 8
 # A mesh like the model's is off by half of this. A model can wrap a rod too, but only with codes that are this unusual.
 MAX_MISFIT = 0.028

@@ -175,6 +175,15 @@ def test_a_stopped_run_goes_on_and_its_network_learns(rigged, tmp_path, monkeypa
     assert loss(trained) < 0.8 * loss(BindingNetwork(HUMANOID, SMALL.size).requires_grad_(False))
 
 
+def test_a_network_starts_from_the_shipped_one_but_for_the_bones_that_differ(rigged, body_model):
+    shipped, config = body_model.rigging.network, BindingConfig(body_model.rigging.network.size)
+    network = binding._first_network(load_skeleton("quadruped"), config)
+    torch.testing.assert_close(network.blocks.state_dict(), shipped.blocks.cpu().state_dict())
+    assert len(network.bones) == len(load_skeleton("quadruped")) != len(shipped.bones)
+    with pytest.raises(InputError, match="face has no binding network"):
+        binding.train_binding(rigged, replace(config, start="face"), 0)
+
+
 def test_the_commands_make_a_model_with_a_skeleton_from_rigged_files(tmp_path):
     (folder := tmp_path / "cast").mkdir()
     for name, girth in (("thin", 0.8), ("stout", 1.3), ("spare-one", 1)):

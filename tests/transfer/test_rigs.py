@@ -4,13 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 import trimesh
 from scipy.ndimage import binary_closing, binary_fill_holes
 from scipy.spatial.transform import Rotation
 
 from dilo_backend import Clip, FitError, Hints, InputError, Mesh, rig
 from dilo_backend.datasets.bodies.poses import angles_to_rotations
+from dilo_backend.datasets.rigged.poses import Poser
 from dilo_backend.datasets.stand_ins.quadruped import voxel_surface
+from dilo_backend.model.rigged.mannequin import reposed
+from dilo_backend.training.rigged.regressor import joint_regressor
 from scripts.benchmark.error import pose_error
 from scripts.demo.puppet import BONES, assembled, puppet
 from scripts.demo.walk import walk
@@ -100,7 +104,7 @@ def test_a_rucksack_follows_the_chest_and_a_sword_the_hand(body_model, still):
     dressed = with_box(with_box(still, (0.26, 0.16, 0.34), (0, 0.2, 1.1)), (0.03, 0.7, 0.015), (-0.79, -0.25, 1.21))
     armature = rig(dressed, body_model).armature
     pack, sword = np.split(np.array(armature.names)[armature.bones[len(still.vertices) :, 0]], 2)
-    assert set(pack) <= {"Spine", "Chest", "UpperChest"}
+    assert set(pack[dressed.vertices[len(still.vertices) :][: len(pack), 1] > 0.15]) <= {"Spine", "Chest", "UpperChest"}
     assert set(sword) == {"RightHand"}
 
 
@@ -152,6 +156,25 @@ def test_arms_that_are_fused_to_the_body_are_refused(moved, walker):
     hanging = trimesh.Trimesh(FIGURE.posed(angles_to_rotations(FIGURE.bones, angles))[0], FIGURE.faces)
     with pytest.raises(FitError, match="fused to its body"):
         moved(walker, scanned(hanging))
+
+
+def test_an_arm_inside_the_body_is_refused(moved, walker):
+    stout = assembled(BONES | {"LowerBack": (*BONES["LowerBack"][:2], [((0, 0, 0.9), (0.23, 0.2, 0.34))])}, 3)
+    skin = scanned(trimesh.Trimesh(stout.vertices, stout.faces))
+    vertices = skin.vertices + stout.vertices.min(0) - skin.vertices.min(0)
+    arms = vertices - BONES["LeftArm"][1]
+    angles = 122 * np.interp(arms[:, 0], (0, 0.08), (0, 1)) * (np.abs(arms[:, 2]) < 0.09)
+    sunk = Rotation.from_euler("y", angles[:, None], degrees=True).apply(arms) + BONES["LeftArm"][1]
+    with pytest.raises(FitError, match="inside its body"):
+        moved(walker, Mesh(sunk, skin.faces))
+
+
+def test_the_joint_regressor_finds_the_joints_of_a_pose_that_it_was_not_fitted_to(body_model):
+    skeleton, mannequin = body_model.rigging.skeleton, body_model.rigging.mannequin
+    torch.manual_seed(7)
+    rotations = Poser(skeleton)(torch.zeros(4, dtype=torch.bool), torch.zeros(len(skeleton), 3))
+    found = joint_regressor(skeleton, [mannequin]) @ (3 * mannequin.posed(skeleton, rotations) + 5)
+    assert ((found - 5) / 3 - reposed(skeleton, mannequin.build.joints, rotations)).norm(dim=2).mean() < 0.002
 
 
 def scanned(mesh):

@@ -15,6 +15,7 @@ from dilo_backend.model.rigged.skeleton import Skeleton
 class Rigging(nn.Module):
     """A named skeleton, the network that finds it on a mesh, and the model's template as a mannequin on it.
 
+    `regressor` (K, V) gives the joints from the template's vertices in any pose.
     `reference` is the deformation code of the skeleton's reference pose.
     """
 
@@ -22,12 +23,20 @@ class Rigging(nn.Module):
     weights: Tensor
     joints: Tensor
     radii: Tensor
+    regressor: Tensor
     reference: Tensor
 
-    def __init__(self, skeleton: Skeleton, network: BindingNetwork, mannequin: Mannequin, reference: Tensor) -> None:
+    def __init__(
+        self, skeleton: Skeleton, network: BindingNetwork, mannequin: Mannequin, regressor: Tensor, reference: Tensor
+    ) -> None:
         super().__init__()
         self.skeleton, self.network = skeleton, network
-        tensors = {"vertices": mannequin.vertices, "weights": mannequin.weights, "reference": reference}
+        tensors = {
+            "vertices": mannequin.vertices,
+            "weights": mannequin.weights,
+            "regressor": regressor,
+            "reference": reference,
+        }
         for name, tensor in (tensors | vars(mannequin.build)).items():
             self.register_buffer(name, tensor)
 
@@ -38,7 +47,7 @@ class Rigging(nn.Module):
         build = Build(torch.zeros(len(skeleton), 3), torch.zeros(len(skeleton), 3))
         mannequin = Mannequin(torch.zeros(vertices, 3), torch.zeros(vertices, len(skeleton)), build)
         network = BindingNetwork(skeleton, BindingSize(**header["size"]))
-        return Rigging(skeleton, network, mannequin, torch.zeros(1, code_size))
+        return Rigging(skeleton, network, mannequin, torch.zeros(len(skeleton), vertices), torch.zeros(1, code_size))
 
     @property
     def header(self) -> dict[str, Any]:

@@ -78,7 +78,8 @@ class Skeleton:
             twin = replace(bone, at=(-x, y, z), parent=mirrored(bone.parent), aim=mirrored(bone.aim))
             bones.setdefault(mirrored(name), twin)
         props = {name: Prop(**fields) for name, fields in table.get("props", {}).items()}
-        skeleton = Skeleton(**table | {"bones": bones, "trunk": tuple(table["trunk"]), "props": props})
+        parts: dict[str, Any] = {"bones": bones, "trunk": tuple(table["trunk"]), "props": props}
+        skeleton = Skeleton(**table | parts)
         if (skeleton.parents >= np.arange(len(bones))).any() or (skeleton.parents < 0).sum() != 1:
             raise ValueError("it needs one root, and each bone after its parent")
         return skeleton
@@ -162,6 +163,12 @@ class Skeleton:
     @cached_property
     def trunk_bones(self) -> np.ndarray:
         return np.array([self.index(name) for name in self.trunk])
+
+    @cached_property
+    def back(self) -> np.ndarray:
+        """The middle bones after the root that lead to the limb that is farthest from it, such as an arm."""
+        above = self.subtrees[:, self.limbs()] & (self.twins == np.arange(len(self)))[:, None]
+        return np.flatnonzero(max(above.T, key=np.sum, default=[]))[1:]
 
     @cached_property
     def close_ups(self) -> list[int]:

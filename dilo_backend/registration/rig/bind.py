@@ -64,7 +64,7 @@ def bind(rigging: Rigging, surface: Surface, reference: Rig | None = None) -> Ri
         joints, rotations, found = with_given_joints(skeleton, surface, joints, rotations, samples, found)
     weights, clusters = cluster_weights(surface, skeleton, samples, areas, found), surface.clusters
     weights[clusters.labels[clusters.twin[ground]]] = np.arange(len(skeleton) + 1) == len(skeleton)
-    sure = confidence(skeleton, looks, facing.margin, weights, clusters.areas, areas @ found[:, -1] / areas.sum())
+    sure = confidence(skeleton, looks, facing.margin, surface, weights, areas @ found[:, -1] / areas.sum())
     # The network's errors are shares of twice the root-mean-square radius.
     misfit = 2 * float(looks.errors[:, ~skeleton.is_detail, 0].mean() * np.linalg.norm(surface.points.std(0)))
     return Rig(

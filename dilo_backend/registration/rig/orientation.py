@@ -13,6 +13,7 @@ from dilo_backend.geometry.rotations import rotation_angle
 from dilo_backend.geometry.sampling import Samples
 from dilo_backend.model.rigged.binding_network import ROUGH, WHOLE
 from dilo_backend.model.rigged.rigging import Rigging
+from dilo_backend.registration.prepare import Surface
 from dilo_backend.registration.rig.looks import ABOUT_TURN, MIRROR, Looks, look_at
 from dilo_backend.registration.starts import CONVENTIONS, agrees_with
 
@@ -71,6 +72,12 @@ def orientation(
         scores = again.view(-1, 2).mean(0) + known[both]
     best = int(both[scores.argmax()])
     return Orientation(axes[best], looks[best], float(scores.diff().abs()))
+
+
+@torch.no_grad()
+def resemblance(rigging: Rigging, surface: Surface) -> float:
+    """Return the logit, at a glance, that a surface is a character of a rigging's kind."""
+    return float(look_at(rigging, ROUGH, surface.samples, STARTS).flags[:, 0].mean())
 
 
 def _scores(rigging: Rigging, looks: Looks, front: bool) -> Tensor:

@@ -12,8 +12,10 @@ from dilo_backend.registration.prepare import Surface
 # Lengths are for a surface of area one. Weights are smoothed by this along the surface: 10 mm of a person.
 SPREAD = 0.007
 # A sample's bones must suit those within this distance along the surface, as a hand's do not suit a thigh's.
-NEIGHBOURHOOD = 0.04
-ROUNDS = 3
+NEIGHBOURHOOD = 0.07
+ROUNDS = 7
+# Hidden skin may be sunk into another part and taken for that, so it has this much of a say in its neighbourhood.
+HIDDEN_VOTE = 0.1
 # What no sample fell on follows the surface that it is joined to, and only failing that the nearest sample.
 NEAREST_TRUST = 0.01
 # Bones that are this many joints apart may share a vertex. Further ones count this little.
@@ -31,12 +33,19 @@ def cluster_weights(
 ) -> np.ndarray:
     """Return the weights (C, K + 1) of a surface's clusters, from those `found` (S, K + 1) at samples of some areas."""
     clusters, reader = surface.clusters, surface.cluster_reader(samples)
-    gather = sparse.csr_array(reader.T * areas)
     nearest, weak = closest(clusters.centres, samples.points)[1], NEAREST_TRUST * clusters.areas
-    around, kin, trusted = clusters.spreader(gather.sum(1) + weak, NEIGHBOURHOOD), _kinship(skeleton), found
+    voters = sparse.csr_array(reader.T * (areas * np.where(samples.is_outer, 1, HIDDEN_VOTE)))
+    around = clusters.spreader(voters.sum(1) + HIDDEN_VOTE * weak, NEIGHBOURHOOD)
+    members, kin = _kinship(skeleton)
+    trusted, agreement = found, np.ones(len(found))
     for _ in range(ROUNDS):
-        trusted = _normalised(found * (reader @ around(gather @ trusted + weak[:, None] * trusted[nearest]) @ kin) ** 2)
+        votes = trusted @ members * agreement[:, None]
+        support = _normalised(reader @ around(voters @ votes + HIDDEN_VOTE * weak[:, None] * votes[nearest])) @ kin
+        agreement = (found * support**2).sum(1)
+        trusted = found * support**2 / agreement[:, None]
     # Least squares, since a plain average would blur across a low-polygon mesh's large triangles.
+    # Samples that suit no bone of their neighbourhood count little, and so take its weights.
+    gather, weak = sparse.csr_array(reader.T * (areas * agreement)), weak * agreement[nearest]
     system = gather @ reader + sparse.diags_array(weak) + SPREAD**2 * clusters.laplacian
     weights = _normalised(solver(system)(gather @ trusted + weak[:, None] * trusted[nearest]).clip(0))
     weights = _normalised((weights - MIN_WEIGHT * weights.max(1, keepdims=True)).clip(0))
@@ -71,16 +80,14 @@ def _by_pieces(surface: Surface, skeleton: Skeleton, weights: np.ndarray) -> np.
     return np.where(whole[pieces, None], np.eye(count + 1)[main[pieces]], weights)
 
 
-def _kinship(skeleton: Skeleton) -> np.ndarray:
-    """How well (K + 1, K + 1) two bones suit one neighbourhood. Fingers count as their hand."""
-    count = len(skeleton)
-    links = np.eye(count + 1) + np.pad(skeleton.neighbours, (0, 1))
+def _kinship(skeleton: Skeleton) -> tuple[np.ndarray, np.ndarray]:
+    """The bones' groups (K + 1, G), in which fingers count as their hand, and how well (G, K + 1) bones suit each."""
+    members = np.eye(len(skeleton) + 1)
     for hand in skeleton.close_ups:
-        members = np.flatnonzero(skeleton.subtrees[hand])
-        links[np.ix_(members, [*members, skeleton.parents[hand]])] = links[
-            np.ix_([skeleton.parents[hand]], members)
-        ] = 1
-    return np.where(np.linalg.matrix_power(links, KIN_STEPS) > 0, 1, STRANGER)
+        members[:-1][skeleton.subtrees[hand]] = members[hand]
+    members = members[:, members.any(0)]
+    links = members.T @ (np.eye(len(members)) + np.pad(skeleton.neighbours, (0, 1))) @ members
+    return members, np.where(np.linalg.matrix_power(links, KIN_STEPS) > 0, 1, STRANGER) @ members.T
 
 
 def _normalised(weights: np.ndarray) -> np.ndarray:

@@ -61,7 +61,7 @@ class Tracker:
 
     def __call__(self, frames: np.ndarray) -> Tracked:
         """Track frames (T, V, 3). Each depends on no other, so clips may be cut anywhere."""
-        tracked = self._fitted(self._skins.read(frames)[0])
+        tracked = self._with_joined_back(self._fitted(self._skins.read(frames)[0]))
         if not self._loose.any():
             return tracked
         rig, ends = self.rig, self.rig.skeleton.ends
@@ -70,6 +70,19 @@ class Tracker:
         swing = rotation_between(along, along.lerp(tracked.joints[:, ends] - starts, self._loose[:, None]))
         joints = tracked.joints.lerp(starts, self._loose[:, None])
         return Tracked(swing @ tracked.turns, joints, swing @ tracked.moments, tracked.points)
+
+    def _with_joined_back(self, tracked: Tracked) -> Tracked:
+        """Swing the bones of the back so that they lead to the chest. Their own skin is too blended to show that."""
+        skeleton, joints = self.rig.skeleton, self.rig.joints
+        if not len(middle := (back := skeleton.back)[:-1]):
+            return tracked
+        steps = rotate(tracked.turns[:, skeleton.parents[back]], joints[back] - joints[skeleton.parents[back]])
+        gap = self.trust[back[-1]] * (tracked.joints[:, back[-1]] - tracked.joints[:, 0] - steps.sum(1))
+        lengths = steps[:, 1:].norm(dim=2, keepdim=True)
+        swing = rotation_between(steps[:, 1:], steps[:, 1:] + gap[:, None] * lengths / lengths.sum(1, keepdim=True))
+        for matrices in (tracked.turns, tracked.moments):
+            matrices[:, middle] = swing @ matrices[:, middle]
+        return tracked
 
     def _weigh(self, weights: Tensor) -> None:
         """Prepare the sums that give all bones' centres and moments, for weights (E,) on the pairs of their skins."""
