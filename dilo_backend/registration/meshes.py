@@ -2,6 +2,7 @@
 
 from dataclasses import astuple
 from enum import Enum
+from functools import partial
 
 import torch
 
@@ -9,13 +10,16 @@ from dilo_backend.cache import Cache
 from dilo_backend.data.mesh import Mesh
 from dilo_backend.errors import FitError
 from dilo_backend.model.dilo import Model
+from dilo_backend.model.storage import shipped_models
 from dilo_backend.registration.prepare import prepare
 from dilo_backend.registration.refine import refined
 from dilo_backend.registration.register import register, register_rigged
 from dilo_backend.registration.registration import Registration
 from dilo_backend.registration.rig.bind import bind
 from dilo_backend.registration.rig.from_skin import rig_from_skin
+from dilo_backend.registration.rig.orientation import resemblance
 from dilo_backend.registration.rig.rig import Rig
+from dilo_backend.threads import side_by_side
 
 # Of a mesh in several poses, up to this many are bound, until one is this sure.
 TRIED_POSES, SURE_RIG = 3, 0.9
@@ -23,6 +27,8 @@ TRIED_POSES, SURE_RIG = 3, 0.9
 MIN_CONFIDENCE, MIN_VOUCHED = 0.5, 0.1
 # Characters are far surer than this. A mesh that is not, and that is doubtful otherwise too, is of another kind.
 OF_THE_KIND = 0.97
+# A shipped model is not tried when another's logit of resemblance is higher by this.
+HOPELESS = 8.0
 CONFIRM = "press Check Joints in the panel, or run 'dilo rig --preview', to correct and confirm its joints"
 
 
@@ -39,6 +45,7 @@ class Doubt(Enum):
         "An arm of {mesh} is fused to its body, and would tear",
         "Use a pose with the arms clear, or cut them free",
     )
+    SUNK = "A limb of {mesh} is inside its body", "Use a pose with the limbs clear"
     BASE = "{mesh} is joined to a base or to the ground", "Separate that into a loose piece"
 
     def reason(self, mesh: str, model: str) -> str:
@@ -54,6 +61,20 @@ def doubt_about(rig: Rig, vouched: bool = False) -> Doubt | None:
     chances = dict(zip(Doubt, astuple(sure), strict=True))
     doubt = next((doubt for doubt, chance in chances.items() if chance < least), None)
     return Doubt.KIND if doubt and sure.kind < OF_THE_KIND else doubt
+
+
+def likeliest_first(models: list[Model], meshes: list[Mesh], cache: Cache) -> list[Model]:
+    """Return models in the order to try them in: a user's own, and then the shipped ones that a mesh resembles most."""
+    shipped = [model for model in models if model.name in shipped_models()]
+    if len(shipped) > 1:
+        surface, *_ = side_by_side(*(partial(cache, prepare, mesh) for mesh in meshes))
+        logits = {each: cache(resemblance, each.rigging, surface) if each.rigging else 0 for each in shipped}
+        shipped = sorted(
+            (each for each in shipped if logits[each] > max(logits.values()) - HOPELESS), key=lambda each: -logits[each]
+        )
+    # A model that was trained on this very mesh knows it best of all.
+    own = (model for model in models if model.name not in shipped_models())
+    return sorted(own, key=lambda each: each.template.topology != meshes[-1].topology) + shipped
 
 
 def rig_of(model: Model, poses: list[Mesh], cache: Cache, reference: Rig | None = None) -> Rig:

@@ -1,6 +1,7 @@
 """Registration without a model: bend and stretch a stand-in template smoothly onto the target."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -32,9 +33,17 @@ class Round:
     sliding: float
 
 
+class Found(NamedTuple):
+    """The template's `vertices` (V, 3) near a surface, and whether they fit clearly worse end for end."""
+
+    vertices: Tensor
+    cost: float
+    is_clear: bool
+
+
 ROUNDS = (
     Round(starts=8, stiffness=tuple(np.geomspace(300, 30, 6)), points=384, scale=0.2, sliding=0.5),
-    Round(starts=1, stiffness=tuple(np.geomspace(30, 1, 16)), points=1024, scale=0.1, sliding=0.2),
+    Round(starts=2, stiffness=tuple(np.geomspace(30, 1, 16)), points=1024, scale=0.1, sliding=0.2),
 )
 # The template's smoothest ways to bend. This many can move a jaw apart from its head.
 MODES = 64
@@ -42,17 +51,19 @@ MODES = 64
 STRETCH_COST = 0.01
 # Meshes from one scene mostly stand and face alike; another way must fit this much better.
 SAME_WAY_FAVOUR = 1.3
+# Head is told from tail when the other way round costs this much more.
+CLEAR_LEAD = 1.12
 # Either alone rules a fit out. Strain is the spread of the logarithm of the edges' growth. A dog on a horse
 # comes to 0.9 of the two together, and on a ball to just over one.
 MAX_MISFIT = 0.03
 MAX_STRAIN = 1.0
 
 
-def warp(source: Registration, surface: Surface) -> Registration:
-    """Register a stand-in to another surface."""
+def warp(source: Registration, surface: Surface) -> tuple[Registration, bool]:
+    """Register a stand-in to another surface, and say whether head could be told from tail."""
     template, samples = source.template, oriented_samples(surface)
     guide = guide_from(source, [surface], source.points)
-    warped, _ = _search(source, surface, guide, ROUNDS)
+    warped, _, is_clear = _search(source, surface, guide, ROUNDS)
     points, misfit = nonrigid_icp(warped, samples, template, guide)
     # The target keeps its own build: a neck that it carries higher is not a lean of the whole.
     even = torch.full((len(points),), 1 / len(points))
@@ -60,16 +71,16 @@ def warp(source: Registration, surface: Surface) -> Registration:
     growth = edge_lengths(warped.numpy(), template.edges) / edge_lengths(template.vertices, template.edges)
     cost = misfit / MAX_MISFIT + float(np.log(growth + 1e-6).std()) / MAX_STRAIN
     vertices = fit.unplaced(points)[0]
-    return Registration(surface, template, fit, vertices, vertices, points, misfit, cost)
+    return Registration(surface, template, fit, vertices, vertices, points, misfit, cost), is_clear
 
 
 def likeness(source: Registration, surface: Surface) -> float:
     """A quick score of how well `warp` would do; higher is better."""
-    return -_search(source, surface, guide_from(source, [surface], source.points), ROUNDS[:1])[1]
+    return -_search(source, surface, guide_from(source, [surface], source.points), ROUNDS[:1]).cost
 
 
-def _search(source: Registration, surface: Surface, guide: Guide, rounds: tuple[Round, ...]) -> tuple[Tensor, float]:
-    """The template's vertices (V, 3) near the surface, from the best of many orientations, and their cost."""
+def _search(source: Registration, surface: Surface, guide: Guide, rounds: tuple[Round, ...]) -> Found:
+    """The best of many orientations."""
     template, samples = source.template, oriented_samples(surface)
     modes, energies = _modes(template)
     up = upright(surface)
@@ -95,16 +106,28 @@ def _search(source: Registration, surface: Surface, guide: Guide, rounds: tuple[
         misfit = paired(judge.points).misfit(judge.scale) + guide.miss(vertices)
         return (misfit + bending + STRETCH_COST * stretch) / favour
 
-    judge = rounds[0]
+    judge, lengthwise = rounds[0], rotations @ principal_axes(source.vertices)[:, 2]
     for stage in rounds:
-        kept = varied_best(costs(judge), rotations, stage.starts)
-        vertices, boxed, rotations, stretch, favour = (x[kept] for x in (vertices, boxed, rotations, stretch, favour))
+        scores = costs(judge)
+        kept = varied_best(scores, rotations, stage.starts) if stage is judge else _either_way(scores, lengthwise)
+        vertices, boxed, rotations, lengthwise, stretch, favour = (
+            x[kept] for x in (vertices, boxed, rotations, lengthwise, stretch, favour)
+        )
         for stiffness in stage.stiffness:
             term = guide.added_to(paired(stage.points).data_term(stage.scale, stage.sliding))
             amounts = _bend(boxed, term, modes, stiffness * energies)
             vertices, bending, judge = boxed + modes @ amounts, stiffness * amounts.square().sum(2) @ energies, stage
-    cost, best = costs(judge).min(0)
-    return vertices[best], float(cost)
+    scores = costs(judge)
+    best, *rival = _either_way(scores, lengthwise)
+    # Facing alike breaks a tie, but does not outweigh a better fit.
+    clear = all(scores[each] > scores[best] * max(CLEAR_LEAD, float(favour[best] / favour[each])) for each in rival)
+    return Found(vertices[best], float(scores[best]), clear)
+
+
+def _either_way(costs: Tensor, lengthwise: Tensor) -> Tensor:
+    """The best start, and the best of any whose longest axis (B, 3) points the other way."""
+    order = costs.argsort()
+    return torch.cat([order[:1], order[lengthwise[order] @ lengthwise[order[0]] < 0][:1]])
 
 
 def _modes(template: Template) -> tuple[Tensor, Tensor]:

@@ -12,7 +12,7 @@ from dilo_backend.errors import FitError, InputError
 from dilo_backend.geometry.bones.skinning import SparseSkinning
 from dilo_backend.model.dilo import Model
 from dilo_backend.model.rigged.mannequin import reposed
-from dilo_backend.registration.meshes import Doubt, doubt_about, rig_of
+from dilo_backend.registration.meshes import Doubt, doubt_about, likeliest_first, rig_of
 from dilo_backend.registration.rig.cloth import dressed
 from dilo_backend.registration.rig.rig import Rig
 from dilo_backend.transfer.armature import Armature, armature_of
@@ -51,7 +51,7 @@ def rig(
         raise InputError("Rigging needs a model that was trained on rigged characters, such as 'body' or 'quadruped'")
     mesh.check_surface()
     rigs: dict[str, Rig] = {}
-    for each in models:
+    for each in likeliest_first(models, [mesh], cache):
         if each.rigging and set(mesh.hints.joints) <= set(each.rigging.skeleton.names):
             rigs[each.name] = rig_of(each, [mesh], cache)
             if doubt_about(rigs[each.name]) is not Doubt.KIND:

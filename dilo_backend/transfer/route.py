@@ -10,10 +10,11 @@ from dilo_backend.data.mesh import Mesh
 from dilo_backend.errors import FitError, InputError
 from dilo_backend.model.dilo import Kind, Model
 from dilo_backend.model.storage import load_model, shipped_models
-from dilo_backend.registration.meshes import SURE_RIG, Doubt, doubt_about, rig_of
+from dilo_backend.registration.meshes import SURE_RIG, Doubt, doubt_about, likeliest_first, rig_of
 from dilo_backend.registration.prepare import prepare
 from dilo_backend.registration.register import register, register_rigged
 from dilo_backend.registration.registration import Registration
+from dilo_backend.registration.rig.orientation import resemblance
 from dilo_backend.registration.rig.rig import Rig
 from dilo_backend.registration.stand_in import stand_in
 from dilo_backend.registration.votes import count_votes
@@ -29,6 +30,8 @@ VOUCHED_COST = 1.3
 SURE = 0.65
 # Two creatures with this much of their skin on a tail are matched directly if they can be, so that the tails move too.
 LONG_TAIL = 0.05
+# From most sides, a bird resembles a person or a quadruped less than this, though from its best it may pass for one.
+UNLIKE = -2.0
 # People's votes are trusted to 0.95 on average, and a rod's to 0.33.
 MIN_TRUST = 0.65
 
@@ -107,23 +110,20 @@ def pair(routes: Routes, poses: list[Mesh], target: Mesh, cache: Cache) -> Pairi
     """Match the source, given in some `poses`, with the target, by the first model that fits both."""
     source, refusals = poses[0], []
     vouched = len(source.landmarks) >= VOUCHING_LANDMARKS
-    # A user's own model knows their characters best, and one that was trained on this very mesh best of all.
-    shipped = shipped_models()
-    for model in sorted(
-        routes.models, key=lambda each: (each.name in shipped, each.template.topology != target.topology)
-    ):
-        for mesh in (source, target):
-            cache.report(f"Fitting {mesh.name}")
+    for mesh in (source, target):
+        cache.report(f"Fitting {mesh.name}")
+    for model in likeliest_first(routes.models, [source, target], cache):
         found = (_by_rigs if model.rigging else _by_template)(model, poses, target, vouched, cache)
         if isinstance(found, Pairing):
             tailed = routes.stand_in and found.rigs and min(rig.tail_share for rig in found.rigs) > LONG_TAIL
-            return (_matched(poses, target, vouched, cache) if tailed else None) or found
+            direct = _matched(poses, target, vouched, cache) if tailed else None
+            return direct if isinstance(direct, Pairing) else found
         refusals.append(found)
-    refusals = [each for each in refusals if each.final] or refusals
     if routes.stand_in and (vouched or not any(each.final for each in refusals)):
-        if matched := _matched(poses, target, vouched, cache):
-            return matched
-        refusals.append(Refusal(f"{source.name} and {target.name} are too unlike to be matched directly", False))
+        if isinstance(found := _matched(poses, target, vouched, cache), Pairing):
+            return found
+        refusals.append(found)
+    refusals = [each for each in refusals if each.final][:1] or refusals
     landmarks = "check that the landmarks pair up in order" if len(source.landmarks) else "give a facing or landmarks"
     advice = (
         refusals[0].advice
@@ -141,7 +141,10 @@ def _by_rigs(model: Model, poses: list[Mesh], target: Mesh, vouched: bool, cache
     doubts = [doubt_about(rig, vouched) for rig in rigs]
     for (mesh, *_), doubt in zip(meshes, doubts, strict=True):
         if doubt:
-            final = any(each is not Doubt.KIND for each in doubts)
+            final = any(
+                not each or (each is not Doubt.KIND and cache(resemblance, model.rigging, rig.surface) > UNLIKE)
+                for each, rig in zip(doubts, rigs, strict=True)
+            )
             return Refusal(doubt.reason(mesh.name, model.name), final, doubt.advice if Doubt.KIND not in doubts else "")
     source, other = rigs
 
@@ -175,15 +178,23 @@ def _usable(fit: Registration, vouched: bool) -> bool:
     )
 
 
-def _matched(poses: list[Mesh], target: Mesh, vouched: bool, cache: Cache) -> Pairing | None:
+def _matched(poses: list[Mesh], target: Mesh, vouched: bool, cache: Cache) -> Pairing | Refusal:
     """The meshes matched with no model, if they are alike enough."""
     cache.report(f"Matching {poses[0].name} and {target.name}")
-    fits = cache(_directly, poses, target, cache)
-    return Pairing.of(None, *fits) if _usable(fits[1], vouched) else None
+    source, fit, is_clear = cache(_directly, poses, target, cache)
+    if not _usable(fit, vouched):
+        return Refusal(f"{poses[0].name} and {target.name} are too unlike to be matched directly", False)
+    if not is_clear:
+        return Refusal(
+            f"The head of {target.name} cannot be told from its tail",
+            True,
+            "Give the facing of both meshes, or landmarks",
+        )
+    return Pairing.of(None, source, fit)
 
 
-def _directly(poses: list[Mesh], target: Mesh, cache: Cache) -> tuple[Registration, Registration]:
+def _directly(poses: list[Mesh], target: Mesh, cache: Cache) -> tuple[Registration, Registration, bool]:
     surface = cache(prepare, target)
     stand_ins = [cache(stand_in, cache(prepare, pose)) for pose in poses]
     source = max(stand_ins, key=lambda each: likeness(each, surface)) if len(poses) > 1 else stand_ins[0]
-    return source, warp(source, surface)
+    return source, *warp(source, surface)

@@ -8,6 +8,7 @@ import trimesh
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
+from dilo_backend.data.hints import Hints
 from dilo_backend.data.mesh import Clip, Mesh
 from dilo_backend.errors import FitError, InputError
 from dilo_backend.threads import using_threads
@@ -30,11 +31,32 @@ def test_people_take_the_body_model(walker, still):
     assert transfer(walker, still).report.model == "body"
 
 
-def test_animals_are_matched_directly_and_the_report_says_so():
+def test_animals_take_the_quadruped_model_any_way_round_and_in_any_pose(moved):
+    turn = Rotation.from_euler("z", 180, degrees=True).as_matrix()
+    for still, share in ((HORSE.vertices, 0.3), (trot(HORSE)[2], 0.7)):
+        result = moved(TROT, Mesh(still @ turn, HORSE.faces), contacts=False)
+        assert result.report.model == "quadruped"
+        assert pose_error(result.vertices, trot(HORSE) @ turn) < share * pose_error(still[None], trot(HORSE))
+    assert {"Head", "Tail", "LeftFrontFoot", "RightBackFoot"} <= set(result.armature.names)
+
+
+def test_without_a_model_meshes_are_matched_directly_and_the_report_says_so():
     with using_threads(2):  # As users run it. The tests otherwise have one.
-        result = transfer(TROT, Mesh(HORSE.vertices, HORSE.faces))
+        result = transfer(TROT, Mesh(HORSE.vertices, HORSE.faces), "none")
     assert str(result.report).startswith("no model")
     assert_close(result, trot(HORSE), HORSE.vertices)
+
+
+def test_a_creature_whose_ends_are_alike_needs_its_facing():
+    capsule = trimesh.creation.capsule(2, 0.25, count=(16, 16)).subdivide_to_size(0.15)
+    rest, along_x = capsule.vertices[:, [0, 2, 1]] * (1, 1, -1), capsule.vertices[:, [2, 0, 1]] * (1, 1, 1)
+    rearing = rest + (0, 0, 0.4) * rest[:, 1:2].clip(max=0) ** 2
+    source, target = Clip(rearing[None], capsule.faces, rest), Mesh(along_x, capsule.faces, "grub")
+    with pytest.raises(FitError, match=r"head of grub cannot be told from its tail\. Give the facing"):
+        transfer(source, target, "none")
+    source, target = (replace(each, hints=Hints(way, "z")) for each, way in ((source, "-y"), (target, "x")))
+    raised = transfer(source, target, "none").vertices[0, :, 2]
+    assert raised[along_x[:, 0] > 1].mean() > raised[along_x[:, 0] < -1].mean() + 0.3
 
 
 def test_an_animal_may_stand_and_face_any_way_at_any_size():
