@@ -79,3 +79,16 @@ def values(obj, frames):
         bpy.context.scene.frame_set(int(frame), subframe=frame % 1)
         played.append([key.value for key in obj.data.shape_keys.key_blocks[1:]])
     return np.array(played)
+
+
+def add_parts(name, head):
+    """A head whose teeth and two eyes are objects of their own, each with its origin in its middle."""
+    eyes = {f"{side} Eye": head.eyeball(side) for side in ("Left", "Right")}
+    objects = []
+    for label, kept in ({"Head": head.skin, "Teeth": ~head.skin & ~np.any([*eyes.values()], 0)} | eyes).items():
+        part = head.only(kept)
+        middle = part.vertices.mean(0) * bool(objects)
+        objects.append(add_head(f"{name} {label}", part.vertices - middle, part.faces[::-1]))
+        objects[-1].location = middle
+    bpy.context.view_layer.update()
+    return objects

@@ -59,7 +59,7 @@ def load(job: Job) -> Loaded:
             objects = import_with_timing(target.file, views[target.file]).objects if target.file else []
             target_rate = frame_rate()
         retime(animated_blocks() - before, frame_rate() / target_rate)
-        targets.append(_parts(target, objects, job.wants_keys))
+        targets.append(_parts(target, objects, _within_one_character(job)))
     takes = tuple(_rescaled(take, frame_rate() / source_rate, source_retimed=False) for take in loaded.takes)
     return replace(loaded, takes=takes, targets=tuple(map(_character, job.targets, targets)))
 
@@ -96,7 +96,7 @@ def _load_source(job: Job, views: dict[Path, tuple[str, str] | None]) -> Loaded:
     objects, limits = import_with_timing(file, views[file]) if file else ([], None)
     imported, parts = (
         animated_blocks() - before,
-        _parts(job.source, objects, job.wants_keys, may_be_bare=job.wants_clips),
+        _parts(job.source, objects, _within_one_character(job), may_be_bare=job.wants_clips),
     )
     for obj in objects:
         obj.name += SOURCE_SUFFIX
@@ -122,14 +122,23 @@ def _rescaled(take: Take, factor: float, source_retimed: bool) -> Take:
     return replace(scaled, speed=take.speed if source_retimed else take.speed / factor)
 
 
-def _parts(character: Input, imported: list[Any], for_keys: bool, may_be_bare: bool = False) -> list[Any]:
+def _within_one_character(job: Job) -> bool:
+    """Return whether shape keys go between meshes of one character, such as from a head to its beard."""
+    objects = current_scene().objects
+    if not (job.wants_keys and job.source and not job.source.file and job.source.name in objects):
+        return False
+    own = character_of(objects[job.source.name]).parts
+    return any(not target.file and target.name in own for target in job.targets)
+
+
+def _parts(character: Input, imported: list[Any], is_alone: bool, may_be_bare: bool = False) -> list[Any]:
     """Return a character's meshes, or its bare skeleton. Those left out are hidden, as they would stay behind."""
     scene, name = current_scene(), character.name
     if character.file:
         found = character_from(str(character.file), imported)
     elif not (thing := scene.objects.get(name) or bpy.data.collections.get(name)):
         raise TransferError(f"'{name}' is neither an object or a collection in the scene, nor a file")
-    elif for_keys and getattr(thing, "type", "") == "MESH":
+    elif is_alone and getattr(thing, "type", "") == "MESH":
         found = alone(thing)
     else:
         found = character_of(thing)
@@ -141,8 +150,6 @@ def _parts(character: Input, imported: list[Any], for_keys: bool, may_be_bare: b
     kept = [each for each in names if each not in left_out]
     if not kept:
         raise TransferError(f"All meshes of '{name}' are left out")
-    if for_keys and len(kept) > 1:
-        raise TransferError(f"Shape keys take one mesh, but '{name}' has {', '.join(kept)}; leave the others out")
     return [scene.objects[each] for each in kept]
 
 

@@ -11,7 +11,7 @@ from ..motion.compact import MAX_MORPH_TARGETS
 from ..scene.files import frame_rate, hide, is_rigged, linked_files
 from ..scene.formats import check_exporter
 from ..scene.objects import scene_object
-from ..scene.read.key_source import key_names
+from ..scene.read.key_source import key_names, shared_key_names
 from ..scene.read.takes import current_pose
 from ..scene.request import Character, KeysRequest, Request
 from ..shared.clash import Clash
@@ -104,10 +104,11 @@ def _animate(source: Character, loaded: Loaded, settings: Settings) -> tuple[str
 
 
 def _copy_keys(loaded: Loaded, settings: Settings) -> tuple[str, list[Clip]]:
-    source, keys = loaded.source.parts[0] if loaded.source else None, settings.keys
+    source, keys, targets = loaded.source, settings.keys, loaded.targets
     if source:
-        keys = tuple(matching(keys, key_names(scene_object(source)), f"'{source}' has no shape key"))
-    targets = tuple(target.parts[0] for target in loaded.targets)
+        # Clothes without keys would hide what moves under them.
+        source = replace(source, parts=tuple(name for name in source.parts if key_names(scene_object(name))))
+        keys = tuple(matching(keys, shared_key_names(source), f"'{source.name}' has no shape key"))
     retime(loaded.imported, 1 / loaded.speed)
     summary = _printed(copy_keys(KeysRequest(source, targets, keys or None, Clash(settings.clash), settings.tuning)))
     return summary, [Clip(take, take.times) for take in loaded.takes]

@@ -141,8 +141,8 @@ class Request:
 class KeysRequest:
     """The source's shape `keys`, or all of them. Without a source, the face model's own expressions."""
 
-    source: str | None
-    targets: tuple[str, ...]
+    source: Character | None
+    targets: tuple[Character, ...]
     keys: tuple[str, ...] | None = None
     clash: Clash = Clash.SKIP
     tuning: Tuning = Tuning()

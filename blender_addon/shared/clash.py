@@ -11,11 +11,11 @@ class Clash(str, Enum):  # noqa: UP042  Blender 3.4 may run on Python 3.10.
     RENAME = "rename"
 
 
-def placed(names: Sequence[str], taken: Collection[str], clash: Clash, basis: str) -> dict[str, str]:
-    """Return the name on the target of each key that is to be written. The rest shape, `basis`, is never replaced."""
-    used, places = {*taken, *names, basis}, {}
+def placed(names: Sequence[str], taken: Collection[str], clash: Clash, bases: Collection[str]) -> dict[str, str]:
+    """Return the name on the target of each key that is to be written. Rest shapes, `bases`, are never replaced."""
+    used, places = {*taken, *names, *bases}, {}
     for name in names:
-        if name == basis or (name in taken and clash == Clash.RENAME):
+        if name in bases or (name in taken and clash == Clash.RENAME):
             places[name] = next(new for n in itertools.count(1) if (new := f"{name}.{n:03}") not in used)
             used.add(places[name])
         elif name not in taken or clash == Clash.REPLACE:

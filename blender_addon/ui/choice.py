@@ -3,12 +3,12 @@
 from dataclasses import replace
 from typing import Any
 
-from ..scene.read.key_source import key_names
+from ..scene.read.key_source import shared_key_names
 from ..scene.read.takes import actions_for, current_pose, take_of, timeline_take
 from ..scene.request import SELECTED, Character, Keying, KeysRequest, Output, Request, Take, Tuning
 from ..shared.clash import Clash
 from ..shared.errors import TransferError
-from .selection import chosen_objects, chosen_pair
+from .selection import chosen_for_keys, chosen_pair
 from .settings import (
     ACTIONS,
     ANIMATION,
@@ -55,18 +55,18 @@ def chosen_request(context: Any) -> Request:
 
 def chosen_keys(context: Any, mode: str) -> KeysRequest:
     settings = context.scene.dilo
-    source, targets = chosen_objects(context, mode)
-    names, clash = tuple(obj.name for obj in targets), Clash(settings.clash)
+    source, targets = chosen_for_keys(context, mode)
+    clash = Clash(settings.clash)
     if mode == EXPRESSIONS:
         if not targets:
             raise TransferError("Select a head, or fill in the Target field")
-        return KeysRequest(None, names, None, clash, chosen_tuning(settings, mode))
+        return KeysRequest(None, tuple(targets), None, clash, chosen_tuning(settings, mode))
     if not (source and targets):
         raise TransferError(
             "Select the mesh that has the keys and Shift-select the others, or fill in the Source field"
         )
-    keys = tuple(name for name in key_names(source) if name not in settings.left_out)
-    return KeysRequest(source.name, names, keys, clash, chosen_tuning(settings, mode))
+    keys = tuple(name for name in shared_key_names(source) if name not in settings.left_out)
+    return KeysRequest(source, tuple(targets), keys, clash, chosen_tuning(settings, mode))
 
 
 def chosen_tuning(settings: Any, mode: str) -> Tuning:

@@ -7,10 +7,10 @@ from typing import Any
 import bpy
 from bpy.props import EnumProperty, StringProperty
 
-from ..scene.read.key_source import key_names
+from ..scene.read.key_source import shared_key_names
 from ..scene.read.takes import actions_for
 from ..shared.errors import TransferError
-from .selection import chosen_characters, chosen_objects
+from .selection import chosen_characters, chosen_for_keys
 from .settings import KEYS
 
 
@@ -21,8 +21,10 @@ class Keys:
 
     @staticmethod
     def offered(context: Any) -> Collection[str]:
-        source = chosen_objects(context, KEYS)[0]
-        return key_names(source) if source else ()
+        with suppress(TransferError):
+            if source := chosen_for_keys(context, KEYS)[0]:
+                return shared_key_names(source)
+        return ()
 
 
 class Actions:

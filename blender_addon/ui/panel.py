@@ -5,7 +5,6 @@ from typing import Any
 
 import bpy
 
-from ..scene.characters import alone
 from ..scene.objects import scene_object
 from ..scene.ownership.remove import is_changed
 from ..scene.read.key_source import key_names
@@ -13,7 +12,7 @@ from ..scene.read.takes import take_of
 from ..scene.request import Character, Output
 from ..scene.rig.joints import current_guide
 from ..shared.errors import TransferError
-from .selection import chosen_characters, chosen_objects, field, field_name
+from .selection import chosen_characters, chosen_for_keys, field, field_name
 from .settings import ACTIONS, ALL, ANIMATION, COMPACT, EXPRESSIONS, GROUP, KEYS, POSE, RANGE, WHOLE
 from .status import status
 
@@ -121,8 +120,7 @@ def shown_choice(context: Any) -> tuple[Character | None, list[Character]]:
         if context.scene.dilo.mode == ANIMATION:
             source, targets = chosen_characters(context)
         else:
-            source_mesh, target_meshes = chosen_objects(context, context.scene.dilo.mode)
-            source, targets = source_mesh and alone(source_mesh), list(map(alone, target_meshes))
+            source, targets = chosen_for_keys(context, context.scene.dilo.mode)
         for name in (name for each in (source, *targets) if each for name in each.parts):
             scene_object(name)
     except TransferError:

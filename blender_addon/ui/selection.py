@@ -4,6 +4,7 @@ from contextlib import suppress
 from typing import Any
 
 from ..scene.characters import alone, character_of
+from ..scene.key_characters import key_targets, keyed_together
 from ..scene.objects import scene_object
 from ..scene.ownership.remove import is_changed
 from ..scene.read.attachments import with_attachments
@@ -100,14 +101,21 @@ def _overlap(one: Character, other: Character | None) -> bool:
     return other is not None and (one == other or not set(one.parts).isdisjoint(other.parts))
 
 
-def chosen_objects(context: Any, mode: str) -> tuple[Any, list[Any]]:
-    """Return the source and the targets for shape keys, which go from object to object."""
+def chosen_for_keys(context: Any, mode: str) -> tuple[Character | None, list[Character]]:
+    """Return the source and the targets for shape keys."""
     settings, active = context.scene.dilo, context.view_layer.objects.active
     selected = [obj for obj in context.selected_objects if obj.type == "MESH"]
-    source = None if mode == EXPRESSIONS else settings.source
-    if not source and mode != EXPRESSIONS:
-        others = [obj for obj in selected if obj != (settings.target or active)]
+    source, target = (obj if obj and obj.type == "MESH" else None for obj in (settings.source, settings.target))
+    if mode == EXPRESSIONS:
+        source = None
+    elif not settings.source:
+        others = [obj for obj in selected if obj != (target or active)]
         others = others if len(others) < 2 else list(filter(key_names, others))
-        source = others[0] if len(others) == 1 else None
-    source, target = (obj if obj and obj.type == "MESH" else None for obj in (source, settings.target))
-    return source, [target] if target else [obj for obj in selected if obj != source]
+        richest = max(others, key=lambda obj: len(key_names(obj)), default=None)
+        if richest and {obj.name for obj in others} <= set(keyed_together(richest).parts):
+            source = richest
+    chosen = [target] if target else [obj for obj in selected if obj != source]
+    # What is selected of the source's own character takes keys, unless another character is there to take them.
+    own = character_of(source).parts if source else ()
+    chosen = [obj for obj in chosen if obj.name not in own] or chosen
+    return source and keyed_together(source, but=chosen), key_targets(chosen, source)

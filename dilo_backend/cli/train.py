@@ -29,6 +29,9 @@ def train(
     hold_out: Annotated[list[str] | None, Option(help="An identity to hold out instead. May be repeated.")] = None,
     no_latent_optimisation: Annotated[bool, Option("--no-latent-optimisation", help="The paper's ablation.")] = False,
     no_adain: Annotated[bool, Option("--no-adain", help="The paper's other ablation.")] = False,
+    face_finder: Annotated[
+        bool, Option("--face-finder", help="Teach the face model at --output to find stylised faces, from its heads.")
+    ] = False,
     resume: Annotated[bool, Option("--resume", help="Go on with a run that was stopped.")] = False,
 ) -> None:
     """Train a DiLO model on the meshes in DATA. Start it with torchrun to use several GPUs or machines."""
@@ -53,6 +56,13 @@ def train(
         settings["binding"] = settings.get("binding", {}) | binding
     if size := _given(vertices=vertices, adain=False if no_adain else None):
         settings["size"] = settings.get("size", {}) | size
+
+    if face_finder:
+        from dilo_backend.training.face_finder import add_face_finder
+
+        add_face_finder(data, output, settings, resume)
+        print(f"Added a face finder to {output}")
+        return
 
     from dilo_backend.training.job import train_to_file
     from dilo_backend.training.records.run import Run

@@ -13,6 +13,7 @@ from dilo_backend.geometry.graph import joined_pieces
 from dilo_backend.model.architecture import Architecture
 from dilo_backend.model.detail import Detail
 from dilo_backend.model.encoder import Encoder
+from dilo_backend.model.face_finder import FaceFinder
 from dilo_backend.model.generator import BlendGenerator, SkinnedGenerator
 from dilo_backend.model.keypoints import Keypoints, standardised
 from dilo_backend.model.paper import PaperEncoder, PaperGenerator
@@ -64,6 +65,7 @@ class Model(nn.Module):
         self.record = Record()
         self.kind = Kind.SURFACE if size.blends else Kind.BODY
         self.rigging: Rigging | None = None
+        self.finder: FaceFinder | None = None
         self.generator, self.deformation_encoder, self.shape_encoder = _networks(size)
         code_size = size.deformation_size + size.shape_size
         self.keypoints = Keypoints(size.keypoints, code_size) if size.keypoints else None

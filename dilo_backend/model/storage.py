@@ -16,13 +16,14 @@ from dilo_backend.errors import InputError, reading
 from dilo_backend.model.architecture import Architecture
 from dilo_backend.model.detail import Detail
 from dilo_backend.model.dilo import Kind, Model, Record, best_device
+from dilo_backend.model.face_finder import FaceFinder
 from dilo_backend.model.rigged.rigging import Rigging
 from dilo_backend.model.template import Template
 
 FORMAT_VERSION = 2
 SHIPPED = Path(__file__).parent.parent / "models"
 DEFAULT_MODEL = "body"
-# A rigged model holds two networks, so its tensors of this many numbers are stored in half precision.
+# A model with a second network, for binding or for finding faces, has tensors of this size in half precision.
 LARGE_TENSOR = 10_000
 TEMPLATE_ARRAYS = ("vertices", "faces", "indices")
 
@@ -33,7 +34,7 @@ def shipped_models() -> dict[str, Path]:
 
 def save_model(model: Model, path: Path) -> None:
     tensors = model.state_dict()
-    if model.rigging:
+    if model.rigging or model.finder:
         tensors |= {key: tensor.half() for key, tensor in tensors.items() if tensor.numel() >= LARGE_TENSOR}
     tensors |= {f"template.{key}": torch.from_numpy(getattr(model.template, key)) for key in TEMPLATE_ARRAYS}
     header = {"format_version": FORMAT_VERSION, "size": asdict(model.size), "topology": model.template.topology}
@@ -67,6 +68,8 @@ def _assembled(header: dict[str, Any], tensors: dict[str, torch.Tensor], name: s
         loaded.detail = Detail(**detail)
     if "rigging" in header:
         loaded.rigging = Rigging.blank(header["rigging"], loaded.size.vertices, loaded.size.deformation_size)
+    if any(key.startswith("finder.") for key in tensors):
+        loaded.finder = FaceFinder()
     loaded.load_state_dict(tensors)
     loaded.record = Record(**header.get("record", {}))
     loaded.named_poses = header.get("named_poses", {})

@@ -76,7 +76,8 @@ class Operations:
 
     def expressions(self, request: Message) -> Message:
         head = expressions(routes_for(str(request.get("model", FACE_MODEL)), self._models))
-        return {"rest": head.rest, "vertices": head.vertices, "faces": head.faces, "names": list(head.names)}
+        arrays = {key: getattr(head, key) for key in ("rest", "vertices", "faces", "landmarks")}
+        return arrays | {"names": list(head.names)}
 
     def bind(self, request: Message, report: Callable[[str], None]) -> Transfer:
         routes, cache = routes_for(str(request.get("model", AUTO)), self._models), self._cache.reporting(report)

@@ -11,7 +11,7 @@ from blender_addon.client import own
 from blender_addon.client.backend import connector
 from blender_addon.scene.characters import character_of
 from blender_addon.scene.compat import action_curves
-from blender_addon.scene.request import KeysRequest, Request, Take, Tuning
+from blender_addon.scene.request import Character, KeysRequest, Request, Take, Tuning
 from blender_addon.scene.write import animation as write
 from blender_addon.shared import limits, schedule
 from blender_addon.shared.errors import TransferError
@@ -148,7 +148,7 @@ def test_a_source_key_that_is_sculpted_while_keys_are_copied_is_noticed():
     source = named(SOURCE)
     source.shape_key_add(name="Basis")
     key = source.shape_key_add(name="Bump")
-    steps = copy_keys(KeysRequest(SOURCE, (TARGET,), tuning=Tuning("none")))
+    steps = copy_keys(KeysRequest(Character(SOURCE, (SOURCE,)), (Character(TARGET, (TARGET,)),), tuning=Tuning("none")))
     next(progress for progress in steps if "key 0" in progress.text)
     key.data[0].co.z += 0.01
     assert_fails_and_changes_nothing(steps, "was changed during the transfer")

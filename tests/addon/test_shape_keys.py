@@ -10,8 +10,9 @@ from blender_addon.scene.write import key_motion
 from blender_addon.ui.status import status
 from scripts.benchmark.heads import person
 from scripts.demo.objects import add_mesh
-from tests.key_scenes import BLINK, JAW, NAMES, add_keyed_head, add_rig, keyframe, values
+from tests.key_scenes import BLINK, JAW, NAMES, add_keyed_head, add_parts, add_rig, keyframe, values
 from tests.scenes import push_down, select, shown, snapshot
+from tests.scripts.reimport import load
 
 pytestmark = [pytest.mark.anny, pytest.mark.usefixtures("addon")]
 FRAMES = [1, 3, 4.5, 8, 12, 17, 26]
@@ -153,11 +154,50 @@ def test_a_key_s_own_vertex_group_and_the_source_s_selection_limit_it(source, ta
     assert not moves[np.abs(person(1).vertices[person(1).skin, 0]) > 0.05].any()
 
 
-def test_add_expressions_gives_a_head_52_keys_that_are_off(source, target):
-    source.select_set(False)
+def test_add_expressions_keys_all_of_a_character_and_its_head_drives_the_rest(tmp_path):
+    face, *_ = parts = add_parts("Ann", person(1))
+    rig, boot = add_rig(face), add_mesh("Boot", 0.01 * np.eye(3) - (0, 0, 0.4), np.array([[0, 1, 2]]))
+    face.vertex_groups.new(name="Jaw").add(range(len(face.data.vertices)), 1, "REPLACE")
+    for obj in (*parts, boot):
+        obj.parent = rig
+    select(face)
     assert bpy.ops.dilo.add_expressions() == {"FINISHED"}
-    assert [key.value for key in keys_of(target)[1:]] == [0] * 52
-    assert person(1).eye_showing("Left", shape(target, "eyeBlinkLeft")) < 0.005
+    names = sorted(person(1).actions)
+    assert [key.value for key in keys_of(face)[1:]] == [0] * 52
+    assert not boot.data.shape_keys
+
+    rest = [shown(obj, [1])[0] for obj in parts]
+    keys_of(face)[JAW].value = keys_of(face)["eyeLookInLeft"].value = 1
+    _, teeth, left, right = (np.abs(shown(obj, [1])[0] - before).max() for obj, before in zip(parts, rest, strict=True))
+    assert teeth > 0.015 and left > 0.004 and right < 1e-4
+
+    labels = [obj.name for obj in parts]
+    for path in (paths := [tmp_path / "ann.glb", tmp_path / "ann.fbx"]):
+        export(parts, path, rigged=True, animated=False)
+    for path in paths:
+        loaded = {obj.name: obj for obj in load(path)}
+        assert [keys_of(loaded[label]).keys()[1:] for label in labels] == [names] * 4
+        assert loaded["Ann Head"].find_armature()
+
+
+def test_keys_go_from_several_objects_to_loose_ones_that_are_selected_together():
+    actor, teeth, *_ = add_parts("Cy", cy := person(0))
+    mouth = ~(cy.skin | cy.eyeball("Left") | cy.eyeball("Right"))
+    for obj, kept, names in ((actor, cy.skin, [JAW, "mouthPucker"]), (teeth, mouth, [JAW, "tongueOut"])):
+        obj.shape_key_add(name="Basis")
+        for key in (obj.shape_key_add(name=name, from_mix=False) for name in names):
+            key_points(key).foreach_set("co", (shape(obj, "Basis") + cy.actions[key.name][kept]).ravel())
+            key.value = 0
+    teeth.parent = actor
+    keyframe(keys_of(actor)[JAW], "value", [(1, 0), (5, 1)])
+    face, own_teeth, *eyes = parts = add_parts("Ann", person(1))
+    select(actor, teeth, *parts)
+    bpy.ops.dilo.copy_keys()
+    for obj in (face, own_teeth):
+        assert keys_of(obj).keys()[1:] == [JAW, "mouthPucker", "tongueOut"]
+        np.testing.assert_allclose(values(obj, [1, 5]), [[0, 0, 0], [1, 0, 0]])
+    assert (shape(own_teeth, "tongueOut") - shape(own_teeth, "Basis"))[:, 1].min() < -0.01
+    assert not any(obj.data.shape_keys for obj in eyes)
 
 
 def test_a_face_s_animation_leaves_the_target_s_rig_and_transform_alone(source, target):

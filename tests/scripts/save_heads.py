@@ -1,4 +1,4 @@
-"""Run inside a Blender: save a keyed head and two bare ones. Arguments: -- HEADS.npz SCENE.blend"""
+"""Run inside a Blender: save a keyed head and two bare ones, one with a child. Arguments: -- HEADS.npz SCENE.blend"""
 
 import sys
 from pathlib import Path
@@ -16,5 +16,6 @@ heads = np.load(sys.argv[-2])
 bpy.ops.wm.read_homefile(use_empty=True)
 add_keyed_head("Actor", heads["vertices"][0], heads["faces"], heads)
 for name, vertices in zip(("Ann", "Bo"), heads["vertices"][1:], strict=True):
-    add_head(name, vertices, heads["faces"][::-1])
+    head = add_head(name, vertices, heads["faces"][::-1])
+add_head("Tooth", heads["tooth"] + 0.002 * np.eye(3), np.array([[0, 1, 2]])).parent = head
 bpy.ops.wm.save_as_mainfile(filepath=sys.argv[-1])

@@ -227,7 +227,9 @@ def test_a_bad_manifest_is_refused_before_any_job(tmp_path, capsys, old, new, ca
 @pytest.mark.parametrize("kind", KINDS)
 def test_shape_keys_go_onto_two_targets_and_play_as_the_source_does(kind, tmp_path):
     heads, scene, output = tmp_path / "heads.npz", tmp_path / "heads.blend", tmp_path / "keyed.blend"
-    np.savez(heads, vertices=[person(each).vertices for each in range(3)], faces=person(0).faces, **person(0).actions)
+    bo, vertices = person(2), [person(each).vertices for each in range(3)]
+    tooth = bo.vertices[(bo.actions["jawOpen"][:, 2] * ~bo.skin).argmin()]
+    np.savez(heads, vertices=vertices, faces=bo.faces, tooth=tooth, **person(0).actions)
     made = blender(kind, Path(__file__).with_name("save_heads.py"), heads, scene)
     assert scene.exists(), made.stdout + made.stderr
     words = "--source", "Actor", "--keys", "--target", "Ann", "--target", "Bo", "--output", output
@@ -235,10 +237,10 @@ def test_shape_keys_go_onto_two_targets_and_play_as_the_source_does(kind, tmp_pa
     done = blender(kind, BATCH, *words, scene=[scene])
     assert done.returncode == 0, done.stdout + done.stderr
     load(output)
-    for name in ("Ann", "Bo"):
+    for name in ("Ann", "Bo", "Tooth"):
         assert bpy.data.objects[name].data.shape_keys.key_blocks.keys()[1:] == NAMES
         played = (values(bpy.data.objects[each], range(1, 28)) for each in (name, "Actor"))
         np.testing.assert_allclose(*played, atol=1e-6)
-    heads = [bpy.data.objects[name] for name in ("Ann", "Bo")]
+    heads = [bpy.data.objects[name] for name in ("Ann", "Bo", "Tooth")]
     shown = points(heads, range(1, 26, 4))
     assert gap(points(load(output.with_suffix(".fbx")), range(1, 26, 4)), shown) < 1e-4

@@ -89,5 +89,5 @@ def test_options_out_of_range_are_named(options):
     [(Clash.SKIP, {}), (Clash.REPLACE, {"a": "a"}), (Clash.RENAME, {"a": "a.003"})],
 )
 def test_clashes_never_touch_the_basis_or_another_key(clash, expected):
-    places = placed(["a", "a.002", "Basis"], ["a", "a.001"], clash, "Basis")
+    places = placed(["a", "a.002", "Basis"], ["a", "a.001"], clash, ["Basis"])
     assert places == expected | {"a.002": "a.002", "Basis": "Basis.001"}

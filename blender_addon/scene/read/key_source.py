@@ -12,6 +12,7 @@ from ...shared.schedule import READ_SECONDS
 from ..compat import key_positions
 from ..fingerprints import fingerprint
 from ..objects import edited_error, keep_modifiers, mesh_object, shape_keys, stand_in, transformed
+from ..request import Character
 from .seams import Seams, mirrors
 from .shape import Survey, joined, modelled
 
@@ -21,32 +22,53 @@ def key_names(obj: Any) -> list[str]:
     return obj.data.shape_keys.key_blocks.keys()[1:] if obj.data.shape_keys else []
 
 
+def shared_key_names(character: Character) -> list[str]:
+    """Return the names of the shape keys that any of a character's meshes has."""
+    return list(dict.fromkeys(key for name in character.parts for key in key_names(mesh_object(name))))
+
+
 class KeySource:
+    """A character's shape keys. Those of one name on several of its meshes are one key."""
+
+    def __init__(self, character: Character, mask: str | None) -> None:
+        self.names = shared_key_names(character)
+        if not self.names:
+            raise TransferError(f"'{character.name}' has no shape keys")
+        self._parts = [_KeyedMesh(name, mask) for name in character.parts]
+        rest = joined(character.name, [part.rest for part in self._parts], mask)
+        self.survey = Survey(f"'{character.name}'", rest.vertices[None], rest)
+
+    def check_unchanged(self) -> None:
+        for part in self._parts:
+            if _signature(mesh_object(part.name)) != part.signature:
+                raise edited_error(part.name)
+
+    def read(self, names: list[str]) -> Generator[None, None, np.ndarray]:
+        """Return the world-space vertices (K, V, 3) of the named keys."""
+        shapes = []
+        for part in self._parts:
+            shapes.append((yield from part.read(names)))
+        return np.concatenate(shapes, 1)
+
+
+class _KeyedMesh:
     """Reads keys as Blender mixes them, so that their vertex groups and relative keys count."""
 
     def __init__(self, name: str, mask: str | None) -> None:
         obj = mesh_object(name)
         self.name, self.names, self.world = name, key_names(obj), obj.matrix_world.copy()
-        if not self.names:
-            raise TransferError(f"'{name}' has no shape keys")
-        if not obj.data.shape_keys.use_relative:
+        if self.names and not obj.data.shape_keys.use_relative:
             raise TransferError(f"'{name}' has absolute shape keys, which are an animation; transfer it as one")
-        rest = joined(name, [modelled(obj, mirrors(obj), self.names, mask).placed(self.world)], mask)
-        self.survey = Survey(f"'{name}'", rest.vertices[None], rest)
-        self._seams, self._signature = Seams(obj, mirrors(obj)), _signature(obj)
-
-    def check_unchanged(self) -> None:
-        if _signature(mesh_object(self.name)) != self._signature:
-            raise edited_error(self.name)
+        self.rest = modelled(obj, mirrors(obj), self.names, mask).placed(self.world)
+        self._seams, self.signature = Seams(obj, mirrors(obj)), _signature(obj)
 
     def read(self, names: list[str]) -> Generator[None, None, np.ndarray]:
-        """Return the world-space vertices (K, V, 3) of the named keys."""
         shapes: list[np.ndarray] = []
         while len(shapes) < len(names):
             with self._neutral() as copy:
                 deadline = time.monotonic() + READ_SECONDS
                 for name in names[len(shapes) :]:
-                    shapes.append(self._shape(copy, name))
+                    shapes.append(self._shape(copy, name) if name in self.names else self.rest.vertices)
                     if time.monotonic() > deadline:
                         break
             yield
@@ -58,7 +80,7 @@ class KeySource:
             key.slider_min, key.slider_max, key.value, key.mute = -1, 2, 1, False
             points = self._seams.positions(copy)
             key.mute = True
-        if not key or len(points) != self.survey.vertices.shape[1]:
+        if not key or len(points) != len(self.rest.vertices):
             raise TransferError(f"The shape key '{name}' of '{self.name}' is gone, or changes its number of vertices")
         return transformed(points, self.world)
 

@@ -10,7 +10,7 @@ from mathutils import Matrix
 
 from ...motion.props import contact_weights
 from ...shared.errors import TransferError
-from ..characters import alone, meshes_of, props_among
+from ..characters import meshes_of, props_among
 from ..compat import key_positions, mesh_positions
 from ..objects import any_object, edited_error, mesh_object, shape_keys, transformed
 from ..ownership.provenance import user_paths
@@ -108,10 +108,10 @@ class Target:
         return float(np.ptp(self.shape.vertices[:, 2]))
 
 
-def read_key_target(name: str, group: str | None, replaced: Collection[str]) -> Target:
-    """Return one object at rest: without the keys that are to be `replaced`, and any that are animated or driven."""
-    obj = mesh_object(name)
-    return read_target(alone(obj), group, {*animated_keys(obj), *replaced})
+def read_key_target(character: Character, group: str | None, replaced: Collection[str]) -> Target:
+    """Return a character at rest: without the keys that are to be `replaced`, and any that are animated or driven."""
+    animated = (animated_keys(mesh_object(name)) for name in character.parts)
+    return read_target(character, group, set(replaced).union(*animated))
 
 
 def read_target(

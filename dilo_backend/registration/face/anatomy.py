@@ -13,6 +13,7 @@ from dilo_backend.geometry.fields import closest, lengths
 from dilo_backend.geometry.graph import joined_pieces
 from dilo_backend.geometry.surface import point_normals, vertex_areas
 from dilo_backend.model.dilo import BLINKS, GLANCES, JAW_OPEN, Model
+from dilo_backend.model.face_finder import NAMES, PLACES
 from dilo_backend.registration.prepare import prepare
 
 EYE_DISTANCE = 62.0
@@ -27,6 +28,9 @@ PALATE = 25.0
 # Edges that meet lie this close, and part by at least this much. They are paired in columns this wide.
 TOUCHING, PARTING, COLUMN = 4.0, 2.5, 4.5
 SECTION_SPACING = 2.5
+# The landmarks that a user may mark on a head for the model's own expressions, in order.
+MARKED = [f"{side} eye {spot}" for side in ("left", "right") for spot in ("inner", "upper", "outer", "lower")]
+MARKED += ["nose tip", "left lips corner", "right lips corner", "chin"]
 # The traits: how much a vertex belongs to the lower jaw, an upper lid, and the tongue.
 JAW, LID, TONGUE = range(3)
 
@@ -102,11 +106,14 @@ class Anatomy:
         self.mouth = ~self.visible & below_nose
         above_mouth = self.vertices[:, 2] > self.vertices[lips[0], 2].max()
         self.steadiness = (self.visible & above_mouth) / (STEADY + motion) ** 2
+        # The vertices that the face finder marks.
+        self.landmarks = np.flatnonzero(self.visible)[closest(PLACES, self.vertices[self.visible])[1]]
 
     def expressions(self) -> Clip:
-        """The average head with a shape key for each action."""
+        """The average head with a shape key for each action, and the landmarks that a user may mark."""
         frames = self.vertices + np.stack(list(self.actions.values()))
-        return Clip(frames, self.faces, self.vertices, f"The '{self.model.name}' model", names=tuple(self.actions))
+        name, marks = f"The '{self.model.name}' model", self.landmarks[[NAMES.index(each) for each in MARKED]]
+        return Clip(frames, self.faces, self.vertices, name, marks, names=tuple(self.actions))
 
     def _edges(self, closed: np.ndarray, opened: np.ndarray) -> np.ndarray:
         """In each column, the closest pair (2, C) in front, of those that touch when closed and part when opened."""

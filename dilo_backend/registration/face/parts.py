@@ -20,32 +20,39 @@ ROUND = 0.65
 
 
 def kinds_of(
-    anatomy: Anatomy, fitted: np.ndarray, clusters: Clusters, samples: np.ndarray, owners: np.ndarray
+    anatomy: Anatomy,
+    fitted: np.ndarray,
+    clusters: Clusters,
+    centres: np.ndarray,
+    samples: np.ndarray,
+    owners: np.ndarray,
 ) -> np.ndarray:
-    """Each piece's `Kind`, given the fitted template (V, 3), and samples (S, 3) with the piece (S,) of each."""
+    """Each piece's `Kind`, given the fitted template (V, 3), and samples (S, 3) with the piece (S,) of each.
+
+    The samples and the clusters' `centres` (C, 3) are those of the plain face.
+    """
     pieces, count = clusters.pieces, clusters.pieces.max() + 1
     areas = np.bincount(pieces, clusters.areas)
 
     def mean(values: np.ndarray) -> np.ndarray:
         return np.bincount(pieces, clusters.areas * values) / areas
 
-    nearest = closest(clusters.centres, fitted)[1]
+    nearest = closest(centres, fitted)[1]
     normals = point_normals(fitted, anatomy.faces)[nearest]
-    under_skin = ((clusters.centres - fitted[nearest]) * normals).sum(1) < 0
-    in_mouth = anatomy.mouth[nearest] | (
-        under_skin & (closest(clusters.centres, fitted[anatomy.mouth])[0] < MOUTH_REACH)
-    )
+    under_skin = ((centres - fitted[nearest]) * normals).sum(1) < 0
+    in_mouth = anatomy.mouth[nearest] | (under_skin & (closest(centres, fitted[anatomy.mouth])[0] < MOUTH_REACH))
     kinds = np.where(mean(in_mouth) > 0.6, Kind.MOUTH, Kind.WORN)
     if (mouth := (kinds == Kind.MOUTH)[pieces]).any():
-        rooted = closest(clusters.centres, clusters.centres[mouth])[0] < ROOTED
+        rooted = closest(centres, centres[mouth])[0] < ROOTED
         kinds[mean(rooted) > ROOTED_SHARE] = Kind.MOUTH
 
+    width, _, height = (mean(each**2) - mean(each) ** 2 for each in clusters.centres.T)
     for kind in EYES:
         ball = fitted[anatomy.kinds == kind]
-        x, y, z = ((clusters.centres - (ball.min(0) + ball.max(0)) / 2) / (np.ptp(ball[:, 0]) / 2)).T
+        x, y, z = ((centres - (ball.min(0) + ball.max(0)) / 2) / (np.ptp(ball[:, 0]) / 2)).T
         within = mean(x**2 + y**2 + z**2 > EYE_REACH**2) == 0
         central = np.hypot(mean(x), mean(z)) < EYE_OFF_AXIS
-        kinds[within & central & (mean(z**2) - mean(z) ** 2 > ROUND**2 * (mean(x**2) - mean(x) ** 2))] = kind
+        kinds[within & central & (height > ROUND**2 * width)] = kind
 
     face = anatomy.importance > 0.5
     wins = np.bincount(owners[closest(fitted[face], samples)[1]], anatomy.areas[face], count)

@@ -1,6 +1,7 @@
 """Fit the face model to samples of skin."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -38,16 +39,25 @@ LIPS = (25.0, 10.0)
 STIFFNESS = (6.0, 3.0, 1.5, 0.7)
 
 
+class Pins(NamedTuple):
+    """Template `vertices` (L,) that are drawn to `goals` (L, 3), with `weights` (L,) beside one for all of the skin."""
+
+    vertices: np.ndarray
+    goals: np.ndarray
+    weights: np.ndarray
+
+
 class Skin:
     """Samples in a face's space, which draw the template to themselves.
 
     A mesh may lack the back of its head and have shoulders, so pairs far beyond a round's scale are dropped.
     """
 
-    def __init__(self, anatomy: Anatomy, points: np.ndarray, normals: np.ndarray) -> None:
+    def __init__(self, anatomy: Anatomy, points: np.ndarray, normals: np.ndarray, pins: Pins | None = None) -> None:
         near = (np.abs(points - anatomy.vertices.mean(0)) < np.ptp(anatomy.vertices, axis=0) * 0.8).all(1)
         near[0] = True  # A start that has drifted off the mesh still gets a cost.
         self.anatomy, self.points, self.normals = anatomy, points[near], normals[near]
+        self.pins = pins
 
     def fitted(self, fit: Fits, stage: Round) -> tuple[Fits, float]:
         """The fit after a round's steps, and the mean gap on the face."""
@@ -62,6 +72,11 @@ class Skin:
         places, normals = vertices[anatomy.features], point_normals(vertices, anatomy.faces)[anatomy.features]
         found = self.normals[closest(places, self.points)[1]]
         return float(relief(*(torch.from_numpy(each).float() for each in (places, normals, found))))
+
+    def is_behind(self, fit: Fits) -> bool:
+        """Whether the fitted face looks into the head, as it does when left and right are mixed up."""
+        places = fit.vertices(self.anatomy.model)[0].cpu().numpy()[self.anatomy.features]
+        return bool(self.normals[closest(places, self.points)[1], 1].mean() > 0)
 
     def with_mouth_at(self, fit: Fits, height: float) -> Fits:
         """The fit with its lips raised by `height`, as a start from which they may find the skin's own."""
@@ -102,4 +117,9 @@ class Skin:
             torch.from_numpy(vertex).to(vertices.device)[None], goals, normals, gaps, tensor(share), len(own)
         )
         on_face = anatomy.importance[seen] ** 4
-        return matches.data_term(stage.scale, SLIDING), float(on_face @ gap[: len(seen)] / on_face.sum())
+        term = matches.data_term(stage.scale, SLIDING)
+        if self.pins:
+            pinned, weights = torch.from_numpy(self.pins.vertices).to(vertices.device), tensor(self.pins.weights)
+            term.stiffness[0].index_add_(0, pinned, weights[:, None, None] * torch.eye(3).to(weights))
+            term.force[0].index_add_(0, pinned, weights[:, None] * tensor(self.pins.goals))
+        return term, float(on_face @ gap[: len(seen)] / on_face.sum())

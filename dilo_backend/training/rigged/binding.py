@@ -44,6 +44,16 @@ STEPS_AT_ONCE = 20
 CHECKPOINT_SECONDS = 120
 
 
+@dataclass(frozen=True)
+class Task:
+    """What is trained, and the digest of its data."""
+
+    name: str
+    data: str
+    config: BindingConfig
+    seed: int
+
+
 @dataclass
 class Clock:
     """How far a run has come."""
@@ -94,16 +104,29 @@ def train_binding(
     torch.manual_seed(seed)
     device, network = best_device(), _first_network(rigged.skeleton, config)
     network.to(device)
+    return optimised(
+        network,
+        lambda: gradient_step(network, Sampler(rigged).to(device), config),
+        Task("binding network", rigged.digest, config, seed),
+        checkpoint,
+    )
+
+
+def optimised[Network: nn.Module](
+    network: Network, make_step: Callable[[], Callable[[], Tensor]], task: Task, checkpoint: Path | None
+) -> Network:
+    """Return the network, trained. `make_step` returns what sets its gradients on a new batch and gives the losses."""
+    config, seed = task.config, task.seed
     optimisers = _optimisers(network, config.rate)
-    identity = {"data": rigged.digest, "config": asdict(config), "seed": seed}
+    identity = {"data": task.data, "config": asdict(config), "seed": seed}
     clock = _restore(checkpoint, identity, network, optimisers) if checkpoint and checkpoint.exists() else Clock()
     if clock.progress(config) >= 1:
         return network.eval().requires_grad_(False)
     torch.manual_seed(seed + clock.steps)
-    gradients, saved = gradient_step(network, Sampler(rigged).to(device), config), monotonic()
+    gradients, saved = make_step(), monotonic()
     columns = *Progress.get_default_columns(), TextColumn("{task.fields[status]}")
     with Progress(*columns, console=Console(stderr=True)) as bars:
-        bar = bars.add_task("Binding network", total=1, status="")
+        bar = bars.add_task(task.name.capitalize(), total=1, status="")
         while (progress := clock.progress(config)) < 1:
             started, losses = monotonic(), []
             for group in (group for optimiser in optimisers for group in optimiser.param_groups):
@@ -113,7 +136,7 @@ def train_binding(
                 for optimiser in optimisers:
                     optimiser.step()
             if not math.isfinite(loss := float(torch.stack(losses).nanmean())):
-                raise DiloError(f"The binding network diverged after {clock.steps} steps; lower its rate")
+                raise DiloError(f"The {task.name} diverged after {clock.steps} steps; lower its rate")
             clock = Clock(clock.steps + STEPS_AT_ONCE, clock.seconds + monotonic() - started)
             bars.update(bar, completed=clock.progress(config), status=f"step {clock.steps}, loss {loss:.3g}")
             if checkpoint and (clock.progress(config) >= 1 or monotonic() - saved > CHECKPOINT_SECONDS):
@@ -159,7 +182,7 @@ def gradient_step(network: BindingNetwork, sampler: Sampler, config: BindingConf
     return captured(step, sampler.anchor.device)
 
 
-def _optimisers(network: BindingNetwork, rate: float) -> list[torch.optim.Optimizer]:
+def _optimisers(network: nn.Module, rate: float) -> list[torch.optim.Optimizer]:
     """Muon for the transformer's matrices, which learn about twice as fast by it, and AdamW for the rest."""
     matrices = {name: each for name, each in network.named_parameters() if name.startswith("blocks") and each.ndim == 2}
     others = [each for name, each in network.named_parameters() if name not in matrices]
@@ -169,7 +192,7 @@ def _optimisers(network: BindingNetwork, rate: float) -> list[torch.optim.Optimi
     ]
 
 
-def _save(path: Path, header: dict, network: BindingNetwork, optimisers: list[torch.optim.Optimizer]) -> None:
+def _save(path: Path, header: dict, network: nn.Module, optimisers: list[torch.optim.Optimizer]) -> None:
     tensors = {f"model.{key}": tensor for key, tensor in network.state_dict().items()}
     for number, optimiser in enumerate(optimisers):
         for weight, state in optimiser.state_dict()["state"].items():
@@ -179,7 +202,7 @@ def _save(path: Path, header: dict, network: BindingNetwork, optimisers: list[to
         draft.write_bytes(save({key: tensor.cpu().contiguous() for key, tensor in tensors.items()}, metadata))
 
 
-def _restore(path: Path, identity: dict, network: BindingNetwork, optimisers: list[torch.optim.Optimizer]) -> Clock:
+def _restore(path: Path, identity: dict, network: nn.Module, optimisers: list[torch.optim.Optimizer]) -> Clock:
     with reading(path, "a checkpoint (remove it to train afresh)"), safe_open(path, "pt") as file:
         header = versioned(json.loads((file.metadata() or {})["dilo"]), FORMAT_VERSION)
         if any(header[key] != value for key, value in identity.items()):

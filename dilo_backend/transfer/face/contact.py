@@ -20,6 +20,8 @@ SHUT, OVERLAP = (0.7, 0.9), 0.4
 BLEND = 1.8
 # A correction exceeds the difference between the two openings by no more than this.
 SLACK = 2.5
+# Lids whose edges are less than this share of the model's apart have no opening between them.
+UNBROKEN = 0.4
 
 
 class Contact:
@@ -32,6 +34,9 @@ class Contact:
         self.source_gap, self.target_gap = (
             (upper - lower) @ head.vertices for (upper, lower), head in zip(self.readers, (source, target), strict=True)
         )
+        # The source's gap and moves are compared as a plain face has them, in the target's proportions.
+        own, self.stretch = (_stretch(*each) for each in zip((source, target), self.readers, strict=True))
+        self.source_gap = np.einsum("ci,cij->cj", self.source_gap, np.linalg.pinv(own) @ self.stretch)
         self.columns, self.touching = opening.columns[found], opening.touching
         if not found.any():
             return
@@ -48,11 +53,25 @@ class Contact:
         below = ramp((lowness[self.around, None] - top) / np.maximum(bottom - top, 1e-6), 0.2, 0.8)
         self.weights = (np.stack([1 - below, below]) * across * nearness[self.around, None]).astype(np.float32)
 
-    def correct(self, source_moves: np.ndarray, moves: np.ndarray) -> None:
-        """Add to the target's `moves` (T, W, 3), only where it moves already."""
+        # An eye that is painted on the skin shuts by being squeezed between its edges.
+        self.painted = None
+        if sections[1].is_painted:
+            column = np.abs(x - self.columns).argmin(1)
+            share = (lowness[self.around] - top[column]) / np.maximum(bottom - top, 1e-6)[column]
+            inside = (share > 0) & (share < 1) & (np.abs(x[:, 0] - self.columns[column]) < BLEND)
+            upper, lower = (edge[column[inside]] for edge in self.readers[1])
+            share, self.inside = share[inside, None], self.around[inside]
+            self.painted = sparse.csr_array(upper * (1 - share) + lower * share)
+
+    def correct(self, source_moves: np.ndarray, moves: np.ndarray) -> np.ndarray:
+        """Add to the target's `moves` (T, W, 3) where it moves already, and return how far (T,) the opening closes.
+
+        The source's moves are unstyled.
+        """
         if not len(self.columns):
-            return
+            return np.zeros(len(moves))
         opened = np.subtract(*(mixed(edge, source_moves) for edge in self.readers[0]))
+        opened = np.einsum("tci,cij->tcj", opened, self.stretch)
         upper, lower = (mixed(edge, moves) for edge in self.readers[1])
         closure = (-opened[..., 2] / np.maximum(self.source_gap[:, 2], NARROW)).clip(0, 1)
         wider = self.target_gap - self.source_gap
@@ -70,6 +89,17 @@ class Contact:
             following = (own / (travel @ weights.T / (weights.sum(1) + 1e-9) + 1e-9)).clip(0, 1)
             near += following[..., None] * (weights @ (sign * share[..., None] * needed).astype(np.float32))
         moves[:, self.around] = near
+        if self.painted is not None:
+            moves[:, self.inside] = mixed(self.painted, moves)
+        return np.median(closure, axis=1)
+
+
+def _stretch(head: Chart, readers: list[sparse.csr_array]) -> np.ndarray:
+    """A head's stretch (C, 3, 3) between two edges."""
+    between = (readers[0] + readers[1]) / 2
+    if head.stretch is None:
+        return np.tile(np.eye(3, dtype=np.float32), (between.shape[0], 1, 1))
+    return (between @ head.stretch.reshape(-1, 9)).reshape(-1, 3, 3)
 
 
 def _lowness(opening: Opening, places: np.ndarray, traits: np.ndarray) -> np.ndarray:
@@ -81,7 +111,17 @@ class _Sections:
     """`readers` (C, V) for the upper and lower edge in each of an opening's columns, and where both were `found`."""
 
     def __init__(self, head: Chart, opening: Opening) -> None:
-        places, usual = head.places, opening.edges
+        self.readers, self.is_painted = self._edges(head, opening, painted=False), False
+        if not opening.touching and head.stretch is not None:
+            gaps, usual = (self.readers[0] - self.readers[1]) @ head.places[:, 2], np.subtract(*opening.edges[..., 2])
+            if gaps.sum() < UNBROKEN * usual.sum():
+                self.readers, self.is_painted = self._edges(head, opening, painted=True), True
+        self.found = (self.readers[0].sum(1) > 0) & (self.readers[1].sum(1) > 0)
+
+    @staticmethod
+    def _edges(head: Chart, opening: Opening, painted: bool) -> list[sparse.csr_array]:
+        """The edges where the skin ends, or on a `painted` eye where the landmarks have them."""
+        places, usual = head.plain if painted else head.places, opening.edges
         faces = head.faces_of(Kind.SKIN)
         near = lengths(places - usual.mean((0, 1))) < np.ptp(opening.columns) + WINDOW
         edges = unique_edges(faces[near[faces].any(1)])
@@ -101,7 +141,7 @@ class _Sections:
                 if allowed.any():
                     # Behind the corners of an eye the socket's wall runs right through, so lids are taken in front.
                     depths = np.abs(cuts[:, 1] - y) if opening.touching else 2 * cuts[:, 1]
-                    best = np.where(allowed, sign * heights + DEPTH_COST * depths, np.inf).argmin()
+                    costs = np.abs(cuts[:, 2] - z) if painted else sign * heights + DEPTH_COST * depths
+                    best = np.where(allowed, costs, np.inf).argmin()
                     reader[column, cut[best]] = weights[best]
-        self.readers = [sparse.csr_array(reader) for reader in readers]
-        self.found = (self.readers[0].sum(1) > 0) & (self.readers[1].sum(1) > 0)
+        return [sparse.csr_array(reader) for reader in readers]

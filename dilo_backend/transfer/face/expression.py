@@ -11,7 +11,7 @@ from dilo_backend.geometry.rigid import Rigid
 from dilo_backend.registration.face.anatomy import EYES, JAW, LID, TONGUE, Kind
 from dilo_backend.transfer.face.chart import Chart
 from dilo_backend.transfer.face.contact import Contact
-from dilo_backend.transfer.face.eyes import Eyeball
+from dilo_backend.transfer.face.eyes import Eye
 from dilo_backend.transfer.face.jaw import Jaw
 from dilo_backend.transfer.face.lids import Lid
 
@@ -35,43 +35,39 @@ class Expression:
         self.jaw = Jaw(source, target)
         self.on_jaw = target.traits[:, JAW] * np.where(skin, 1 - self.matched, target.having(Kind.MOUTH))
         self.jawed = np.flatnonzero(self.on_jaw > 1e-3)
+        self.lower_teeth = np.flatnonzero(target.teeth & (target.traits[:, JAW] > 0.5))
         self.to_tongue = None
         if source.tongue.any() and target.tongue.any():
             self.to_tongue = _counterparts(source, target, Kind.MOUTH, target.tongue)[0]
 
-        openings = target.face.anatomy.lips, *target.face.anatomy.lids
-        self.contacts = [Contact(opening, source, target) for opening in openings]
+        anatomy = target.face.anatomy
+        self.contacts = [Contact(opening, source, target) for opening in (anatomy.lips, *anatomy.lids)]
         self.lids = [Lid(contact, target) for contact in self.contacts[1:] if len(contact.columns) > 1]
-        self.eyes = [
-            (Eyeball(source, kind) if source.having(kind).any() else None, Eyeball(target, kind))
-            for kind in EYES
-            if target.having(kind).any()
-        ]
+        self.eyes = {kind: Eye(target, kind) for kind in EYES if target.having(kind).any()}
+        self.source_eyes = {kind: Eye(source, kind) for kind in self.eyes if source.having(kind).any()}
         self.worn = np.flatnonzero(target.having(Kind.WORN))
         if len(self.worn):
             self.to_worn = _roots(target)
 
-    def __call__(self, source_moves: np.ndarray) -> np.ndarray:
-        source, target = self.source, self.target
+    def __call__(self, given: np.ndarray) -> np.ndarray:
+        source, target, source_moves = self.source, self.target, self.source.unstyled(given)
         moves = self.to_skin(source_moves) * self.matched[:, None]
         source_jaw, jaw = self.jaw(source_moves)
-        moves[:, self.jawed] += self.on_jaw[self.jawed, None] * jaw.moves(target.vertices[self.jawed])
+        moves[:, self.jawed] += self.on_jaw[self.jawed, None] * jaw.moves(target.plain[self.jawed])
         if self.to_tongue:
             beyond_jaw, tongue = np.zeros_like(source_moves), source.tongue
-            beyond_jaw[:, tongue] = source_moves[:, tongue] - source_jaw.moves(source.vertices[tongue])
+            beyond_jaw[:, tongue] = source_moves[:, tongue] - source_jaw.moves(source.plain[tongue])
             moves += ramp(target.traits[:, TONGUE, None], 0.5, 1) * self.to_tongue(beyond_jaw)
-        for contact in self.contacts:
-            contact.correct(source_moves, moves)
+        moves = target.styled(moves)
+        if target.stretch is not None and len(teeth := self.lower_teeth):
+            points = target.vertices[teeth]
+            moves[:, teeth] = Rigid.fitted(points, moves[:, teeth], np.ones(len(teeth))).moves(points)
+        _, *closures = (contact.correct(source_moves, moves) for contact in self.contacts)
         for lid in self.lids:
             lid.iron(moves)
-        for source_eye, eye in self.eyes:
-            motion = (
-                source_eye.motion(source_moves).moved_to(source_eye.centre, eye.centre)
-                if source_eye
-                else Rigid.still(len(moves))
-            )
-            moves[:, eye.own] = motion.moves(eye.points)
-            moves[:, eye.lids] += eye.depths(moves, motion)
+        for kind, eye in self.eyes.items():
+            gaze = self.source_eyes[kind].gaze(given) if kind in self.source_eyes else Rigid.still(len(moves))
+            eye.move(moves, gaze, closures[EYES.index(kind)])
         if len(self.worn):
             moves[:, self.worn] = mixed(self.to_worn, moves)
         return moves

@@ -1,62 +1,92 @@
-"""Eyeballs turn rigidly about their own centres, and lids pass over them."""
+"""A round eye turns rigidly about its own centre. A flat one slides along its own surface."""
 
 import numpy as np
-from scipy.spatial import KDTree
+from scipy.ndimage import binary_erosion
+from scipy.spatial.transform import Rotation
 
 from dilo_backend.geometry.fields import lengths, ramp
 from dilo_backend.geometry.rigid import Rigid
-from dilo_backend.geometry.surface import corner_matrix, face_areas, sample_surface, unit, vertex_areas
+from dilo_backend.geometry.surface import vertex_areas
 from dilo_backend.registration.face.anatomy import Kind
 from dilo_backend.transfer.face.chart import Chart
+from dilo_backend.transfer.face.contact import SHUT
+from dilo_backend.transfer.face.front import Front
 
-# A flat, painted eye has no centre of its own, and gets the model's. A ball's own outweighs that by far.
+# From the centre of a plain face's eye to its pupil.
+PUPIL = np.array([0, -15, 0], np.float32)
+# A flat eye has no centre of its own, and gets the model's. A ball's own outweighs that by far.
 MODEL_CENTRE_WEIGHT = 0.3
-# A lid keeps this far off the eyeball, unless it was closer at rest.
-CLEARANCE = 1.0
-# Skin that can come to lie on the eyeball is within this of it.
-LID_REACH = 12.0
-# The outline of a ball is the farthest of a few samples around each direction.
-SAMPLES, AROUND = 6000, 12
+# A ball's front keeps to a sphere within this share of its radius, which is less than the factor times its width.
+ROUND, FLAT = 0.05, 0.8
+# A piece that is wider than this share of the model's eyeball is no iris.
+WHITE = 0.7
+# An eye without lids, such as a button, shuts by flattening to this share of its height.
+SLIT = 0.08
 
 
-class Eyeball:
+class Eye:
+    """The `own` vertices of an eye's pieces, and how it looks from the `front`."""
+
     def __init__(self, head: Chart, kind: Kind) -> None:
-        self.own, faces = np.flatnonzero(head.having(kind)), head.faces_of(kind)
-        self.points, self.weights = head.vertices[self.own], vertex_areas(head.vertices, faces)[self.own] + 1e-9
-        usual = head.face.points[head.face.anatomy.kinds == kind]
+        self.head, self.own, self.front = head, np.flatnonzero(head.having(kind)), Front(head, kind)
+        self.points = head.vertices[self.own]
+        self.weights = vertex_areas(head.vertices, head.faces_of(kind))[self.own] + 1e-9
+        usual, seen = head.face.points[head.face.anatomy.kinds == kind], self.front.points(self.front.opening)
+        self.usual_width = np.ptp(usual[:, 0])
         self.centre = _centre(self.points, self.weights, (usual.min(0) + usual.max(0)) / 2)
+        radii = lengths(seen - self.centre)
+        self.is_round = head.stretch is None or not len(seen)
+        self.is_round = self.is_round or radii.std() / ROUND < radii.mean() < FLAT * np.ptp(self.points[:, 0])
 
-        triangles, weights = sample_surface(face_areas(head.vertices, faces) + 1e-30, SAMPLES)
-        samples = corner_matrix(faces[triangles], weights, len(head.vertices)) @ head.vertices - self.centre
-        self.directions = KDTree(unit(samples))
-        self.radii = lengths(samples)[self.directions.query(unit(samples), AROUND)[1]].max(1)
-        arms = head.vertices - self.centre
-        outer = head.having(Kind.SKIN) & (arms[:, 1] < 0) & (lengths(arms) < self.radii.max() + LID_REACH)
-        self.lids = np.flatnonzero(outer)
-        self.arms = arms[self.lids]
-        self.wanted = np.minimum(self._height(self.arms), CLEARANCE)
+    def gaze(self, moves: np.ndarray) -> Rigid:
+        """Return the eye's motion about the origin, on a plain face, given the head's own moves (T, V, 3)."""
+        if self.is_round:
+            return Rigid.fitted(self.points, moves.take(self.own, 1), self.weights).moved_to(self.centre, np.zeros(3))
+        slides = self.weights @ moves.take(self.own, 1) / self.weights.sum() @ np.linalg.pinv(self._stretch)
+        turns = Rotation.from_rotvec(np.cross(PUPIL, slides) / (PUPIL @ PUPIL))
+        return Rigid.about(np.zeros(3), turns.as_matrix(), np.zeros(3))
 
-    def motion(self, moves: np.ndarray) -> Rigid:
-        return Rigid.fitted(self.points, moves.take(self.own, 1), self.weights)
+    def move(self, moves: np.ndarray, gaze: Rigid, closure: np.ndarray) -> None:
+        """Set the eye's part of the head's `moves` (T, W, 3), and fit to it lids that close by a share (T,)."""
+        moves[:, self.own] = self._turned(gaze)
+        if self.front.has_lids:
+            self.front.cover(moves, ramp(closure, *SHUT))
+            return
+        heights = self.points[:, 2] + moves[:, self.own, 2]
+        moves[:, self.own, 2] -= (1 - SLIT) * closure[:, None] * (heights - heights.mean(1, keepdims=True))
 
-    def depths(self, moves: np.ndarray, motion: Rigid) -> np.ndarray:
-        """What would lift the lids' vertices (T, L, 3) clear of the eyeball. Those that did not move need nothing."""
-        slid = moves.take(self.lids, 1)
-        arms = self.arms + slid - motion.moves(self.centre[None])
-        touched = slid.any(2)
-        sunk = np.zeros(touched.shape, np.float32)
-        sunk[touched] = np.broadcast_to(self.wanted, touched.shape)[touched] - self._height(
-            (arms @ motion.turns)[touched]
-        )
-        # The lining behind a lid lies inside the ball anyway.
-        return unit(arms) * (sunk.clip(0, lengths(slid)) * ramp(self.wanted, -1, 0))[..., None]
+    def _turned(self, gaze: Rigid) -> np.ndarray:
+        if self.is_round:
+            return gaze.moved_to(np.zeros(3), self.centre).moves(self.points)
+        moves = gaze.moves(PUPIL[None]) @ self._stretch * self._freedom[:, None]
+        seen = self.front.points(self.front.opening)
+        surface = np.linalg.lstsq(_quadratic(seen - self.centre), seen[:, 1])[0]
+        arms = self.points - self.centre
+        moves[..., 1] = (_quadratic(arms + moves) - _quadratic(arms)) @ surface
+        return moves
 
-    def _height(self, arms: np.ndarray) -> np.ndarray:
-        """How far points (P, 3) around the centre lie above the ball's outline."""
-        gaps, nearest = map(np.asarray, self.directions.query(unit(arms), AROUND, workers=-1))
-        weights = 1.001 - gaps / gaps[:, -1:]
-        # Beside an eye that is only a cap there is nothing to stay clear of.
-        return lengths(arms) - (weights * self.radii[nearest]).sum(1) / weights.sum(1) * ramp(gaps[:, 0], 0.3, 0.15)
+    @property
+    def _stretch(self) -> np.ndarray:
+        """An iris travels up no further than sideways, however high its eye is."""
+        stretch = np.eye(3)[None] if self.head.stretch is None else self.head.stretch[self.own]
+        return np.diag([1, 0, 1]).astype(np.float32) * np.float32(np.median(stretch[:, 0, 0]))
+
+    @property
+    def _freedom(self) -> np.ndarray:
+        """How far each vertex slides. A white that fills the opening is held at its rim, or gaps would show."""
+        clusters, opening = self.head.face.clusters, self.front.opening
+        pieces, rim = clusters.pieces[clusters.labels[self.own]], self.front.points(opening ^ binary_erosion(opening))
+        freedom = np.ones(len(self.own), np.float32)
+        for own in (pieces == each for each in np.unique(pieces) if len(rim)):
+            if np.ptp(self.points[own, 0]) > WHITE * self.usual_width:
+                (x, z), middle, size = self.points[own, ::2].T, rim.mean(0), np.ptp(rim, axis=0) / 2 + 1e-3
+                freedom[own] = ramp(np.hypot((x - middle[0]) / size[0], (z - middle[2]) / size[2]), 1.1, 0.4)
+        return freedom
+
+
+def _quadratic(points: np.ndarray) -> np.ndarray:
+    x, z = points[..., 0], points[..., 2]
+    return np.stack([np.ones_like(x), x, z, x * x, x * z, z * z], -1)
 
 
 def _centre(points: np.ndarray, weights: np.ndarray, usual: np.ndarray) -> np.ndarray:

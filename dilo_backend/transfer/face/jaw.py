@@ -21,9 +21,10 @@ class Jaw:
     def __init__(self, source: Chart, target: Chart) -> None:
         anatomy = source.face.anatomy
         teeth = (anatomy.kinds == Kind.MOUTH) & (anatomy.traits[:, JAW] > anatomy.traits[:, TONGUE])
-        self.middles = [head.face.points[teeth].mean(0) for head in (source, target)]
+        usual = [head.face.style.plain(head.face.points[teeth]) for head in (source, target)]
+        self.middles = [each.mean(0) for each in usual]
         self.read = np.flatnonzero(source.teeth & (source.traits[:, JAW] > 0.5))
-        self.points, self.by_action = source.vertices[self.read], None
+        self.points, self.by_action = source.plain[self.read], None
         if not len(self.read):
             from_lips = closest(anatomy.vertices, anatomy.lips.edges[1])[0]
             watched = anatomy.visible & (anatomy.traits[:, JAW] > TELLING) & (from_lips > LIPS)
@@ -33,7 +34,7 @@ class Jaw:
             # A mask has no throat, and its edge says little about one.
             self.read, self.trust = skin[nearest], 1 / (1 + np.square(gaps / TRUSTED_GAP))[:, None]
             actions = np.stack(list(anatomy.actions.values()))
-            self.points, self.by_action = source.face.points[teeth], actions[:, teeth]
+            self.points, self.by_action = usual[0], actions[:, teeth]
             self.basis, self.mixing = np.linalg.qr((self.trust * actions[:, watched]).reshape(len(actions), -1).T)
 
     def __call__(self, moves: np.ndarray) -> tuple[Rigid, Rigid]:

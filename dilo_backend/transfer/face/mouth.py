@@ -17,7 +17,7 @@ GUM, MODEL_TRUST = 6.0, 0.02
 
 
 def sort_mouth(
-    clusters: Clusters, in_mouth: np.ndarray, on_jaw: np.ndarray, on_tongue: np.ndarray
+    clusters: Clusters, in_mouth: np.ndarray, on_jaw: np.ndarray, on_tongue: np.ndarray, lips_height: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Mark the clusters (C,) that are teeth, and correct the model's word on how far each is `on_jaw`."""
     pieces, areas = clusters.pieces, clusters.areas
@@ -32,6 +32,9 @@ def sort_mouth(
     single = one_jaw & ((high - low)[:, :2].max(1) < TOOTH)
     if single.any():
         lower[single] = _by_bite((low + high)[single] / 2, lower[single])
+    heights, rows = (low + high)[:, 2] / 2, np.flatnonzero(one_jaw)
+    if len(rows) > 1 and (lower[rows] > 0.5).all() and heights[top := rows[heights[rows].argmax()]] > lips_height:
+        lower[top] = 0  # Small rows of teeth may both lie where the model has its lower ones.
     on_jaw = np.where(one_jaw[pieces], lower[pieces] > 0.5, on_jaw)
     teeth = (single | (one_jaw & ((tongue < TONGUE_SHARE) | (lower < 0.5))))[pieces]
 

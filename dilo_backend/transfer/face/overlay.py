@@ -9,7 +9,7 @@ from dilo_backend.cache import Cache
 from dilo_backend.geometry.fields import closest, lengths, ramp
 from dilo_backend.geometry.rigid import Rigid
 from dilo_backend.once import once
-from dilo_backend.registration.face.register import Face
+from dilo_backend.registration.face.face import Face
 from dilo_backend.registration.prepare import Surface
 from dilo_backend.registration.registration import Registration
 from dilo_backend.registration.rig.rig import Rig

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from dilo_backend.geometry.rigid import Rigid
-from dilo_backend.registration.face.register import Face
+from dilo_backend.registration.face.face import Face
 from dilo_backend.threads import side_by_side
 from dilo_backend.transfer.face.chart import chart
 from dilo_backend.transfer.face.expression import Expression
@@ -36,7 +36,8 @@ class FaceTransfer:
 
     def __call__(self, frames: np.ndarray) -> Motion:
         """A head travels as the source's shoulders do, or its skull. A body stays, and only turns its head."""
-        skull, shoulders, still = self.source.motion(frames), self.source.base_motion(frames), Rigid.still(len(frames))
+        skull, still = self.source.motion(frames), Rigid.still(len(frames))
+        shoulders = self.source.base_motion(frames, skull)
         base = shoulders or skull
         nod = skull.undoing(base) if shoulders else still
         expression = self._expression(frames, base, nod)

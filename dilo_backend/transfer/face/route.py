@@ -7,12 +7,14 @@ import numpy as np
 from dilo_backend.cache import Cache
 from dilo_backend.data.mesh import Clip, Mesh
 from dilo_backend.errors import FitError
+from dilo_backend.geometry.correspondence import Lookup
 from dilo_backend.geometry.fields import lengths
 from dilo_backend.geometry.rigid import Rigid
 from dilo_backend.geometry.surface import face_areas
-from dilo_backend.registration.face.register import Face, register_face
+from dilo_backend.registration.face.face import Face
+from dilo_backend.registration.face.register import register_face
 from dilo_backend.threads import side_by_side
-from dilo_backend.transfer.route import VOUCHING_LANDMARKS, Routes
+from dilo_backend.transfer.route import Routes
 
 # In square roots of the area, heads and busts measure up to 0.85 across, and people from 1.1.
 COMPACT = 1.0
@@ -20,6 +22,8 @@ COMPACT = 1.0
 LOCAL = 0.25
 # Below this share of a mesh's extent, motion is rounding.
 STILL = 1e-5
+# In millimetres of a face: landmarks further than this from the head are a body's, and a slip is less than the second.
+ON_HEAD, SLIGHT = 40.0, 6.0
 
 
 def is_compact(mesh: Mesh) -> bool:
@@ -56,22 +60,42 @@ def find_pair(
     """Both meshes' faces. They are `needed` when the source is a head, or no other route is left."""
     if routes.face is None:
         return None
-    faces: list[Face] = []
     meshes = source, target
     for mesh in meshes:
         cache.report(f"Fitting {mesh.name}")
-    searches = (
+    searches = [
         partial(cache, register_face, routes.face, mesh, thorough and is_compact(mesh), cache) for mesh in meshes
-    )
-    for mesh, face in zip(meshes, side_by_side(*searches), strict=True):
-        if face is None:
-            from_head = faces and faces[0].is_head and len(mesh.landmarks) < VOUCHING_LANDMARKS
-            if needed and (from_head or routes.only_faces):
-                advice = "" if routes.only_faces else "; for other heads give landmarks, or choose the model 'none'"
-                raise FitError(
-                    f"No face was found on {mesh.name}. It needs modelled eyelids, nose and lips, in a neutral "
-                    f"expression{advice}"
-                )
-            return None
-        faces.append(face)
-    return faces[0], faces[1]
+    ]
+    faces = list(side_by_side(*searches))
+    # A lifelike face is the surer one, and tells where the other's landmarks belong.
+    surer = min((each for each in faces if each), key=lambda each: each.stretch is not None, default=None)
+    other = int(faces[0] is surer)
+    guided = surer and (places := _landmark_places(surer)) is not None
+    if guided and not (faces[other] and faces[other].stretch is None and _obeys(faces[other], places)):
+        faces[other] = searches[other](places)
+    if faces[0] and faces[1]:
+        return faces[0], faces[1]
+    if needed and (routes.only_faces or (faces[0] and faces[0].is_head)):
+        name = meshes[faces[0] is not None].name
+        problem = (
+            f"The landmarks on {name} do not outline a face. Check their order, and mark both eyes and the mouth"
+            if guided
+            else f"No face was found on {name}. It needs modelled eyes and lips in a neutral expression, or landmarks"
+        )
+        raise FitError(problem + ("" if routes.only_faces else "; for other heads choose the model 'none'"))
+    return None
+
+
+def _landmark_places(face: Face) -> np.ndarray | None:
+    """Return where the mesh's landmarks (L, 3) lie on the average head, if it has any and all are on its head."""
+    anatomy, points = face.anatomy, face.to_face(face.mesh.vertices[face.mesh.landmarks])
+    if not len(points):
+        return None
+    found = Lookup(face.points, anatomy.faces[anatomy.visible[anatomy.faces].all(1)])(points)
+    return found.matrix @ anatomy.vertices if found.gaps.max() < ON_HEAD else None
+
+
+def _obeys(face: Face, places: np.ndarray) -> bool:
+    """Return whether a face's landmarks lie so near their places that the match itself can slide them there."""
+    own = _landmark_places(face)
+    return own is not None and lengths(own - places).max() < SLIGHT

@@ -18,8 +18,8 @@ SHOULDERS, MIN_SHOULDER_VERTICES = 300.0, 50
 STILL_SHARE = 0.3
 # What is left of a rigid motion, in single precision, once it has been taken out.
 ROUNDING = 0.004
-# The face's share in the motion fades over this length, where the model's neck ends.
-HEM = 14.0
+# The face's share in the motion fades over this length, where the model's neck ends, or on a bust this much lower.
+HEM, BUST = 14.0, 100.0
 WATCHED = 1500
 
 
@@ -30,12 +30,11 @@ class Skull:
         self.face = face = head.face
         self.places = face.to_face(face.mesh.vertices)
         on_jaw = face.unwelded(head.traits[None, :, [JAW] * 3] * ~head.having(Kind.WORN)[:, None])[0, :, 0]
-        away = lengths(self.places - PIVOT)
-        self.carried = np.maximum(
-            ramp(self.places @ NECK_AXIS, *NECK) * ramp(away, *HEAD_REACH), ramp(on_jaw, 0.2, 0.5)
-        )
-        low = face.points[:, 2].min()
-        self.covered = ramp(self.places[:, 2], low - HEM + 2, low + 2) * (face.welded_numbers >= 0)
+        plain = face.style.plain(self.places)
+        away = lengths(plain - PIVOT)
+        self.carried = np.maximum(ramp(plain @ NECK_AXIS, *NECK) * ramp(away, *HEAD_REACH), ramp(on_jaw, 0.2, 0.5))
+        low = face.style.plain(face.points)[:, 2].min() - BUST * face.is_head
+        self.covered = ramp(plain[:, 2], low - HEM + 2, low + 2) * (face.welded_numbers >= 0)
         self.covered = np.maximum(self.covered, self.carried)
 
         skin, anatomy = np.flatnonzero(head.having(Kind.SKIN)), face.anatomy
@@ -54,9 +53,12 @@ class Skull:
         """The skull's, given the mesh's frames (T, V, 3)."""
         return self._fitted(frames, self.steady)
 
-    def base_motion(self, frames: np.ndarray) -> Rigid | None:
-        """The shoulders', if there are any."""
-        return None if self.shoulders is None else self._fitted(frames, self.shoulders)
+    def base_motion(self, frames: np.ndarray, skull: Rigid) -> Rigid | None:
+        """The shoulders', if there are any. Under a still `skull` it is only their skin that moves."""
+        if self.shoulders is None:
+            return None
+        is_still = (skull.matrices == np.eye(4)).all((1, 2), keepdims=True)
+        return Rigid(np.where(is_still, np.eye(4), self._fitted(frames, self.shoulders).matrices))
 
     def expression(self, frames: np.ndarray, base: Rigid, nod: Rigid) -> np.ndarray:
         """The welded vertices' moves (T, W, 3) that neither `base`, nor the skull's `nod` on it, accounts for."""
