@@ -70,9 +70,9 @@ def batches(anatomy: Anatomy, heads: np.ndarray, size: int) -> Iterator[tuple[Te
         while made < size + drawn / REUSE:
             head = heads[rng.integers(len(heads))]
             origin, linear = onto_average(anatomy, head)
-            for image, marks, flag in views(styles, ((head - origin) @ linear).astype(np.float32), anatomy.kinds, rng):
+            for image, places, flag in views(styles, ((head - origin) @ linear).astype(np.float32), anatomy.kinds, rng):
                 slot, made = made % REMEMBERED, made + 1
-                images[slot], landmarks[slot], is_face[slot] = torch.from_numpy(image), torch.from_numpy(marks), flag
+                images[slot], landmarks[slot], is_face[slot] = torch.from_numpy(image), torch.from_numpy(places), flag
         picks = torch.randint(min(made, REMEMBERED), (size,))
         seen, marks = images[picks].float(), landmarks[picks]
         seen[::2], marks[::2] = seen[::2].flip(2), marks[::2, OPPOSITE] * torch.tensor([-1, 1, 1])

@@ -64,7 +64,7 @@ def anime(modelled: bool = True) -> Person:
     for (middle, radii), side in zip(holes if modelled else (), ("Left", "Right"), strict=False):
         for size, under in ((np.multiply(radii, 1.25), 0.003), ((0.009, 0.013), 0.002)):
             disc = middle + np.vstack([[(0, 0)], ring * size / 3, ring * size * 2 / 3, ring * size])
-            pieces.append((on_skin(*disc.T, under), Delaunay(disc).simplices, f"eyeLookIn{side}"))
+            pieces.append((on_skin(disc[:, 0], disc[:, 1], under), Delaunay(disc).simplices, f"eyeLookIn{side}"))
     for height, name in ((-0.0625, ""), (-0.0695, "jawOpen")) if modelled else ():
         row = trimesh.creation.box((0.024, 0.012, 0.006)).subdivide()
         pieces.append((row.vertices + np.array([0, -0.048, height]), row.faces, name))

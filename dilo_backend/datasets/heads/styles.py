@@ -48,7 +48,7 @@ class Styles:
 
         edges = unique_edges(faces)
         links = adjacency(edges, np.ones(len(edges)), len(vertices))
-        self.blur = sparse.csr_array(links / links.sum(1)[:, None], dtype=np.float32)
+        self.blur = sparse.csr_array(links / links.sum(1)[:, None]).astype(np.float32)
         away = closest(vertices, PLACES[np.concatenate([named("eye"), named("lips")])])[0]
         self.blurred = (skin * ramp(away, 3, 10))[:, None].astype(np.float32)
         self.levels = [
@@ -88,7 +88,7 @@ class Styles:
 def _decimation(clusters: Clusters) -> tuple[sparse.csr_array, np.ndarray, np.ndarray]:
     faces = clusters.labels[clusters.faces]
     kept = np.flatnonzero((faces != np.roll(faces, 1, 1)).all(1))
-    return sparse.csr_array(clusters.means[:, clusters.twin], dtype=np.float32), faces[kept], kept
+    return sparse.csr_array(clusters.means[:, clusters.twin]).astype(np.float32), faces[kept], kept
 
 
 def _proportioned(knots: np.ndarray, amount: float, rng: np.random.Generator) -> np.ndarray:

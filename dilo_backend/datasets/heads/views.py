@@ -39,8 +39,8 @@ def views(styles: Styles, head: np.ndarray, pieces: np.ndarray, rng: np.random.G
     areas = np.bincount(own, face_areas(vertices, faces))[own]
     dressed = _joined([(vertices, faces), *worn], areas)
 
-    for turn, close in ((CLOSE_TURN, True), (CLOSE_TURN, True), (ROUGH_TURN, False)):
-        yield *_view(dressed, landmarks, _turned(turn, rng), close, rng), True
+    for limits, close in ((CLOSE_TURN, True), (CLOSE_TURN, True), (ROUGH_TURN, False)):
+        yield *_view(dressed, landmarks, _turned(limits, rng), close, rng), True
     if rng.uniform() < 0.45:
         turns = Rotation.random(8, rng)
         turn = Rotation.from_euler("xyz", 90 * rng.integers(4, size=3), degrees=True) * _turned(CLOSE_TURN, rng)

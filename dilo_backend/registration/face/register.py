@@ -41,10 +41,10 @@ def register_face(
     """
     anatomy, surface = anatomy_of(model), cache(prepare, mesh)
     sight = cache(sight_face, model.finder, surface, thorough) if model.finder else None
-    seen = sight and seen_outline(anatomy, sight)
+    seen = seen_outline(anatomy, sight) if sight else None
     if places is not None:
         outline = guided_outline(anatomy, Guide(surface.normalised(mesh.vertices[mesh.landmarks]), places), seen)
-        return outline and laid_on(anatomy, surface, outline, _average(anatomy), least_relief=-1)
+        return laid_on(anatomy, surface, outline, _average(anatomy), least_relief=-1) if outline else None
     if sight and seen:
         least_relief = CONVINCING if has_lifelike_eyes(anatomy, sight) else SURE
         face = _lifelike(anatomy, surface, _start(seen), least_relief)

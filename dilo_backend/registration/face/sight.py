@@ -89,6 +89,7 @@ def sight_face(finder: FaceFinder, surface: Surface, thorough: bool) -> Sight | 
     """Return the face that the finder sees. Only a `thorough` search goes beyond meshes that have Z or Y up."""
     scene, ways = _Scene(finder, surface), ways_to_stand(torch.from_numpy(surface.points)).numpy()
     usual, tumbles = [0, FACINGS], Rotation.random(TUMBLES, np.random.default_rng(0)).as_matrix()
+    rounds: list[tuple[np.ndarray, tuple[float, ...]]]
     rounds = [(ways[usual], WINDOWS), (np.delete(ways[: 2 * FACINGS], usual, 0), WINDOWS)]
     rounds += [(each, WINDOWS[:1]) for each in (ways[2 * FACINGS :], tumbles) if thorough]
     for chosen, windows in rounds:

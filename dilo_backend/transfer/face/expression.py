@@ -66,8 +66,10 @@ class Expression:
         for lid in self.lids:
             lid.iron(moves)
         for kind, eye in self.eyes.items():
-            gaze = self.source_eyes[kind].gaze(given) if kind in self.source_eyes else Rigid.still(len(moves))
-            eye.move(moves, gaze, closures[EYES.index(kind)])
+            gaze, closure = Rigid.still(len(moves)), closures[EYES.index(kind)]
+            if source_eye := self.source_eyes.get(kind):
+                gaze, closure = source_eye.gaze(given), np.maximum(closure, source_eye.front.hidden(given))
+            eye.move(moves, gaze, closure)
         if len(self.worn):
             moves[:, self.worn] = mixed(self.to_worn, moves)
         return moves

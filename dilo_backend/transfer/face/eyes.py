@@ -1,5 +1,7 @@
 """A round eye turns rigidly about its own centre. A flat one slides along its own surface."""
 
+from functools import cached_property
+
 import numpy as np
 from scipy.ndimage import binary_erosion
 from scipy.spatial.transform import Rotation
@@ -48,17 +50,21 @@ class Eye:
 
     def move(self, moves: np.ndarray, gaze: Rigid, closure: np.ndarray) -> None:
         """Set the eye's part of the head's `moves` (T, W, 3), and fit to it lids that close by a share (T,)."""
-        moves[:, self.own] = self._turned(gaze)
+        moves[:, self.own] = self._turned(gaze, moves)
         if self.front.has_lids:
             self.front.cover(moves, ramp(closure, *SHUT))
             return
         heights = self.points[:, 2] + moves[:, self.own, 2]
         moves[:, self.own, 2] -= (1 - SLIT) * closure[:, None] * (heights - heights.mean(1, keepdims=True))
 
-    def _turned(self, gaze: Rigid) -> np.ndarray:
+    def _turned(self, gaze: Rigid, skin_moves: np.ndarray) -> np.ndarray:
         if self.is_round:
             return gaze.moved_to(np.zeros(3), self.centre).moves(self.points)
         moves = gaze.moves(PUPIL[None]) @ self._stretch * self._freedom[:, None]
+        # A white that ends just behind the lids must grow when they open wide.
+        lids, heights = skin_moves[:, self.front.own, 2], self.points[:, 2] - self.points[:, 2].mean()
+        rise = lids[:, self.head.vertices[self.front.own, 2] > self.points[:, 2].mean()].max(1, initial=0)
+        moves[..., 2] += np.outer(rise, (1 - self._freedom) * ramp(heights, 0, heights.max() / 2 + 1e-3))
         seen = self.front.points(self.front.opening)
         surface = np.linalg.lstsq(_quadratic(seen - self.centre), seen[:, 1])[0]
         arms = self.points - self.centre
@@ -71,7 +77,7 @@ class Eye:
         stretch = np.eye(3)[None] if self.head.stretch is None else self.head.stretch[self.own]
         return np.diag([1, 0, 1]).astype(np.float32) * np.float32(np.median(stretch[:, 0, 0]))
 
-    @property
+    @cached_property
     def _freedom(self) -> np.ndarray:
         """How far each vertex slides. A white that fills the opening is held at its rim, or gaps would show."""
         clusters, opening = self.head.face.clusters, self.front.opening

@@ -52,13 +52,24 @@ class Front:
         columns, rows = np.nonzero(chosen)
         return np.stack([columns, self.eye[chosen], rows], 1) / self.scale + self.origin
 
+    def hidden(self, moves: np.ndarray) -> np.ndarray:
+        """Return the share (T,) of the opening that the lids hide under `moves` (T, W, 3)."""
+        own, shares = moves.take(self.own, 1) * self.scale, np.zeros(len(moves))
+        for frame in self._stirring(own) if self.opening.any() else ():
+            shares[frame] = 1 - self._showing(self.rest + own[frame]).sum() / self.opening.sum()
+        return shares
+
     def cover(self, moves: np.ndarray, shut: np.ndarray) -> None:
         """Lift the lids in `moves` (T, W, 3) clear of the eye, and seal them as far as they are `shut` (T,)."""
         own = moves.take(self.own, 1) * self.scale
-        for frame in np.flatnonzero((lengths(own) * self.is_outer).max(1, initial=0) > CLEARANCE / 4):
+        for frame in self._stirring(own):
             posed = self._lifted(self.rest + own[frame])
             sealed = self._sealed(posed) if shut[frame] else posed
             moves[frame, self.own] += (posed + shut[frame] * (sealed - posed) - (self.rest + own[frame])) / self.scale
+
+    def _stirring(self, own: np.ndarray) -> np.ndarray:
+        """The frames in which the outer skin moves."""
+        return np.flatnonzero((lengths(own) * self.is_outer).max(1, initial=0) > CLEARANCE / 4)
 
     def _above_eye(self, points: np.ndarray) -> np.ndarray:
         """How far points (P, 3) lie before the eye. Beside it there is nothing to stay clear of."""

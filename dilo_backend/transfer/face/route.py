@@ -70,8 +70,8 @@ def find_pair(
     # A lifelike face is the surer one, and tells where the other's landmarks belong.
     surer = min((each for each in faces if each), key=lambda each: each.stretch is not None, default=None)
     other = int(faces[0] is surer)
-    guided = surer and (places := _landmark_places(surer)) is not None
-    if guided and not (faces[other] and faces[other].stretch is None and _obeys(faces[other], places)):
+    places = _landmark_places(surer) if surer else None
+    if places is not None and not _obeys(faces[other], places):
         faces[other] = searches[other](places)
     if faces[0] and faces[1]:
         return faces[0], faces[1]
@@ -79,7 +79,7 @@ def find_pair(
         name = meshes[faces[0] is not None].name
         problem = (
             f"The landmarks on {name} do not outline a face. Check their order, and mark both eyes and the mouth"
-            if guided
+            if places is not None
             else f"No face was found on {name}. It needs modelled eyes and lips in a neutral expression, or landmarks"
         )
         raise FitError(problem + ("" if routes.only_faces else "; for other heads choose the model 'none'"))
@@ -95,7 +95,7 @@ def _landmark_places(face: Face) -> np.ndarray | None:
     return found.matrix @ anatomy.vertices if found.gaps.max() < ON_HEAD else None
 
 
-def _obeys(face: Face, places: np.ndarray) -> bool:
-    """Return whether a face's landmarks lie so near their places that the match itself can slide them there."""
-    own = _landmark_places(face)
+def _obeys(face: Face | None, places: np.ndarray) -> bool:
+    """Return whether a face is lifelike, with landmarks so near their places that the match can slide them there."""
+    own = _landmark_places(face) if face and face.stretch is None else None
     return own is not None and lengths(own - places).max() < SLIGHT
