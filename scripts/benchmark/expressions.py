@@ -35,6 +35,8 @@ def close_up(head: Person, vertices: np.ndarray, colours: np.ndarray) -> Image.I
 
 def sheet(head: Person) -> Image.Image:
     colours = np.where(head.skin[:, None], SKIN, WHITE)
+    edges, counts = np.unique(np.sort(head.faces[:, [0, 1, 1, 2, 2, 0]].reshape(-1, 2)), axis=0, return_counts=True)
+    colours[np.intersect1d(edges[counts == 1], np.flatnonzero(head.skin))] = HOLLOW  # Outlines lids and lips.
     for eye in (np.flatnonzero(head.eyeball(side)) for side in ("Left", "Right")):
         colours[eye[head.pieces[eye] == head.pieces[eye].max()]] = IRIS
     (result,) = add_expressions([KeySet(head.mesh)])
