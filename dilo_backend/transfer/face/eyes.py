@@ -6,7 +6,7 @@ import numpy as np
 from scipy.ndimage import binary_erosion
 from scipy.spatial.transform import Rotation
 
-from dilo_backend.geometry.fields import lengths, ramp
+from dilo_backend.geometry.fields import closest, lengths, ramp
 from dilo_backend.geometry.rigid import Rigid
 from dilo_backend.geometry.surface import vertex_areas
 from dilo_backend.registration.face.anatomy import Kind
@@ -24,6 +24,8 @@ ROUND, FLAT = 0.05, 0.8
 WHITE = 0.7
 # An eye without lids, such as a button, shuts by flattening to this share of its height.
 SLIT = 0.08
+# A white grows by this many times what a lid rises beyond it, so that its slanted edge stays hidden too.
+GROWTH = 1.3
 
 
 class Eye:
@@ -62,10 +64,11 @@ class Eye:
             return gaze.moved_to(np.zeros(3), self.centre).moves(self.points)
         moves = gaze.moves(PUPIL[None]) @ self._stretch * self._freedom[:, None]
         # A white that ends just behind the lids must grow when they open wide.
-        lids, heights = skin_moves[:, self.front.own, 2], self.points[:, 2] - self.points[:, 2].mean()
-        rise = lids[:, self.head.vertices[self.front.own, 2] > self.points[:, 2].mean()].max(1, initial=0)
+        seen, heights = self.front.points(self.front.opening), self.points[:, 2] - self.points[:, 2].mean()
+        lids = self.front.own[closest(seen, self.head.vertices[self.front.own])[1]]
+        tops = (self.head.vertices[lids, 2] + skin_moves[:, lids, 2]).max(1)
+        rise = (tops - max(self.points[:, 2].max(), self.head.vertices[lids, 2].max())).clip(0) * GROWTH
         moves[..., 2] += np.outer(rise, (1 - self._freedom) * ramp(heights, 0, heights.max() / 2 + 1e-3))
-        seen = self.front.points(self.front.opening)
         surface = np.linalg.lstsq(_quadratic(seen - self.centre), seen[:, 1])[0]
         arms = self.points - self.centre
         moves[..., 1] = (_quadratic(arms + moves) - _quadratic(arms)) @ surface
