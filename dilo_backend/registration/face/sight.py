@@ -68,9 +68,9 @@ class _Scene:
         ]
         return seen.is_face.cpu().numpy(), np.stack(landmarks)
 
-    def closely(self, sight: Sight) -> Sight | None:
+    def closely(self, sight: Sight, is_upright: bool) -> Sight | None:
         """Return what close looks make of a face that was seen from afar, unless they doubt it."""
-        rng, up = np.random.default_rng(0), sight.axes[:, 2]
+        rng, up = np.random.default_rng(0), sight.axes[:, 2] if is_upright else None
         for count in (1, 1, LOOKS):
             axes = _axes(sight.landmarks, up)
             scale = CLOSE_SPREAD / spread_of(sight.landmarks @ axes)
@@ -96,7 +96,8 @@ def sight_face(finder: FaceFinder, surface: Surface, thorough: bool) -> Sight | 
         cameras = [_window(surface.points, axes, share) for axes in chosen for share in windows]
         logits, landmarks = scene.looks(cameras, scene.coarse)
         for best in np.argsort(-logits)[:FOLLOWED]:
-            if logits[best] > PROMISING and (sight := scene.closely(Sight(landmarks[best], cameras[best].axes))):
+            glimpse = Sight(landmarks[best], cameras[best].axes)
+            if logits[best] > PROMISING and (sight := scene.closely(glimpse, is_upright=windows == WINDOWS)):
                 return sight
     return None
 
@@ -109,9 +110,9 @@ def _window(points: np.ndarray, axes: np.ndarray, share: float) -> Camera:
     return Camera(axes @ ((crown.min() + crown.max()) / 2, 0, top - side / 2), axes, PIXELS / max(side, 1e-3))
 
 
-def _axes(landmarks: np.ndarray, up: np.ndarray) -> np.ndarray:
-    """The left, back and up of the face with these landmarks, on a mesh that has this `up`."""
+def _axes(landmarks: np.ndarray, up: np.ndarray | None) -> np.ndarray:
+    """The left, back and up of the face with these landmarks, on a mesh that has this `up` if it is known."""
     turn = Rotation.align_vectors(landmarks - landmarks.mean(0), PLACES - PLACES.mean(0))[0]
     left, _, own_up = turn.as_matrix().T
-    back = unit(np.cross(up if up @ own_up > np.cos(LEAN) else own_up, left))
+    back = unit(np.cross(up if up is not None and up @ own_up > np.cos(LEAN) else own_up, left))
     return np.stack([left, back, np.cross(left, back)], 1)

@@ -10,6 +10,8 @@ from dilo_backend.geometry.fields import closest, ramp
 JAW_HEIGHT = 35.0
 # Teeth and gums touch the tongue, but less than this share of them does.
 TONGUE_SHARE = 0.3
+# No tongue is shorter than this share of its width.
+TONGUE_LENGTH = 0.6
 # A single tooth is narrower than the first length, and its middle is at least the second above the opposite one's.
 TOOTH, BITE = 18.0, 9.0
 # Gums lie within this of their teeth, and elsewhere the model's word counts this much.
@@ -36,7 +38,8 @@ def sort_mouth(
     if len(rows) > 1 and (lower[rows] > 0.5).all() and heights[top := rows[heights[rows].argmax()]] > lips_height:
         lower[top] = 0  # Small rows of teeth may both lie where the model has its lower ones.
     on_jaw = np.where(one_jaw[pieces], lower[pieces] > 0.5, on_jaw)
-    teeth = (single | (one_jaw & ((tongue < TONGUE_SHARE) | (lower < 0.5))))[pieces]
+    shallow = (high - low)[:, 1] < TONGUE_LENGTH * (high - low)[:, 0]
+    teeth = (single | (one_jaw & ((tongue < TONGUE_SHARE) | (lower < 0.5) | shallow)))[pieces]
 
     if teeth.any() and (soft := in_mouth & ~one_jaw[pieces]).any():
         # Gums go with the teeth that they hold, which know better than the model's.
