@@ -3,7 +3,6 @@ __lazy_modules__ = [
     "dilo_backend.datasets.heads.generate",
     "dilo_backend.datasets.stand_ins.generate",
     "dilo_backend.datasets.rigged.generate",
-    "dilo_backend.model.rigged.skeleton",
 ]
 
 from enum import StrEnum
@@ -19,7 +18,6 @@ from dilo_backend.datasets.published import PUBLISHED
 from dilo_backend.datasets.rigged.generate import gather, write_rigged_set
 from dilo_backend.datasets.stand_ins.generate import generate_stand_in
 from dilo_backend.errors import InputError
-from dilo_backend.model.rigged.skeleton import load_skeleton
 
 IDENTITIES, POSES = 100, 64
 
@@ -46,7 +44,9 @@ def dataset(
     rigged: Annotated[
         Path | None, Option(help="A folder of rigged glTF characters, of any topology, to make the set from.")
     ] = None,
-    skeleton: Annotated[str, Option(help="Their skeleton: humanoid, quadruped, or a TOML file.")] = "humanoid",
+    skeleton: Annotated[
+        str, Option(help="Their skeleton: humanoid, quadruped, own for the bones that they share, or a TOML file.")
+    ] = "humanoid",
     generated: Annotated[int, Option(min=0, help="How many generated characters join the rigged ones.")] = 0,
     others: Annotated[
         Path | None, Option(help="A folder of glTF characters of other kinds, which the model learns to refuse.")
@@ -60,7 +60,7 @@ def dataset(
 
     if rigged:
         check_new_folder(output)
-        characters = gather(rigged, load_skeleton(skeleton), generated, others, leave_out or [], seed)
+        characters = gather(rigged, skeleton, generated, others, leave_out or [], seed)
         write_rigged_set(output, characters, identities or IDENTITIES, max(poses or POSES, 2), seed)
         print(f"Wrote {len(characters.characters)} rigged characters, and posed bodies of their builds, to {output}")
     elif generated or others or leave_out:

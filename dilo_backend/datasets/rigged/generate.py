@@ -19,6 +19,7 @@ from dilo_backend.data.mesh import Mesh
 from dilo_backend.data.skin import Skin
 from dilo_backend.datasets.rigged.builds import Builder
 from dilo_backend.datasets.rigged.generated import GENERATORS
+from dilo_backend.datasets.rigged.own_skeleton import OWN, own_skeleton
 from dilo_backend.datasets.rigged.pool import Pool
 from dilo_backend.datasets.rigged.poses import Poser
 from dilo_backend.datasets.rigged.samples import STANDING_SHARE
@@ -26,7 +27,7 @@ from dilo_backend.datasets.rigged.store import RiggedSet, pack_of, write_rigged
 from dilo_backend.errors import InputError
 from dilo_backend.model.rigged.canonical import Character, aimed, canonical_character
 from dilo_backend.model.rigged.mannequin import Build, Mannequin, boxes, reposed, unposed
-from dilo_backend.model.rigged.skeleton import Skeleton
+from dilo_backend.model.rigged.skeleton import Skeleton, load_skeleton
 from dilo_backend.progress import track
 
 GENERATED_PACK = "generated"
@@ -43,9 +44,17 @@ def skin_files(folder: Path) -> list[Path]:
 
 
 def gather(
-    folder: Path, skeleton: Skeleton, generated: int, others: Path | None, left_out: list[str], seed: int
+    folder: Path, choice: str | Path, generated: int, others: Path | None, left_out: list[str], seed: int
 ) -> RiggedSet:
-    """Return a folder's characters on a skeleton, after so many generated ones, with the meshes of `others`."""
+    """Return a folder's characters on a skeleton, after so many generated ones, with the meshes of `others`.
+
+    The `choice` of skeleton is a shipped one's name, a file, or "own".
+    """
+    paths = [each for each in skin_files(folder) if pack_of(each.stem) not in left_out]
+    if not paths and not generated:
+        raise InputError(f"All the characters of {folder} are left out")
+    rigs = {path: read_gltf_skin(path) for path in track(paths, "Reading characters")}
+    skeleton = own_skeleton([*rigs.values()]) if choice == OWN and rigs else load_skeleton(choice)
     characters = {}
     if generated:
         if skeleton.name not in GENERATORS:
@@ -53,12 +62,7 @@ def gather(
         skins = islice(GENERATORS[skeleton.name](np.random.default_rng(seed)), generated)
         for number, skin in zip(track(range(generated), "Generating characters"), skins, strict=True):
             characters[f"{GENERATED_PACK}-{number}"] = canonical_character(skin, skeleton, GENERATED_PACK)
-    for path in track(
-        [each for each in skin_files(folder) if pack_of(each.stem) not in left_out], "Reading characters"
-    ):
-        characters[path.stem] = canonical_character(read_gltf_skin(path), skeleton, str(path))
-    if not characters:
-        raise InputError(f"All the characters of {folder} are left out")
+    characters |= {path.stem: canonical_character(skin, skeleton, str(path)) for path, skin in rigs.items()}
     meshes: dict[str, Mesh | Skin] = {path.stem: read_mesh(path) for path in skin_files(others)} if others else {}
     for kind in GENERATORS.keys() - {skeleton.name} if generated else ():
         skins = islice(GENERATORS[kind](np.random.default_rng(seed)), generated // 2)
