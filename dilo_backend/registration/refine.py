@@ -53,11 +53,13 @@ def refined(model: Model, rig: Rig, fitted: Registration) -> Rig:
         rotations[bone] = rotations[parent] @ rig.rotations[parent].T @ rig.rotations[bone]
 
     mesh = rig.surface.mesh
-    share = trust * (ORDERED_JOINT_SHARE if mesh.topology == model.template.topology else JOINT_SHARE)
+    is_ordered = mesh.topology == model.template.topology
+    share = trust * (ORDERED_JOINT_SHARE if is_ordered else JOINT_SHARE)
     given, fitted_joints = np.isin(skeleton.names, [*mesh.hints.joints]), model.rigging.regressor.cpu() @ points
-    joints = rig.joints.lerp(
-        fitted_joints, share * torch.from_numpy(~skeleton.is_detail & rig.has_skin & ~given)[:, None]
-    )
+    moved = ~skeleton.is_detail & rig.has_skin & ~given
+    # A template slides along a trunk as it is fitted, and so says nothing of the back's joints.
+    moved[skeleton.back] &= is_ordered
+    joints = rig.joints.lerp(fitted_joints, share * torch.from_numpy(moved)[:, None])
     trusts = trust * (1 - overruled(skeleton, (rig.joints - fitted_joints) * torch.from_numpy(given)[:, None]))
     if rig.is_standing:
         axes, joints, rotations = standing(skeleton, rig.surface.points, joints, rotations, mesh.hints)

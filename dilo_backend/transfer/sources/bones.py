@@ -80,8 +80,8 @@ class Tracker:
         gap = self.trust[back[-1]] * (tracked.joints[:, back[-1]] - tracked.joints[:, 0] - steps.sum(1))
         lengths = steps[:, 1:].norm(dim=2, keepdim=True)
         swing = rotation_between(steps[:, 1:], steps[:, 1:] + gap[:, None] * lengths / lengths.sum(1, keepdim=True))
-        for matrices in (tracked.turns, tracked.moments):
-            matrices[:, middle] = swing @ matrices[:, middle]
+        # The turns stay those of the skin, which would otherwise seem to have a residual.
+        tracked.moments[:, middle] = swing @ tracked.moments[:, middle]
         return tracked
 
     def _weigh(self, weights: Tensor) -> None:
