@@ -51,7 +51,7 @@ def test_an_allowed_key_gets_in_and_finds_the_folders_models(keys, locked, monke
     monkeypatch.setenv("DILO_KEY", str(keys / "ann.key"))
     connector = Connector()
     with closing(finished(connector.connect())) as client:
-        assert [model["name"] for model in client.call("models")["models"]] == ["body", "face", "héros"]
+        assert [model["name"] for model in client.call("models")["models"]] == ["body", "face", "quadruped", "héros"]
     assert (connector.own, connector.greeting["address"]) == (None, locked)
 
 
