@@ -15,6 +15,8 @@ from dilo_backend.registration.rig.rig import Cape, Rig
 PARTED = 0.35
 # Cloth hangs at least to this level, and passes from the thighs to the shins between the next two.
 SHORTEST, KNEE = 0.5, (0.8, 1.3)
+# A hem's own vertices lie up to this far below the lowest sample of it.
+HEM = 0.1
 # Sides are -1 and 1 at the legs. Cloth covers the strip between them, and reaches this far out.
 STRIP, SPAN = 0.4, 0.7
 # In the strip, cloth faces forwards or backwards by at least this cosine on average. A belly or a crotch faces down.
@@ -73,7 +75,7 @@ def _with_cloth(rig: Rig, legs: np.ndarray) -> Rig:
             cape |= whole
             continue
         if (weights[own, :-1] @ skeleton.in_foot).max() > 0.5:  # Legs that are joined to a hem are not part of it.
-            own &= levels <= hem
+            own &= levels <= hem + HEM
         skirt |= own
         wanted[own] = _on_legs(rig, legs, levels[own], hang.sides[own])
     if not (cloth := skirt | cape).any():
