@@ -22,7 +22,7 @@ from dilo_backend.registration.rig.weights import cluster_weights
 # A bone's rotation is read from the template when this many of its vertices mainly follow that bone.
 MIN_POINTS = 8
 # The fit counts fully up to the first misfit, as on a person, and not at all from the second, as on a piece of fruit.
-CLOSE_FIT = (0.012, 0.03)
+CLOSE_FIT = (0.018, 0.03)
 # How far a close fit overrules the network's rotations and joints; and the joints of a mesh in the template's order.
 ROTATION_SHARE, JOINT_SHARE, ORDERED_JOINT_SHARE = 0.9, 0.5, 0.9
 # Likewise its skin weights, within about this distance of one of so many nearest vertices of the template.

@@ -21,8 +21,8 @@ from dilo_backend.registration.rig.rig import Rig
 from dilo_backend.registration.rig.weights import cluster_weights
 from dilo_backend.threads import using_threads
 
-# Half of the looks are at the mirror image. A posed character takes more, since less is known of it beforehand.
-STANDING_LOOKS, POSED_LOOKS = 4, 8
+# Half of the looks are at the mirror image.
+LOOKS = 8
 # The samples whose bones set the density of the later looks, and those whose weights are kept.
 SURVEYED, WEIGHED = 1500, 7000
 # As in training, a bone with less than this share of the area is sampled no more densely for that.
@@ -43,8 +43,7 @@ def bind(rigging: Rigging, surface: Surface, reference: Rig | None = None) -> Ri
         rigging, surface.samples, hints, (lambda looks: marks.cost(skeleton, looks)) if marks else None
     )
     density = balanced_density(skeleton, surface.samples, facing.looks)
-    count = STANDING_LOOKS if facing.looks.flags[0, 2] > 0 else POSED_LOOKS
-    axes = torch.stack([facing.axes, facing.axes * MIRROR]).repeat(count // 2, 1, 1)
+    axes = torch.stack([facing.axes, facing.axes * MIRROR]).repeat(LOOKS // 2, 1, 1)
     looks = look_at(rigging, WHOLE, surface.samples, axes, density, seed=2)
     if hints.facing:  # The network finds the front from any side, and so would overrule the user.
         looks = looks.turned_to(rigging, facing.axes[:, 1])
