@@ -10,6 +10,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from dilo_backend.data.skin import Skin
+from dilo_backend.datasets.rigged.own_skeleton import own_skeleton
 from dilo_backend.datasets.rigged.samples import Sampler
 from dilo_backend.datasets.rigged.store import RiggedSet, read_rigged
 from dilo_backend.errors import InputError
@@ -23,6 +24,7 @@ from dilo_backend.model.storage import load_model
 from dilo_backend.training.config import BindingConfig
 from dilo_backend.training.rigged import binding
 from dilo_backend.training.rigged.muon import orthogonalised
+from scripts.benchmark.creatures import beast
 from scripts.demo.puppet import puppet
 from tests.commands import dilo
 
@@ -114,6 +116,19 @@ def test_a_rig_with_other_names_is_refused_by_its_missing_bones():
     skin = skin_of(FIGURE)
     with pytest.raises(InputError, match=r"ogre has no bone .* LeftUpperLeg, RightUpperLeg"):
         canonical_character(replace(skin, names=tuple(n.replace("UpLeg", "Ham") for n in skin.names)), HUMANOID, "ogre")
+
+
+def test_a_skeleton_is_made_of_the_bones_that_rigs_share():
+    dog, horse = (skin_of(beast(legs, 0.9, 0.2), Y_UP) for legs in (0.4, 0.7))
+    docked = replace(horse, names=tuple(name.replace("Tail", "Stub") for name in horse.names))
+    skeleton = own_skeleton([dog, docked])
+    legs = {side + leg for side in ("Left", "Right") for leg in ("Front", "Hind")}
+    assert set(skeleton.names) == {"Back", "Neck", "Head", *legs}
+    assert {skeleton.names[bone] for bone in skeleton.limbs("leg")} == legs
+    assert skeleton.joints[skeleton.index("Head"), 1] < 0 < skeleton.joints[skeleton.index("LeftHind"), 0]
+    assert canonical_character(docked, skeleton, "horse").known.all()
+    with pytest.raises(InputError, match="share too few bone names"):
+        own_skeleton([dog, skin_of(FIGURE, Y_UP)])
 
 
 def test_samples_labels_agree_with_their_points(rigged):

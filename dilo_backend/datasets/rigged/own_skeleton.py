@@ -52,7 +52,7 @@ def own_skeleton(skins: list[Skin]) -> Skeleton:
             "limits": ((-limit,) * 3, (limit,) * 3),
         }
         if is_left and not sides[parent]:
-            fields |= {"region": names[bone], "limb": "leg" if stands[bone] else "arm"}
+            fields |= {"region": names[bone], "limb": "leg" if stands[bone] else "other"}
         elif parent < 0 or (not is_left and (kept & (parents == parent) & (sides == "")).sum() > 1):
             fields["region"] = names[bone]
         # A leg's last bone, from its third on, is its foot.
