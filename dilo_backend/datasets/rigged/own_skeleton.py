@@ -37,7 +37,7 @@ def own_skeleton(skins: list[Skin]) -> Skeleton:
     # A bone that only carries the whole character, as an engine's root does, is no part of its body.
     kept &= ~(below & (moves > 1 - 1e-4) & ~np.eye(len(keys), dtype=bool)).any(1)
     order = [bone for bone in depths(first.parents).argsort(kind="stable") if kept[bone]]
-    if len(order) < 2 or sides[order[0]]:
+    if len(order) < 2 or sides[order[0]] or moves[order[0]] < 0.5:
         raise InputError("The characters share too few bone names; all need the same names, from a middle root on")
     parents = np.where(first.parents < 0, -1, nearest_marked(first.parents, kept)[first.parents])
     parents[(parents < 0) & (np.arange(len(keys)) != order[0])] = order[0]
