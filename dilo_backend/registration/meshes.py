@@ -45,7 +45,7 @@ class Doubt(Enum):
         "An arm of {mesh} is fused to its body, and would tear",
         "Use a pose with the arms clear, or cut them free",
     )
-    SUNK = "A limb of {mesh} is inside its body", "Use a pose with the limbs clear"
+    SUNK = "An arm of {mesh} is inside its body", "Use a pose with the arms clear"
     BASE = "{mesh} is joined to a base or to the ground", "Separate that into a loose piece"
 
     def reason(self, mesh: str, model: str) -> str:

@@ -25,7 +25,7 @@ ALIEN_ERROR = (0.08, 0.11)
 FUSED_SHARE = (0.012, 0.03)
 # Likewise a base, when these shares are scenery but in no piece of their own.
 FUSED_BASE = (0.03, 0.09)
-# A limb is a stump when less than this share of what can be seen lies beyond its first bone.
+# An arm is a stump when less than this share of what can be seen lies beyond its first bone.
 STUMP = 0.005
 # It is inside the body when between these shares of the area go on from the stump unseen. The last is a body itself.
 SUNK_SHARE, LARGEST_LIMB = (0.005, 0.015), 0.15
@@ -40,7 +40,7 @@ FOLLOWING = 0.15
 @dataclass(frozen=True)
 class Confidence:
     """The chances that a mesh is of a skeleton's `kind`, that its `facing` and `joints` were found, that its arms are
-    `free` of its body, that no limb is inside it but all are `clear`, and that any base is a `loose` piece.
+    `free` of its body, that they are `clear` of its inside, and that any base is a `loose` piece.
     """
 
     kind: float = 1.0
@@ -85,8 +85,11 @@ def fused_share(skeleton: Skeleton, weights: np.ndarray, areas: np.ndarray) -> n
 
 
 def sunk_share(skeleton: Skeleton, surface: Surface, weights: np.ndarray) -> np.ndarray:
-    """Return the share of the area that is hidden, and that goes on from where a limb is only a stump."""
-    clusters, roots, seen = surface.clusters, skeleton.limbs(), surface.at_samples.sum(0)
+    """Return the share of the area that is hidden, and that goes on from where an arm is only a stump.
+
+    Legs are left out, since a long gown hides them.
+    """
+    clusters, roots, seen = surface.clusters, skeleton.limbs("arm"), surface.at_samples.sum(0)
     stumps = roots[seen @ (weights[:, :-1] @ skeleton.subtrees[roots].T - weights[:, roots]) < STUMP * seen.sum()]
     if not len(stumps):
         return np.zeros(())
