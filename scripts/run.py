@@ -11,6 +11,7 @@ import shutil
 import subprocess
 import sys
 import venv
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,7 +27,8 @@ SYSTEM_LIBRARIES = "libx11-6 libxrender1 libxfixes3 libxi6 libxext6 libxkbcommon
 BLENDER_TESTS = (ROOT / "tests" / "addon", ROOT / "tests" / "scripts")
 # Files of tests side by side, each on one thread, use the cores far better than one test on all of them.
 PYTEST = ["-m", "pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile"]
-ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+# A test that does take more threads must not spin while it waits for a core.
+ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "OMP_WAIT_POLICY": "PASSIVE"}
 
 
 @dataclass(frozen=True)
@@ -116,7 +118,8 @@ def lint() -> int:
     checks = [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]]
     checks.append(["mypy", *oldest, "--follow-imports=silent", "blender_addon", "scripts/batch.py", "scripts/panel.py"])
     layers = subprocess.run([BACKEND.python.with_name("lint-imports"), "--no-logo"], cwd=ROOT).returncode
-    return max(layers, *(run(BACKEND, "-m", *words) for words in checks))
+    with ThreadPoolExecutor(2) as pool:
+        return max(layers, *pool.map(lambda words: run(BACKEND, "-m", *words), checks))
 
 
 def test(suites: list[Environment], words: list[str]) -> int:

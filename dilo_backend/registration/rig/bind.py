@@ -55,7 +55,7 @@ def bind(rigging: Rigging, surface: Surface, reference: Rig | None = None) -> Ri
     found = marks.imposed(samples, found) if marks else found
     joints, rotations, samples, areas, found = with_hands(rigging, surface, joints, rotations, samples, areas, found)
 
-    if is_standing := bool(looks.flags[:, 2].mean() > 0):
+    if looks.is_standing:
         floor, joints, rotations = standing(skeleton, surface.points, joints, rotations, hints)
     else:
         floor, rotations = floor_axes(rotations[0], hints), aimed(skeleton, joints, rotations)
@@ -75,7 +75,7 @@ def bind(rigging: Rigging, surface: Surface, reference: Rig | None = None) -> Ri
         weights,
         samples,
         areas,
-        is_standing,
+        looks.is_standing,
         misfit,
         Confidence() if hints.joints else sure,
     )

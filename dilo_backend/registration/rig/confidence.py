@@ -64,7 +64,7 @@ def confidence(
     """
     areas = surface.clusters.areas
     error = float(looks.errors[:, ~skeleton.is_detail, 0].mean())
-    even = EVEN_ERROR_STANDING if looks.flags[:, 2].mean() > 0 else EVEN_ERROR
+    even = EVEN_ERROR_STANDING if looks.is_standing else EVEN_ERROR
     return Confidence(
         float(looks.flags[:, 0].mean().sigmoid() * np.interp(error, ALIEN_ERROR, (1, 0))),
         float(expit((margin - EVEN_MARGIN) / MARGIN_SCALE)),

@@ -14,6 +14,8 @@ from dilo_backend.model.rigged.binding_network import Estimate, View, normalisat
 from dilo_backend.model.rigged.rigging import Rigging
 
 MIRROR, ABOUT_TURN = torch.tensor([-1.0, 1, 1]), torch.tensor([-1.0, -1, 1])
+# Unseen characters that stand as modelled have logits above three. One caught mid-stride may have more than zero.
+SURELY_STANDING = 2.2
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,10 @@ class Looks:
         """Return one look as a batch of one."""
         own = slice(index, index + 1)
         return Looks(self.joints[own], self.rotations[own], self.errors[own], self.flags[own], self.skins[own])
+
+    @property
+    def is_standing(self) -> bool:
+        return bool(self.flags[:, 2].mean() > SURELY_STANDING)
 
     def skin(self, points: Tensor, normals: Tensor) -> Tensor:
         return torch.stack([skin(*own) for skin, *own in zip(self.skins, points, normals, strict=True)])
