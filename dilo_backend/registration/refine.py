@@ -24,7 +24,7 @@ MIN_POINTS = 8
 # The fit counts fully up to the first misfit, as on a person, and not at all from the second, as on a piece of fruit.
 CLOSE_FIT = (0.018, 0.03)
 # How far a close fit overrules the network's rotations and joints; and the joints of a mesh in the template's order.
-ROTATION_SHARE, JOINT_SHARE, ORDERED_JOINT_SHARE = 0.9, 0.5, 0.9
+ROTATION_SHARE, JOINT_SHARE, ORDERED_JOINT_SHARE = 0.9, 0.5, 1.0
 # Likewise its skin weights, within about this distance of one of so many nearest vertices of the template.
 WEIGHT_SHARE, ON_TEMPLATE, NEIGHBOURS = 0.7, 0.04, 4
 

@@ -105,7 +105,8 @@ class Tracker:
         moments[:, 0] += joints[:, children].mT @ arms / (arms.square().sum() + 1e-12)
         turns[:, :1], joints[:, :1] = self._solved(moments[:, :1], centres[:, :1])
         carried = joints[:, :1] + rotate(turns[:, :1], self.rig.joints[children] - self.rig.joints[0])
-        trust = self.trust[children, None]
+        # A breath moves the spine's skin, so only limbs help to say where the pelvis is.
+        trust = (self.trust * torch.from_numpy(self.rig.skeleton.in_limb))[children, None]
         joints[:, 0] += (trust * (joints[:, children] - carried)).sum(1) / (1 + trust.sum())
         return Tracked(turns, joints, self.trust[:, None, None] * moments, points)
 
