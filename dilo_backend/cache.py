@@ -10,7 +10,7 @@ from types import FunctionType, ModuleType
 from typing import Any, TypeVar
 
 import numpy as np
-from torch import Tensor
+from torch import Tensor, nn
 
 from dilo_backend.data.hints import Hints
 from dilo_backend.data.mesh import Mesh
@@ -97,6 +97,8 @@ def _sizes(waiting: list[Any], weighed: set[int]) -> dict[int, int]:
             continue
         if isinstance(each, Tensor):
             sizes[id(each)] = each.untyped_storage().nbytes()
+        elif isinstance(each, nn.Module):
+            sizes[id(each)] = sum(tensor.nbytes for tensor in each.parameters())
         else:
             sizes[id(each)] = sys.getsizeof(each)
             waiting += [each.base] if isinstance(each, np.ndarray) else gc.get_referents(each)

@@ -5,7 +5,7 @@ import numpy as np
 
 def matrix_to_quaternion(matrices: np.ndarray) -> np.ndarray:
     """Return the quaternions (..., 4) of rotations (..., 3, 3), by Shepperd's method."""
-    (xx, xy, xz), (yx, yy, yz), (zx, zy, zz) = np.moveaxis(matrices, (-2, -1), (0, 1))
+    (xx, xy, xz), (yx, yy, yz), (zx, zy, zz) = np.moveaxis(matrices, (-2, -1), (0, 1)).copy()
     # Each row is the quaternion times one of its components. The largest of those loses least precision.
     rows = np.array(
         [

@@ -39,7 +39,7 @@ def thinned(
 
     No bone takes its `corners` (K, 8, 3), which are in its own space, further than `tolerance` from their true place.
     """
-    quaternions = continuous(matrix_to_quaternion(bases[..., :3, :3]))
+    quaternions = continuous(matrix_to_quaternion(bases[..., :3, :3].astype(np.float32)))
     # Blender blends two clips component by component, so all keep to the hemisphere of the rest pose.
     quaternions *= np.where(quaternions[..., :1].sum(0) < 0, -1, 1)
     curves = [each.swapaxes(0, 1).astype(np.float32) for each in (bases[..., :3, 3], quaternions)]
@@ -62,21 +62,24 @@ def _thinned_run(
     upwards = [(bone, parent) for bone, parent in enumerate(skeleton.parents) if parent >= 0][::-1]
     for bone, parent in upwards:
         reach[parent] = max(reach[parent], np.linalg.norm(skeleton.links[bone, :3, 3]) + reach[bone])
-    keeps_location = simplified(times, locations, BONE_SHARE * tolerance)
+    moves = np.ptp(locations.swapaxes(1, 2).copy(), axis=2).max(1) > 1e-3 * tolerance
+    keeps_location, places = np.zeros(locations.shape[:2], bool), locations.copy()
+    keeps_location[:, [0, -1]] = True
+    keeps_location[moves] = simplified(times, locations[moves], BONE_SHARE * tolerance)
     # A quaternion moves half as far as its angle.
     keeps_rotation = simplified(times, quaternions, BONE_SHARE * tolerance / (2 * reach), are_rotations=True)
-    points = np.concatenate([corners, np.ones((len(corners), 8, 1))], 2).swapaxes(1, 2)
-    moves = np.ptp(locations, axis=1).max(1, keepdims=True) > 1e-3 * tolerance
+    points = np.concatenate([corners, np.ones((len(corners), 8, 1))], 2).astype(np.float32)
     while True:
-        places = interpolated(times, locations, keeps_location)
+        places[moves] = interpolated(times, locations[moves], keeps_location[moves])
         turns = normalised(interpolated(times, quaternions, keeps_rotation))
-        misses = (skeleton.posed(rigid(quaternion_to_matrix(turns), places).swapaxes(0, 1)) - exact) @ points
-        failed = np.einsum("tkij,tkij->ktj", misses, misses).max(2) > tolerance**2
+        errors = (skeleton.posed(rigid(quaternion_to_matrix(turns), places).swapaxes(0, 1)) - exact)[:, :, :3]
+        misses = points @ errors.transpose(1, 3, 2, 0).astype(np.float32, "C").reshape(len(points), 4, -1)
+        failed = np.square(misses).reshape(len(points), 8, 3, -1).sum(2).max(1) > tolerance**2
         for bone, parent in upwards:
             failed[parent] |= failed[bone]
-        if not (failed & (~keeps_rotation | (moves & ~keeps_location))).any():
+        if not (failed & (~keeps_rotation | (moves[:, None] & ~keeps_location))).any():
             return Keyframes(places, turns, keeps_location, keeps_rotation)
-        keeps_location, keeps_rotation = keeps_location | (failed & moves), keeps_rotation | failed
+        keeps_location, keeps_rotation = keeps_location | (failed & moves[:, None]), keeps_rotation | failed
 
 
 def conversion_limit(tolerance: float) -> float:

@@ -12,6 +12,8 @@ SURVEY_FRAMES = 8
 CHUNK_FRAMES = 32
 # Parts alone take so little work that a call's own cost counts.
 PART_CHUNK_FRAMES = 256
+# Bones alone are sent so many at once that two of the backend's threads get a chunk each.
+BONE_CHUNK_FRAMES = 2 * PART_CHUNK_FRAMES
 # Bounds a chunk's messages to about 24 MB, on all but the largest meshes.
 CHUNK_VERTICES = 2_000_000
 # Each chunk is one pass over the target's weights, which fewer frames than this do not repay.
@@ -38,7 +40,7 @@ class View(Enum):
 
 def chunks(frame_count: int, source_vertices: int, target_vertices: int = 0, view: View = View.VERTICES) -> list[slice]:
     """Return the ranges of frames to send at once. They are about equally long, so that threads share them evenly."""
-    most = CHUNK_FRAMES if view is View.VERTICES else PART_CHUNK_FRAMES
+    most = {View.VERTICES: CHUNK_FRAMES, View.PARTS: PART_CHUNK_FRAMES, View.BONES: BONE_CHUNK_FRAMES}[view]
     length = min(max(CHUNK_VERTICES // (source_vertices + view.value * target_vertices), MIN_CHUNK_FRAMES), most)
     ends = np.linspace(0, frame_count, math.ceil(frame_count / length) + 1).round().astype(int).tolist()
     return [slice(*each) for each in pairwise(ends)]

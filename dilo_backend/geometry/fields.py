@@ -17,7 +17,7 @@ def ramp(values: np.ndarray, zero: float, one: float) -> np.ndarray:
 
 def closest(points: np.ndarray, among: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each of the points (P, C), the distance to the nearest of `among` (Q, C), and its index."""
-    distances, indices = KDTree(among).query(points, workers=-1)
+    distances, indices = KDTree(among, balanced_tree=False, compact_nodes=False).query(points, workers=-1)
     return np.asarray(distances), np.asarray(indices)
 
 

@@ -17,7 +17,8 @@ def unique_pairs(pairs: np.ndarray) -> np.ndarray:
     """Each unordered pair (E, 2) of different indices once."""
     low, high = np.minimum(*pairs.T, dtype=np.int64), np.maximum(*pairs.T, dtype=np.int64)
     base = high.max(initial=0) + 1
-    return np.stack(np.divmod(np.unique((low * base + high)[low != high]), base), 1)
+    keys = np.sort((low * base + high)[low != high])  # `np.unique` hashes, and takes ten times as long.
+    return np.stack(np.divmod(keys[np.diff(keys, prepend=-1) > 0], base), 1)
 
 
 def adjacency(edges: np.ndarray, values: np.ndarray, count: int) -> sparse.csr_array:
@@ -38,7 +39,8 @@ def laplacian(edges: np.ndarray, values: np.ndarray, count: int) -> sparse.csr_a
 
 def solver(system: sparse.sparray) -> Callable[[np.ndarray], np.ndarray]:
     """Factorise a symmetric, positive definite matrix for many right-hand sides."""
-    return splu(sparse.csc_array(system), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}).solve
+    options = {"SymmetricMode": True, "Relax": 4, "PanelSize": 4}  # A surface's supernodes are small.
+    return splu(sparse.csc_array(system), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options=options).solve
 
 
 def edge_lengths(vertices: np.ndarray, edges: np.ndarray) -> np.ndarray:

@@ -20,8 +20,8 @@ STIFFNESS = (10.0, 4.0, 2.0, 1.0)
 # A coat's thickness. What lies much further off is a prop, and is left alone.
 SCALE = 0.05
 SLIDING = 0.2
-# What is left of the force, once the moves are as exact as single precision can hold them.
-TOLERANCE = 1e-6
+# What may be left of the force. The moves are then exact to far less than the samples' spacing.
+TOLERANCE = 1e-4
 
 
 def nonrigid_icp(vertices: Tensor, samples: Tensor, template: Template, guide: Guide) -> tuple[Tensor, float]:

@@ -11,6 +11,7 @@ from dilo_backend.geometry.rotations import rotate
 from dilo_backend.model.dilo import Model
 from dilo_backend.registration.rig.cloth import dressed
 from dilo_backend.registration.rig.rig import Rig
+from dilo_backend.threads import using_threads
 from dilo_backend.transfer.decoding.bones import BoneDecoder
 from dilo_backend.transfer.decoding.residual import SkinResidual
 from dilo_backend.transfer.floor import Floor
@@ -32,6 +33,7 @@ from dilo_backend.transfer.sources.unrested import seen_in_all_frames, world_axe
 class BoneTransfer:
     """Tracks the source's bones, decodes the target's pose, corrects its contacts, and adds the residual."""
 
+    @using_threads(1)  # Its operations are so small that more threads only wait for each other.
     def __init__(self, model: Model, source: Rig, target: Rig, survey: Clip, contacts: bool) -> None:
         assert model.rigging
         target = dressed(target)

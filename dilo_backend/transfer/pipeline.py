@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -17,7 +18,7 @@ from dilo_backend.errors import FitError, InputError
 from dilo_backend.geometry.bones.skinning import SparseBlend
 from dilo_backend.model.dilo import Model
 from dilo_backend.registration.face.anatomy import anatomy_of
-from dilo_backend.threads import side_by_side
+from dilo_backend.threads import side_by_side, using_threads
 from dilo_backend.transfer.armature import Armature, armature_of, decomposed_armature
 from dilo_backend.transfer.body import BodyTransfer
 from dilo_backend.transfer.face.pipeline import FaceTransfer
@@ -116,8 +117,9 @@ class Transfer:
         self.report, self.strength = self.route.report, options.strength
         # Whether the frames pose all of the target, rather than a face or a part of it.
         self.whole = isinstance(self.route, BodyTransfer) and survey.mask is None and target.mask is None
-        by_parts = View.BONES if survey.hints.is_bare else View.PARTS
-        self._view = by_parts if self.whole and self.strength == 1 else View.VERTICES
+        self._view = View.PARTS if self.whole and self.strength == 1 else View.VERTICES
+        # Only a skeleton has no face, which would give every vertex of the target an offset.
+        self._target_count = 0 if survey.hints.is_bare and self._view is View.PARTS else len(target.vertices)
         # How the target's vertices blend a displacement's moves, once a frame has had one.
         self.spread: SparseBlend | None = None
         self._binding: Binding | None = None
@@ -139,8 +141,9 @@ class Transfer:
 
     def of_clip(self, count: int, frames: Callable[[slice], np.ndarray]) -> Motion:
         """Return the motion for so many frames, in chunks that threads share. `frames` gives a chunk's (T, V, 3)."""
-        runs = chunks(count, self._source_count, len(self.target.vertices), self._view)
-        return Motion.joined(list(side_by_side(*(partial(lambda run: self(frames(run)), run) for run in runs))))
+        runs = chunks(count, self._source_count, self._target_count, self._view)
+        with using_threads(1) if len(runs) == 1 and self._view is not View.VERTICES else nullcontext():
+            return Motion.joined(list(side_by_side(*(partial(lambda run: self(frames(run)), run) for run in runs))))
 
     @torch.no_grad()
     def __call__(self, source_frames: np.ndarray) -> Motion:

@@ -33,6 +33,7 @@ STAGES = ["Reading", "Fitting", "frame 0", "frame 4", "making keys", "Writing"]
 @pytest.fixture(autouse=True)
 def scene(monkeypatch):
     monkeypatch.setattr(schedule, "PART_CHUNK_FRAMES", 2)
+    monkeypatch.setattr(schedule, "BONE_CHUNK_FRAMES", 2)
     bpy.ops.wm.read_homefile(use_empty=True)
     select(add_rigged(SOURCE, FIGURE), add_mesh(TARGET, FIGURE.vertices, FIGURE.faces))
     bpy.data.actions["Kick"].name = KICK

@@ -1,7 +1,7 @@
 """Read a source that is a bare skeleton, as a stick figure that its bones move."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,7 +14,7 @@ from ..objects import any_object, edited_error, empties_of, evaluated, settled_o
 from ..request import SOURCE_SUFFIX, Character, Take
 from ..rig import rigify
 from ..rig.armature import pose_matrices, skeleton_of
-from .shape import Rig, Shape
+from .shape import Rig, Shape, Survey
 from .skinned_source import SkinnedSource
 from .source import Source
 
@@ -41,17 +41,13 @@ class Joints:
         skin = Skin(owners[:, None], np.ones((len(owners), 1), np.float32))
         return Shape(vertices, faces, None, {}, rig=Rig(self.names, self.parents, self.places, skin))
 
-    def posed(self, matrices: np.ndarray) -> np.ndarray:
-        """Return the stick figure's vertices (V, 3) under the source's world matrices (B, 4, 4)."""
-        movers, points = self._bound
-        return np.einsum("vij,vj->vi", matrices[:, :3].take(movers, 0), points)
+    def motions(self, matrices: np.ndarray) -> np.ndarray:
+        """Return each joint's motion (J, 3, 4) from rest, under the source's world matrices (B, 4, 4)."""
+        return matrices.take(self.movers, 0)[:, :3] @ self._unbind
 
     @cached_property
-    def _bound(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each vertex's mover (V,), and its place (V, 4) in that one's space."""
-        vertices, _, owners = stick_figure(self.parents, self.places)
-        points = np.einsum("vij,vj->vi", np.linalg.pinv(self.rest)[owners], np.insert(vertices, 3, 1, 1))
-        return self.movers[owners], points.astype(np.float32)
+    def _unbind(self) -> np.ndarray:
+        return np.linalg.pinv(self.rest).astype(np.float32)
 
 
 class SkeletonSource(Source):
@@ -69,7 +65,20 @@ class SkeletonSource(Source):
     def _found(self, name: str) -> Any:
         return settled_object(name, self._kind)
 
+    def survey(self, group: str | None) -> Generator[None, None, Survey]:
+        survey = yield from super().survey(group)
+        assert survey.shape.rig
+        return replace(survey, skin=survey.shape.rig.skin)
+
+    def motion(self, chunk: slice) -> Generator[None, None, np.ndarray]:
+        return self._checked(chunk, self._motions)
+
     def _vertices(self, objects: list[Any], scene: Any) -> np.ndarray:
+        motions = self._motions(objects, scene)
+        assert self._joints and self._joints.shape.rig
+        return self._joints.shape.rig.skin.moved(self._joints.shape.vertices, motions)
+
+    def _motions(self, objects: list[Any], scene: Any) -> np.ndarray:
         graph = self._graph(scene)
         shown = [obj.evaluated_get(graph) for obj in objects]
         matrices = np.array([obj.matrix_world for obj in shown], np.float32)
@@ -78,7 +87,7 @@ class SkeletonSource(Source):
         self._joints = self._joints or _empties(objects, matrices)
         if self._counts.setdefault(self.parts[0], len(matrices)) != len(matrices):
             raise edited_error(self.character.name)
-        return self._joints.posed(matrices)
+        return self._joints.motions(matrices)
 
     def _at_rest(self, objects: list[Any], key_values: Any, group: str | None) -> tuple[Shape, bool]:
         if group is not None:

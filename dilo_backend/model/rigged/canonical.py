@@ -11,7 +11,7 @@ from dilo_backend.data.skin import Skin
 from dilo_backend.errors import InputError
 from dilo_backend.geometry.axes import QUARTER_TURNS
 from dilo_backend.geometry.fields import lengths, ramp
-from dilo_backend.geometry.rotations import best_rotation, rotation_between
+from dilo_backend.geometry.rotations import best_rotation, rotate, rotation_between
 from dilo_backend.model.rigged.bone_names import named_bones
 from dilo_backend.model.rigged.skeleton import Skeleton
 
@@ -106,19 +106,28 @@ def aimed(
     A bone that has an `aim` is swung to point at that joint or, by `net_share`, as it does in a `guess` (K, 3, 3).
     A character that is `standing`, as one without a guess is, has its trunk and feet unturned and its limbs untwisted.
     """
-    reference = torch.from_numpy(skeleton.joints).to(joints)
-    turns: list[Tensor] = []
-    for number, (bone, parent) in enumerate(zip(skeleton.bones.values(), skeleton.parents, strict=True)):
-        if guess is None or standing:
-            turn = turns[parent] if parent >= 0 and not bone.foot else torch.eye(3).to(joints)
-        else:
-            turn = guess[number]
-        if (end := skeleton.index(bone.aim)) >= 0:
-            along, wanted = (normalize(each[end] - each[number], dim=0) for each in (reference, joints))
-            wanted = wanted if guess is None else wanted.lerp(guess[number] @ along, net_share)
-            turn = rotation_between(turn @ along, wanted) @ turn
-        turns.append(turn)
-    return torch.stack(turns)
+    reference, ends = (
+        torch.from_numpy(skeleton.joints).to(joints),
+        np.array([*map(skeleton.index, skeleton.column("aim"))]),
+    )
+    along, wanted = (normalize(each[ends] - each, dim=1) for each in (reference, joints))
+    wanted = wanted if guess is None else wanted.lerp(rotate(guess, along), net_share)
+
+    def swung(turns: Tensor, bones: np.ndarray) -> Tensor:
+        swing = rotation_between(rotate(turns, along[bones]), wanted[bones])
+        return torch.where(torch.from_numpy(ends[bones] >= 0)[:, None, None], swing @ turns, turns)
+
+    if guess is not None and not standing:
+        return swung(guess, np.arange(len(skeleton)))
+    # The last is unturned, for the root and the feet to start from.
+    turns, starts = (
+        torch.eye(3).to(joints).repeat(len(skeleton) + 1, 1, 1),
+        np.where(skeleton.column("foot"), -1, skeleton.parents),
+    )
+    depths = skeleton.subtrees.sum(0)
+    for bones in (np.flatnonzero(depths == depth) for depth in np.unique(depths)):
+        turns[bones] = swung(turns[starts[bones]], bones)
+    return turns[:-1]
 
 
 def _is_on_wrong_side(skeleton: Skeleton, joints: np.ndarray, found: np.ndarray) -> np.ndarray:

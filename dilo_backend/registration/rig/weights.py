@@ -32,24 +32,25 @@ def cluster_weights(
     surface: Surface, skeleton: Skeleton, samples: Samples, areas: np.ndarray, found: np.ndarray
 ) -> np.ndarray:
     """Return the weights (C, K + 1) of a surface's clusters, from those `found` (S, K + 1) at samples of some areas."""
-    clusters, reader = surface.clusters, surface.cluster_reader(samples)
+    clusters, reader = surface.clusters, surface.cluster_reader(samples).astype(np.float32)
     nearest, weak = closest(clusters.centres, samples.points)[1], NEAREST_TRUST * clusters.areas
-    voters = sparse.csr_array(reader.T * (areas * np.where(samples.is_outer, 1, HIDDEN_VOTE)))
-    around = clusters.spreader(voters.sum(1) + HIDDEN_VOTE * weak, NEIGHBOURHOOD)
+    stand_ins = sparse.csr_array((weak, nearest, np.arange(len(weak) + 1)), (len(weak), len(found)))
+    voters = sparse.csr_array(reader.T * (areas * np.where(samples.is_outer, 1, HIDDEN_VOTE)) + HIDDEN_VOTE * stand_ins)
+    around, voters = clusters.spreader(voters.sum(1), NEIGHBOURHOOD), voters.astype(np.float32)
     members, kin = _kinship(skeleton)
-    trusted, agreement = found, np.ones(len(found))
+    votes = grouped = (found := found.astype(np.float32)) @ members
     for _ in range(ROUNDS):
-        votes = trusted @ members * agreement[:, None]
-        support = _normalised(reader @ around(voters @ votes + HIDDEN_VOTE * weak[:, None] * votes[nearest])) @ kin
-        agreement = (found * support**2).sum(1)
-        trusted = found * support**2 / agreement[:, None]
+        support = np.square(_normalised(reader @ around(voters @ votes).astype(np.float32, "C")) @ kin)
+        votes = grouped * support
+    agreement = votes.sum(1)
+    trusted = found * (support / agreement[:, None] @ members.T)
     # Least squares, since a plain average would blur across a low-polygon mesh's large triangles.
     # Samples that suit no bone of their neighbourhood count little, and so take its weights.
-    gather, weak = sparse.csr_array(reader.T * (areas * agreement)), weak * agreement[nearest]
-    system = gather @ reader + sparse.diags_array(weak) + SPREAD**2 * clusters.laplacian
-    weights = _normalised(solver(system)(gather @ trusted + weak[:, None] * trusted[nearest]).clip(0))
+    gather, stand_ins = sparse.csr_array(reader.T * (areas * agreement)), sparse.csr_array(stand_ins * agreement)
+    system = gather @ reader + sparse.diags_array(stand_ins.sum(1)) + SPREAD**2 * clusters.laplacian
+    weights = solver(system)((gather + stand_ins) @ trusted).astype(np.float32, "C").clip(0)
     weights = _normalised((weights - MIN_WEIGHT * weights.max(1, keepdims=True)).clip(0))
-    return _by_pieces(surface, skeleton, weights).astype(np.float32)
+    return _by_pieces(surface, skeleton, weights)
 
 
 def near_bones(points: np.ndarray, skeleton: Skeleton, joints: np.ndarray, tails: np.ndarray) -> np.ndarray:
@@ -72,23 +73,24 @@ def _by_pieces(surface: Surface, skeleton: Skeleton, weights: np.ndarray) -> np.
         # A limb's own piece may blend into the trunk, but not into another limb.
         others = ((shares @ limbs.T > LIMB_SHARE) @ (limbs.any(0) & ~limbs))[pieces]
         weights = np.where(others, 0, weights)
-    weights = _normalised(weights + 1e-6 * np.pad(shares[pieces, :count], ((0, 0), (0, 1))))
+    weights[:, :count] += (1e-6 * shares[:, :count]).astype(np.float32)[pieces]
+    weights = _normalised(weights)
     main = shares.argmax(1)
     whole = np.where(
         main == count, shares[:, count] >= LOOSE_SCENERY, (shares.max(1) > RIGID_SHARE) & (len(shares) > 1)
     )
-    return np.where(whole[pieces, None], np.eye(count + 1)[main[pieces]], weights)
+    return np.where(whole[pieces, None], np.eye(count + 1, dtype=np.float32)[main[pieces]], weights)
 
 
 def _kinship(skeleton: Skeleton) -> tuple[np.ndarray, np.ndarray]:
-    """The bones' groups (K + 1, G), in which fingers count as their hand, and how well (G, K + 1) bones suit each."""
-    members = np.eye(len(skeleton) + 1)
+    """The bones' groups (K + 1, G), in which fingers count as their hand, and how well (G, G) they suit each other."""
+    members = np.eye(len(skeleton) + 1, dtype=np.float32)
     for hand in skeleton.close_ups:
         members[:-1][skeleton.subtrees[hand]] = members[hand]
     members = members[:, members.any(0)]
     links = members.T @ (np.eye(len(members)) + np.pad(skeleton.neighbours, (0, 1))) @ members
-    return members, np.where(np.linalg.matrix_power(links, KIN_STEPS) > 0, 1, STRANGER) @ members.T
+    return members, np.where(np.linalg.matrix_power(links, KIN_STEPS) > 0, 1, STRANGER).astype(np.float32)
 
 
 def _normalised(weights: np.ndarray) -> np.ndarray:
-    return weights / weights.sum(1, keepdims=True).clip(1e-30)
+    return weights / np.einsum("ij->i", weights).clip(1e-30)[:, None]

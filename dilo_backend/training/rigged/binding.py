@@ -13,10 +13,11 @@ from rich.progress import Progress, TextColumn
 from safetensors import safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy_with_logits, log_softmax
+from torch.nn.functional import binary_cross_entropy_with_logits, log_softmax, pad
 
 from blender_addon.shared.formats.versions import versioned
 from blender_addon.shared.output import replacing
+from dilo_backend.datasets.rigged.chance import pick
 from dilo_backend.datasets.rigged.samples import Batch, Sampler
 from dilo_backend.datasets.rigged.store import RiggedSet
 from dilo_backend.errors import DiloError, InputError, reading
@@ -32,7 +33,9 @@ FORMAT_VERSION = 1
 # The points of each cloud whose skin weights are judged.
 QUERIES = 384
 # What a joint's miss, a rotation's and the other outputs count for, beside the cross-entropy of the skin weights.
-JOINT_WEIGHT, VOTE_WEIGHT, ROTATION_WEIGHT, ERROR_WEIGHT, FLAG_WEIGHT = 12.0, 3.0, 2.5, 0.05, 0.3
+JOINT_WEIGHT, VOTE_WEIGHT, ROTATION_WEIGHT, ERROR_WEIGHT, FLAG_WEIGHT = 12.0, 3.0, 3.5, 0.05, 0.3
+# This share of a rotation's weight goes by the skin that it swings: a toon's head counts for more than a toe.
+LEVERAGE_SHARE = 0.5
 # A view from any side only has to say which way to turn.
 ASKEW_WEIGHT = 0.3
 # Each view's share of a batch, and of the loss.
@@ -83,6 +86,7 @@ def binding_losses(network: BindingNetwork, batch: Batch, view: View, mixed: boo
         2
     )
     judged = torch.stack([torch.ones_like(is_real), is_real, is_real], 1)
+    rotations = rotations * (1 - LEVERAGE_SHARE + LEVERAGE_SHARE * _leverage(batch))
     terms = JOINT_WEIGHT * joints, VOTE_WEIGHT * votes, ROTATION_WEIGHT * rotations, ERROR_WEIGHT * errors
     return torch.stack(
         [
@@ -91,6 +95,14 @@ def binding_losses(network: BindingNetwork, batch: Batch, view: View, mixed: boo
             FLAG_WEIGHT * 3 * binary_cross_entropy_with_logits(estimate.flags, batch.flags, judged),
         ]
     )
+
+
+def _leverage(batch: Batch) -> Tensor:
+    """How much skin each bone (B, K) swings, and how far, relative to the mean of those that are judged."""
+    joints = pad(batch.joints, (0, 0, 0, 1))
+    swings = batch.weights * (batch.points[:, :, None] - pick(joints, batch.bones)).norm(dim=3)
+    totals = joints.new_zeros(joints.shape[:2]).scatter_add(1, batch.bones.flatten(1), swings.flatten(1))[:, :-1]
+    return totals * batch.importance.sum(1, True) / (totals * batch.importance).sum(1, True).clamp_min(1e-6)
 
 
 def _distance(offsets: Tensor) -> Tensor:

@@ -102,7 +102,10 @@ def _turned(rig: Rig, rotations: Tensor, vectors: Tensor) -> Tensor:
 @once
 def _matching(target: Rig, source: Rig) -> SparseBlend:
     """From the source's probes to the target's."""
-    distances, nearest = KDTree(_places(source)).query(_places(target), NEIGHBOURS)
+    # In so many dimensions, a tree is slower than comparing all pairs.
+    theirs = _places(source)
+    found = [torch.cdist(own, theirs).topk(NEIGHBOURS, largest=False) for own in _places(target).split(256)]
+    distances, nearest = (torch.cat(each).numpy() for each in zip(*found, strict=True))
     weights = np.exp(-np.square(distances))
     return SparseBlend(nearest, weights / (weights.sum(1, keepdims=True) + 0.05))
 
@@ -122,11 +125,11 @@ def _spread(rig: Rig) -> SparseBlend:
     return SparseBlend(probes[clusters.twin], shares[clusters.twin])
 
 
-def _places(rig: Rig) -> np.ndarray:
+def _places(rig: Rig) -> Tensor:
     """Each probe's place within its bones' boxes in the reference pose, its normal there, and its weights."""
     (points, normals), (centres, radii), weights = rig.reference_probes, rig.boxes, rig.probes.weights
     within = (points - weights @ (rig.reference_joints + centres)) / (weights @ radii).clamp_min(1e-3)
-    return torch.cat([within, NORMAL_LENGTH * normals, BONE_LENGTH * weights], 1).numpy()
+    return torch.cat([within, NORMAL_LENGTH * normals, BONE_LENGTH * weights], 1)
 
 
 def _ramp(values: Tensor, zero: float, one: float) -> Tensor:

@@ -24,7 +24,7 @@ HEAD_AXIS = np.array([0, -0.5, 1])
 CLEAR_OF_NECK = 0.025
 SURVEYED = 40_000
 # Fewer vertices make no lids and lips, and more than the second number tell no more.
-MIN_VERTICES, WATCHED = 300, 4000
+MIN_VERTICES, WATCHED = 300, 1200
 # A face that changes by a third of a millimetre is at rest, and from twice that counts fully.
 FLICKER = (0.00025, 0.0005)
 
