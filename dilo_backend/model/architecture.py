@@ -15,7 +15,7 @@ class Architecture:
     blocks: int = 3
     encoder_points: int = 256
     encoder_width: int = 256
-    # The points that the encoders' last layers look for. With none, the PointNets' codes are final, as in the paper.
+    # The vertices that the keypoint encoder reads. With none, the PointNets encode every mesh, as in the paper.
     keypoints: int = 0
     # How many of the training set's deformation codes are kept, to tell likely poses from unlikely ones.
     examples: int = 8192

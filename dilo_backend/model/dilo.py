@@ -15,7 +15,7 @@ from dilo_backend.model.detail import Detail
 from dilo_backend.model.encoder import Encoder
 from dilo_backend.model.face_finder import FaceFinder
 from dilo_backend.model.generator import BlendGenerator, SkinnedGenerator
-from dilo_backend.model.keypoints import Keypoints, standardised
+from dilo_backend.model.keypoints import Keypoints
 from dilo_backend.model.paper import PaperEncoder, PaperGenerator
 from dilo_backend.model.rigged.rigging import Rigging
 from dilo_backend.model.template import Template
@@ -86,19 +86,16 @@ class Model(nn.Module):
         """An array as float32 on the model's device."""
         return torch.as_tensor(values, dtype=torch.float32, device=self.device)
 
-    def encode(self, points: Tensor, whole: bool = False) -> tuple[Tensor, Tensor]:
-        """Return the PointNets' deformation and shape codes of upright point sets (B, P, 3).
-
-        Unless they are to take the `whole` of each, the first points must cover the surface.
-        """
-        points = points if whole else points[:, : self.size.encoder_points]
+    def encode(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the PointNets' deformation and shape codes of upright points (B, P, 3), whose first cover a mesh."""
+        points = points[:, : self.size.encoder_points]
         return self.deformation_encoder(points).float(), self.shape_encoder(points).float()
 
     def encode_vertices(self, points: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the codes of the template's upright vertices (B, V, 3) by all of the encoders' layers."""
+        """Return the codes of the template's upright vertices (B, V, 3), by the keypoint encoder if there is one."""
         if self.keypoints is None:
             return self.encode(points)
-        codes = self.keypoints(standardised(points), torch.cat(self.encode(points, whole=True), 1))
+        codes = self.keypoints(points)
         return codes[:, : self.size.deformation_size], codes[:, self.size.deformation_size :]
 
 

@@ -59,7 +59,7 @@ class TrainingConfig:
     tilt: float = 0.15
     # Real surfaces have clothes and hair that the template lacks.
     point_noise: float = 0.004
-    # How far new identities stray from all mixes of the trained ones, for the keypoint layers. One is as heads do.
+    # How far new identities stray from all mixes of the trained ones, for the keypoint encoder. One is as heads do.
     variety: float = 0.15
     # The paper's stage 2 trains the generator further. Left as it is, the learned codes keep their meaning.
     tune_generator: bool = False
@@ -101,7 +101,7 @@ TABLE_4 = {"smal": {"epochs": 200, "encoder_epochs": 200, "batch_size": 16}}
 TABLE_4["coma"] = TABLE_4["smal"]
 
 PRESETS = {
-    "body": TrainingConfig(Architecture(keypoints=96)),
+    "body": TrainingConfig(Architecture(keypoints=256)),
     # Lids and lips need every vertex, and a squint is a hundredth of a limb's swing, so noise and steps are smaller.
     "face": TrainingConfig(
         Architecture(
@@ -111,7 +111,7 @@ PRESETS = {
             deformation_size=56,
             width=128,
             encoder_width=192,
-            keypoints=192,
+            keypoints=384,
             examples=2048,
         ),
         epochs=10,

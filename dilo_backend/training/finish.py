@@ -1,4 +1,4 @@
-"""What follows the stages: the model keeps a summary of its training codes, and gets its keypoint layers."""
+"""What follows the stages: the model keeps a summary of its training codes, and gets its keypoint encoder."""
 
 from dataclasses import replace
 

@@ -65,7 +65,7 @@ def train(
 
 
 def untrained_model(data: TrainingSet, config: TrainingConfig) -> Model:
-    """The configured architecture, cut down to what the data can fill. Keypoint layers are added at the end."""
+    """The configured architecture, cut down to what the data can fill. The keypoint encoder is added at the end."""
     torch.manual_seed(config.seed)
     size, vertices = config.size, len(data.template.vertices)
     parts, examples = min(size.parts, data.template.coarse_nodes.stop), min(size.examples, len(data.meshes))

@@ -79,7 +79,7 @@ def test_a_stopped_run_resumes_to_the_same_model(data, whole, tmp_path, monkeypa
 
 
 def test_a_checkpoint_of_the_first_release_resumes(data, whole, tmp_path, monkeypatch, undrawn):
-    """It counted the code tables' steps outside its tensors, and knew no keypoint layers."""
+    """It counted the code tables' steps outside its tensors, and knew no keypoint encoder."""
     stop_after(5, data, output := tmp_path / "model.safetensors", monkeypatch)
     path = Run(output).checkpoint
     tensors = load(path.read_bytes())
