@@ -11,6 +11,7 @@ from dilo_backend.data.mesh import Clip, no_landmarks
 from dilo_backend.errors import FitError
 from dilo_backend.geometry.fields import closest, lengths
 from dilo_backend.geometry.raster import rasterise
+from dilo_backend.geometry.surface import area_vectors
 from dilo_backend.model.storage import load_model
 from dilo_backend.registration.face.register import register_face
 from dilo_backend.transfer.pipeline import expressions
@@ -103,6 +104,10 @@ def test_a_painted_face_needs_landmarks_and_obeys_them(keys_for):
     keys, (_, upper, _, lower, _, other, *_, chin) = keys_for(mesh), mesh.landmarks
     blink = mesh.vertices + keys["eyeBlinkLeft"]
     assert abs(blink[upper, 2] - blink[lower, 2]) < 0.1 * lengths(mesh.vertices[upper] - mesh.vertices[lower])
+    middle, radius = mesh.vertices[[upper, lower]].mean(0), lengths(mesh.vertices[upper] - mesh.vertices[lower]) / 2
+    paint = mesh.faces[(lengths(mesh.vertices - middle) < 0.9 * radius)[mesh.faces].any(1)]
+    before, after = (np.abs(area_vectors(each, paint)[:, 1]).sum() for each in (mesh.vertices, blink))
+    assert after < 0.02 * before
     assert lengths(keys["eyeBlinkLeft"][other]) < 1e-3
     assert keys["jawOpen"][chin, 2] < -0.008
 

@@ -38,6 +38,7 @@ class Contact:
         own, self.stretch = (_stretch(*each) for each in zip((source, target), self.readers, strict=True))
         self.source_gap = np.einsum("ci,cij->cj", self.source_gap, np.linalg.pinv(own) @ self.stretch)
         self.columns, self.touching = opening.columns[found], opening.touching
+        self.is_painted = sections[1].is_painted
         if not found.any():
             return
 
@@ -52,16 +53,6 @@ class Contact:
         top, bottom = (edge @ lowness for edge in self.readers[1])
         below = ramp((lowness[self.around, None] - top) / np.maximum(bottom - top, 1e-6), 0.2, 0.8)
         self.weights = (np.stack([1 - below, below]) * across * nearness[self.around, None]).astype(np.float32)
-
-        # An eye that is painted on the skin shuts by being squeezed between its edges.
-        self.painted = None
-        if sections[1].is_painted:
-            column = np.abs(x - self.columns).argmin(1)
-            share = (lowness[self.around] - top[column]) / np.maximum(bottom - top, 1e-6)[column]
-            inside = (share > 0) & (share < 1) & (np.abs(x[:, 0] - self.columns[column]) < BLEND)
-            upper, lower = (edge[column[inside]] for edge in self.readers[1])
-            share, self.inside = share[inside, None], self.around[inside]
-            self.painted = sparse.csr_array(upper * (1 - share) + lower * share)
 
     def correct(self, source_moves: np.ndarray, moves: np.ndarray) -> np.ndarray:
         """Add to the target's `moves` (T, W, 3) where it moves already, and return how far (T,) the opening closes.
@@ -89,8 +80,6 @@ class Contact:
             following = (own / (travel @ weights.T / (weights.sum(1) + 1e-9) + 1e-9)).clip(0, 1)
             near += following[..., None] * (weights @ (sign * share[..., None] * needed).astype(np.float32))
         moves[:, self.around] = near
-        if self.painted is not None:
-            moves[:, self.inside] = mixed(self.painted, moves)
         return np.median(closure, axis=1)
 
 

@@ -14,6 +14,7 @@ from dilo_backend.transfer.face.contact import Contact
 from dilo_backend.transfer.face.eyes import Eye
 from dilo_backend.transfer.face.jaw import Jaw
 from dilo_backend.transfer.face.lids import Lid
+from dilo_backend.transfer.face.painted import PaintedEye
 
 # What has no counterpart within the first distance follows it less, and from the second only the jaw.
 MATCHED, UNMATCHED = 10.0, 30.0
@@ -43,6 +44,11 @@ class Expression:
         anatomy = target.face.anatomy
         self.contacts = [Contact(opening, source, target) for opening in (anatomy.lips, *anatomy.lids)]
         self.lids = [Lid(contact, target) for contact in self.contacts[1:] if len(contact.columns) > 1]
+        self.painted = {
+            number: PaintedEye(target, lid)
+            for number, lid in enumerate(anatomy.lids)
+            if self.contacts[1 + number].is_painted
+        }
         self.eyes = {kind: Eye(target, kind) for kind in EYES if target.having(kind).any()}
         self.source_eyes = {kind: Eye(source, kind) for kind in self.eyes if source.having(kind).any()}
         self.worn = np.flatnonzero(target.having(Kind.WORN))
@@ -70,8 +76,12 @@ class Expression:
             if source_eye := self.source_eyes.get(kind):
                 gaze, closure = source_eye.gaze(given), np.maximum(closure, source_eye.front.hidden(given))
             eye.move(moves, gaze, closure)
+        for number, painted in self.painted.items():
+            painted.hold(moves, closures[number])
         if len(self.worn):
             moves[:, self.worn] = mixed(self.to_worn, moves)
+        for number, painted in self.painted.items():
+            painted.fold(moves, closures[number])
         return moves
 
 
