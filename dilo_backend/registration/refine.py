@@ -17,6 +17,7 @@ from dilo_backend.registration.rig.confidence import agreement
 from dilo_backend.registration.rig.guidance import overruled
 from dilo_backend.registration.rig.posture import floor_axes, standing
 from dilo_backend.registration.rig.rig import Rig
+from dilo_backend.registration.rig.symmetry import symmetrised
 from dilo_backend.registration.rig.weights import cluster_weights
 
 # A bone's rotation is read from the template when this many of its vertices mainly follow that bone.
@@ -61,11 +62,13 @@ def refined(model: Model, rig: Rig, fitted: Registration) -> Rig:
     moved[skeleton.back] &= is_ordered
     joints = rig.joints.lerp(fitted_joints, share * torch.from_numpy(moved)[:, None])
     trusts = trust * (1 - overruled(skeleton, (rig.joints - fitted_joints) * torch.from_numpy(given)[:, None]))
+    skin = _weights(rig, fitted, mannequin, trusts)
     if rig.is_standing:
         axes, joints, rotations = standing(skeleton, rig.surface.points, joints, rotations, mesh.hints)
     else:
-        axes, rotations = floor_axes(rotations[0], mesh.hints), aimed(skeleton, joints, rotations)
-    skin = _weights(rig, fitted, mannequin, trusts)
+        mirrored = symmetrised(replace(rig, joints=joints, rotations=aimed(skeleton, joints, rotations), weights=skin))
+        joints, rotations = torch.where(torch.from_numpy(given)[:, None], joints, mirrored.joints), mirrored.rotations
+        axes = floor_axes(rotations[0], mesh.hints)
     sure = rig.confidence
     if not (rig.is_standing or given.any()):
         at_samples = rig.surface.cluster_reader(rig.samples) @ skin

@@ -13,6 +13,7 @@ from dilo_backend.model.rigged.canonical import aimed
 from dilo_backend.model.rigged.rigging import Rigging
 from dilo_backend.registration.rig.looks import MIRROR, consensus, drawn, look
 from dilo_backend.registration.rig.rig import Rig
+from dilo_backend.registration.rig.symmetry import symmetrised
 from dilo_backend.registration.starts import agrees_with
 from dilo_backend.transfer.sources.bones import Tracked
 
@@ -55,7 +56,7 @@ def seen_in_all_frames(rigging: Rigging, rig: Rig, frames: np.ndarray, tracked: 
             rig.joints[fingers],
             rotations[hand] @ rig.rotations[hand].T @ rig.rotations[fingers],
         )
-    return rig.with_bones(found, aimed(skeleton, found, rotations))
+    return symmetrised(rig.with_bones(found, aimed(skeleton, found, rotations)))
 
 
 def world_axes(frames: np.ndarray, trunk_ups: Tensor, hints: Hints, target_up: Tensor) -> Tensor:

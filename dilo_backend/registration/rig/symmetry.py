@@ -1,0 +1,104 @@
+"""Artists mirror their meshes, and a pose leaves rigid parts mirrored: a head in itself, and a boot in the other boot.
+
+That shows exactly how a round head is turned, which the network can only guess.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.spatial import KDTree
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from dilo_backend.geometry.bones.hierarchy import nearest_marked
+from dilo_backend.geometry.rotations import nearest_rotation, rotation_angle, rotation_between
+from dilo_backend.registration.rig.looks import MIRROR
+from dilo_backend.registration.rig.rig import Rig
+
+# A vertex is known by its distances to so many others, which neither a rigid motion nor the triangulation changes.
+NEIGHBOURS = 6
+# Of a bone's vertices, so many look for their twins, and the best matches each propose a reflection.
+PROBES, PROPOSALS = 120, 40
+# A vertex has a twin when its image is within this share of the distance to its second neighbour.
+TOLERANCE = 0.2
+# A reflection counts when it finds twins for this share of the probes and for so many, or more if it is unexpected.
+MIN_SHARE, MIN_TWINS = 0.25, 8
+# Radians by which a reflection is expected to differ from the network's, which decides between a cylinder's many.
+SPREAD = 1.1
+# A vertex is probed from the first weight on a bone, and may be a twin from the second.
+OWN, NEARBY = 0.6, 0.1
+# How far the line between the hip joints overrules the turn of the pelvis.
+HIP_SHARE = 0.7
+
+
+@dataclass(frozen=True)
+class Patches:
+    """Vertices with their nearest ones (V, N + 1, 3), themselves first, and the `distances` (V, N) to those."""
+
+    points: np.ndarray
+    distances: np.ndarray
+
+
+def symmetrised(rig: Rig) -> Rig:
+    """Return a posed rig whose bones agree with their twins, wherever the mesh shows how those are mirrored.
+
+    Each bone of a pair makes up half of their difference, and so a middle one all of it.
+    """
+    skeleton, clusters = rig.skeleton, rig.surface.clusters
+    if len(vertices := clusters.vertices) <= NEIGHBOURS:
+        return rig
+    distances, near = map(np.asarray, KDTree(vertices, balanced_tree=False).query(vertices, NEIGHBOURS + 1))
+    hosts = nearest_marked(skeleton.parents, ~skeleton.is_detail & ~(skeleton.in_foot & ~skeleton.column("foot")))
+    joints, rotations, rng = rig.joints.clone(), rig.rotations.clone(), np.random.default_rng(0)
+    for bone in np.unique(skeleton.lefts[hosts]):
+        twin = skeleton.twins[bone]
+        own, other = ((rig.weights[:, :-1] @ (hosts == each))[clusters.labels] for each in (bone, twin))
+        chosen = rng.permutation(np.flatnonzero(own > OWN))[:PROBES], np.flatnonzero(other > NEARBY)
+        if min(map(len, chosen)) < MIN_TWINS:
+            continue
+        expected = rig.rotations[twin] * MIRROR @ rig.rotations[bone].T
+        patches = (Patches(vertices[near[each]], distances[each, 1:]) for each in chosen)
+        if found := _reflection(*patches, expected):
+            linear, shift = found
+            images = (rig.joints[twin] - shift) @ linear, linear @ rig.joints[bone] + shift
+            for one, two, matrix, image in zip((bone, twin), (twin, bone), (linear.T, linear), images, strict=True):
+                turn = nearest_rotation(rig.rotations[one] + matrix @ rig.rotations[two] * MIRROR)
+                rotations[hosts == one] = turn @ rig.rotations[one].T @ rig.rotations[hosts == one]
+                joints[one] = (rig.joints[one] + image) / 2
+    # A pelvis's skin is seldom rigid enough to show its mirror, but the legs' joints lie on either side of that.
+    legs = np.flatnonzero((skeleton.parents == 0) & skeleton.is_right & rig.has_skin & rig.has_skin[skeleton.twins])
+    if len(legs) and rotations[0].equal(rig.rotations[0]):
+        left, across = rotations[0, :, 0], normalize((joints[skeleton.twins[legs]] - joints[legs]).sum(0), dim=0)
+        rotations[0] = rotation_between(left, left.lerp(across, HIP_SHARE)) @ rotations[0]
+    return rig.with_bones(joints, rotations)
+
+
+def _reflection(probes: Patches, among: Patches, expected: Tensor) -> tuple[Tensor, Tensor] | None:
+    """The improper rotation (3, 3) and the shift (3,) that lay most of the probes on others, by RANSAC."""
+    points, tree = probes.points[:, 0], KDTree(among.points[:, 0], balanced_tree=False)
+    # A vertex of the middle's own skin is most like itself.
+    gaps, alike = map(np.asarray, KDTree(among.distances, balanced_tree=False).query(probes.distances, 2))
+    gaps = gaps / probes.distances[:, -1:] + (among.points[alike, 0] == points[:, None]).all(2)
+    rows, columns = np.unravel_index(gaps.argsort(None)[:PROPOSALS], gaps.shape)
+    linear, shifts = _fitted(
+        probes.points[rows], among.points[alike[rows, columns]], np.ones((len(rows), NEIGHBOURS + 1))
+    )
+    for _ in range(2):
+        misses, twins = map(np.asarray, tree.query(points @ linear.mT + shifts[:, None]))
+        has_twin = misses < TOLERANCE * probes.distances[:, 1]
+        linear, shifts = _fitted(points[None], among.points[twins, 0], has_twin + 1e-6)
+    angles = rotation_angle(torch.from_numpy(linear) @ expected.T).numpy()
+    scores = has_twin.sum(1) * np.exp(-np.square(angles / SPREAD) / 2)
+    if scores[best := scores.argmax()] < max(MIN_TWINS, MIN_SHARE * len(points)):
+        return None
+    return torch.from_numpy(linear[best]), torch.from_numpy(shifts[best])
+
+
+def _fitted(before: np.ndarray, after: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The improper rotations (B, 3, 3) and shifts (B, 3) that best take points (B, P, 3) to others."""
+    shares = (weights / weights.sum(1, keepdims=True)).astype(np.float32)
+    start, end = np.vecmat(shares, before), np.vecmat(shares, after)
+    moments = (after - end[:, None]).mT @ (shares[..., None] * (before - start[:, None]))
+    linear = -nearest_rotation(torch.from_numpy(-moments).float()).numpy()
+    return linear, (end - np.matvec(linear, start)).astype(np.float32)
