@@ -17,7 +17,7 @@ from dilo_backend.registration.rig.confidence import agreement
 from dilo_backend.registration.rig.guidance import overruled
 from dilo_backend.registration.rig.posture import floor_axes, standing
 from dilo_backend.registration.rig.rig import Rig
-from dilo_backend.registration.rig.symmetry import symmetrised
+from dilo_backend.registration.rig.symmetry import has_lost_limb, symmetrised
 from dilo_backend.registration.rig.weights import cluster_weights
 
 # A bone's rotation is read from the template when this many of its vertices mainly follow that bone.
@@ -72,7 +72,8 @@ def refined(model: Model, rig: Rig, fitted: Registration) -> Rig:
     sure = rig.confidence
     if not (rig.is_standing or given.any()):
         at_samples = rig.surface.cluster_reader(rig.samples) @ skin
-        sure = replace(sure, joints=sure.joints * agreement(skeleton, rig.samples, rig.areas, at_samples, joints))
+        chance = agreement(skeleton, rig.samples, rig.areas, at_samples, joints)
+        sure = replace(sure, joints=0 if has_lost_limb(replace(rig, weights=skin)) else sure.joints * chance)
     return replace(rig, axes=axes, joints=joints, rotations=rotations, weights=skin, sharpness=share, confidence=sure)
 
 

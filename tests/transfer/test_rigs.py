@@ -61,6 +61,29 @@ def test_a_posed_mesh_is_brought_into_a_t_pose(body_model, truth):
     assert rigged.vertices[:, 2].min() == pytest.approx(truth[6, :, 2].min(), abs=1e-4)
 
 
+def toon_with(**degrees):
+    """A puppet with a large, round head: at rest, and with some bones turned."""
+    head = [((0, -0.01, 1.62), (0.29, 0.3, 0.28)), ((0, -0.3, 1.55), (0.02, 0.02, 0.02))]
+    toon = assembled(BONES | {"Head": (*BONES["Head"][:2], head)}, 3)
+    angles = np.array([[degrees.get(bone, (0, 0, 0)) for bone in toon.bones]], float)
+    return toon, toon.posed(angles_to_rotations(toon.bones, angles))[0]
+
+
+def test_the_turn_of_a_round_head_is_read_from_its_mirror_and_its_edges(body_model):
+    toon, posed = toon_with(Head=(14, 0, 30), LeftArm=(0, 50, 0), LeftUpLeg=(-50, 0, 0), LeftLeg=(60, 0, 0))
+    head = toon.weights[:, toon.bones.index("Head")] > 0
+    before, after = (each[head] - each[head].mean(0) for each in (toon.vertices, posed))
+    armature = rig(Mesh(posed, toon.faces), body_model).armature
+    found = Rotation.from_matrix(armature.axes[armature.names.index("Head")])
+    assert np.degrees((found.inv() * Rotation.align_vectors(after, before)[0]).magnitude()) < 1
+
+
+def test_a_hand_that_is_lost_inside_the_head_is_refused(moved, walker):
+    toon, posed = toon_with(LeftArm=(0, -75, 0), LeftForeArm=(0, -85, 0), RightUpLeg=(-40, 0, 0))
+    with pytest.raises(FitError, match="inside"):
+        moved(walker, Mesh(posed, toon.faces))
+
+
 def test_a_facing_is_obeyed_even_when_it_is_wrong(body_model, still):
     armature = rig(replace(still, hints=Hints(facing="y")), body_model, draft=True).armature
     assert armature.joints[armature.names.index("LeftHand"), 0] < -0.3

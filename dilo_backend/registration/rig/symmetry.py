@@ -13,6 +13,9 @@ from torch.nn.functional import normalize
 
 from dilo_backend.geometry.bones.hierarchy import nearest_marked
 from dilo_backend.geometry.rotations import nearest_rotation, rotation_angle, rotation_between
+from dilo_backend.once import once
+from dilo_backend.registration.prepare import Surface
+from dilo_backend.registration.rig.edge_loops import levelled
 from dilo_backend.registration.rig.looks import MIRROR
 from dilo_backend.registration.rig.rig import Rig
 
@@ -28,6 +31,8 @@ MIN_SHARE, MIN_TWINS = 0.25, 8
 SPREAD = 1.1
 # A vertex is probed from the first weight on a bone, and may be a twin from the second.
 OWN, NEARBY = 0.6, 0.1
+# A limb is lost when the first share of its twin's end has images, which follow it by less than the second.
+EXACT, LOST = 0.5, 0.5
 # How far the line between the hip joints overrules the turn of the pelvis.
 HIP_SHARE = 0.7
 
@@ -40,30 +45,33 @@ class Patches:
     distances: np.ndarray
 
 
+@dataclass(frozen=True)
+class Reflection:
+    """An improper rotation (3, 3) and a `shift` (3,), which take a `share` of some probes to the vertices `twins`."""
+
+    linear: Tensor
+    shift: Tensor
+    share: float
+    twins: np.ndarray
+
+
 def symmetrised(rig: Rig) -> Rig:
     """Return a posed rig whose bones agree with their twins, wherever the mesh shows how those are mirrored.
 
     Each bone of a pair makes up half of their difference, and so a middle one all of it.
     """
-    skeleton, clusters = rig.skeleton, rig.surface.clusters
-    if len(vertices := clusters.vertices) <= NEIGHBOURS:
-        return rig
-    distances, near = map(np.asarray, KDTree(vertices, balanced_tree=False).query(vertices, NEIGHBOURS + 1))
+    skeleton, joints, rotations = rig.skeleton, rig.joints.clone(), rig.rotations.clone()
     hosts = nearest_marked(skeleton.parents, ~skeleton.is_detail & ~(skeleton.in_foot & ~skeleton.column("foot")))
-    joints, rotations, rng = rig.joints.clone(), rig.rotations.clone(), np.random.default_rng(0)
     for bone in np.unique(skeleton.lefts[hosts]):
         twin = skeleton.twins[bone]
-        own, other = ((rig.weights[:, :-1] @ (hosts == each))[clusters.labels] for each in (bone, twin))
-        chosen = rng.permutation(np.flatnonzero(own > OWN))[:PROBES], np.flatnonzero(other > NEARBY)
-        if min(map(len, chosen)) < MIN_TWINS:
-            continue
         expected = rig.rotations[twin] * MIRROR @ rig.rotations[bone].T
-        patches = (Patches(vertices[near[each]], distances[each, 1:]) for each in chosen)
-        if found := _reflection(*patches, expected):
-            linear, shift = found
+        own = _following(rig, hosts == bone) > OWN
+        if found := _mirrored(rig, own, _following(rig, hosts == twin) > NEARBY, expected):
+            linear, shift = found.linear, found.shift
             images = (rig.joints[twin] - shift) @ linear, linear @ rig.joints[bone] + shift
             for one, two, matrix, image in zip((bone, twin), (twin, bone), (linear.T, linear), images, strict=True):
                 turn = nearest_rotation(rig.rotations[one] + matrix @ rig.rotations[two] * MIRROR)
+                turn = levelled(rig.surface, own, turn) if bone == twin else turn
                 rotations[hosts == one] = turn @ rig.rotations[one].T @ rig.rotations[hosts == one]
                 joints[one] = (rig.joints[one] + image) / 2
     # A pelvis's skin is seldom rigid enough to show its mirror, but the legs' joints lie on either side of that.
@@ -74,8 +82,38 @@ def symmetrised(rig: Rig) -> Rig:
     return rig.with_bones(joints, rotations)
 
 
-def _reflection(probes: Patches, among: Patches, expected: Tensor) -> tuple[Tensor, Tensor] | None:
-    """The improper rotation (3, 3) and the shift (3,) that lay most of the probes on others, by RANSAC."""
+def has_lost_limb(rig: Rig) -> bool:
+    """Return whether the exact mirror image of a hand or a foot is taken for a part that it is sunk into."""
+    skeleton = rig.skeleton
+    for root, _, end in (*skeleton.limb_bones("arm"), *skeleton.limb_bones("leg")):
+        own, limb, other = (_following(rig, skeleton.subtrees[each]) for each in (end, root, skeleton.twins[root]))
+        found = _mirrored(rig, own > OWN, limb < NEARBY)
+        if found and found.share > EXACT and other[found.twins].mean() < LOST:
+            usual = _mirrored(rig, own > OWN, other > OWN)
+            if not usual or usual.share < EXACT:
+                return True
+    return False
+
+
+def _following(rig: Rig, bones: np.ndarray) -> np.ndarray:
+    """Each welded vertex's weight on the marked bones."""
+    return (rig.weights[:, :-1] @ bones)[rig.surface.clusters.labels]
+
+
+@once
+def _nearest(surface: Surface) -> tuple[np.ndarray, np.ndarray]:
+    vertices = surface.clusters.vertices
+    distances, near = KDTree(vertices, balanced_tree=False).query(vertices, NEIGHBOURS + 1)
+    return np.asarray(distances, np.float32)[:, 1:], np.asarray(near, np.int32)
+
+
+def _mirrored(rig: Rig, own: np.ndarray, others: np.ndarray, expected: Tensor | None = None) -> Reflection | None:
+    """The reflection that lays most of some marked vertices on others, by RANSAC, if that is enough of them."""
+    chosen = np.random.default_rng(0).permutation(np.flatnonzero(own))[:PROBES], np.flatnonzero(others)
+    if min(map(len, chosen)) < MIN_TWINS:
+        return None
+    distances, near = _nearest(rig.surface)
+    probes, among = (Patches(rig.surface.clusters.vertices[near[each]], distances[each]) for each in chosen)
     points, tree = probes.points[:, 0], KDTree(among.points[:, 0], balanced_tree=False)
     # A vertex of the middle's own skin is most like itself.
     gaps, alike = map(np.asarray, KDTree(among.distances, balanced_tree=False).query(probes.distances, 2))
@@ -88,11 +126,16 @@ def _reflection(probes: Patches, among: Patches, expected: Tensor) -> tuple[Tens
         misses, twins = map(np.asarray, tree.query(points @ linear.mT + shifts[:, None]))
         has_twin = misses < TOLERANCE * probes.distances[:, 1]
         linear, shifts = _fitted(points[None], among.points[twins, 0], has_twin + 1e-6)
-    angles = rotation_angle(torch.from_numpy(linear) @ expected.T).numpy()
+    angles = 0 if expected is None else rotation_angle(torch.from_numpy(linear) @ expected.T).numpy()
     scores = has_twin.sum(1) * np.exp(-np.square(angles / SPREAD) / 2)
     if scores[best := scores.argmax()] < max(MIN_TWINS, MIN_SHARE * len(points)):
         return None
-    return torch.from_numpy(linear[best]), torch.from_numpy(shifts[best])
+    return Reflection(
+        torch.from_numpy(linear[best]),
+        torch.from_numpy(shifts[best]),
+        has_twin[best].mean(),
+        chosen[1][twins[best, has_twin[best]]],
+    )
 
 
 def _fitted(before: np.ndarray, after: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
