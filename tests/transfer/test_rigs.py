@@ -10,10 +10,13 @@ from scipy.ndimage import binary_closing, binary_fill_holes
 from scipy.spatial.transform import Rotation
 
 from dilo_backend import Clip, FitError, Hints, InputError, Mesh, rig
+from dilo_backend.cache import Cache
 from dilo_backend.datasets.bodies.poses import angles_to_rotations
 from dilo_backend.datasets.rigged.poses import Poser
 from dilo_backend.datasets.stand_ins.quadruped import voxel_surface
 from dilo_backend.model.rigged.mannequin import reposed
+from dilo_backend.registration.meshes import doubt_about, rig_of
+from dilo_backend.registration.rig.symmetry import has_lost_limb
 from dilo_backend.training.rigged.regressor import joint_regressor
 from scripts.benchmark.error import pose_error
 from scripts.demo.puppet import BONES, assembled, puppet
@@ -78,10 +81,12 @@ def test_the_turn_of_a_round_head_is_read_from_its_mirror_and_its_edges(body_mod
     assert np.degrees((found.inv() * Rotation.align_vectors(after, before)[0]).magnitude()) < 1
 
 
-def test_a_hand_that_is_lost_inside_the_head_is_refused(moved, walker):
-    toon, posed = toon_with(LeftArm=(0, -75, 0), LeftForeArm=(0, -85, 0), RightUpLeg=(-40, 0, 0))
-    with pytest.raises(FitError, match="inside"):
-        moved(walker, Mesh(posed, toon.faces))
+def test_a_hand_that_is_lost_inside_the_head_is_noticed_and_a_free_one_is_not(body_model):
+    for elbow, is_lost in ((-85, True), (60, False)):
+        toon, posed = toon_with(LeftArm=(0, -75, 0), LeftForeArm=(0, elbow, 0), RightUpLeg=(-40, 0, 0))
+        bound = rig_of(body_model, [Mesh(posed, toon.faces)], Cache())
+        assert has_lost_limb(bound) == is_lost
+        assert bool(doubt_about(bound)) == is_lost
 
 
 def test_a_facing_is_obeyed_even_when_it_is_wrong(body_model, still):
