@@ -18,6 +18,7 @@ from dilo_backend.errors import FitError, InputError
 from dilo_backend.geometry.bones.skinning import SparseBlend
 from dilo_backend.model.dilo import Model
 from dilo_backend.registration.face.anatomy import anatomy_of
+from dilo_backend.registration.meshes import likeliest_first
 from dilo_backend.threads import side_by_side, using_threads
 from dilo_backend.transfer.armature import Armature, armature_of, decomposed_armature
 from dilo_backend.transfer.body import BodyTransfer
@@ -165,7 +166,7 @@ def _animating(
 ) -> BodyTransfer | FaceTransfer | KeyTransfer:
     """As faces if either mesh is a head, or nothing but the head moves; else as bodies."""
     if survey.hints.is_bare:
-        model, survey = recognised(routes.models, survey, cache)
+        model, survey = recognised(likeliest_first(routes.models, [target], cache), survey, cache)
         return BodyTransfer(Routes([model], stand_in=False, face=None), survey, target, options.contacts, cache)
     rest, only_faces = neutral(survey), routes.only_faces
     if routes.limbless:

@@ -14,7 +14,7 @@ from dilo_backend.registration.meshes import SURE_RIG, Doubt, doubt_about, likel
 from dilo_backend.registration.prepare import prepare
 from dilo_backend.registration.register import register, register_rigged
 from dilo_backend.registration.registration import Registration
-from dilo_backend.registration.rig.orientation import resemblance
+from dilo_backend.registration.rig.orientation import UNLIKE, resemblance
 from dilo_backend.registration.rig.rig import Rig
 from dilo_backend.registration.stand_in import stand_in
 from dilo_backend.registration.votes import count_votes
@@ -30,8 +30,6 @@ VOUCHED_COST = 1.3
 SURE = 0.65
 # Two creatures with this much of their skin on a tail are matched directly if they can be, so that the tails move too.
 LONG_TAIL = 0.05
-# From most sides, a bird resembles a person or a quadruped less than this, though from its best it may pass for one.
-UNLIKE = -2.0
 # People's votes are trusted to 0.95 on average, and a rod's to 0.33.
 MIN_TRUST = 0.65
 
@@ -142,7 +140,7 @@ def _by_rigs(model: Model, poses: list[Mesh], target: Mesh, vouched: bool, cache
     for (mesh, *_), doubt in zip(meshes, doubts, strict=True):
         if doubt:
             final = any(
-                not each or (each is not Doubt.KIND and cache(resemblance, model.rigging, rig.surface) > UNLIKE)
+                each is not Doubt.KIND and cache(resemblance, model.rigging, rig.surface) > UNLIKE
                 for each, rig in zip(doubts, rigs, strict=True)
             )
             return Refusal(doubt.reason(mesh.name, model.name), final, doubt.advice if Doubt.KIND not in doubts else "")

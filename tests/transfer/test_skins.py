@@ -4,16 +4,21 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import trimesh
 from scipy.spatial.transform import Rotation
 
-from dilo_backend import FitError, InputError, read_clip, transfer_clip
+from dilo_backend import FitError, InputError, Mesh, read_clip, transfer_clip
+from dilo_backend.cache import Cache
 from dilo_backend.data.bare import bare_clip
 from dilo_backend.data.skin import Skin
+from dilo_backend.geometry.fields import closest
 from dilo_backend.model.rigged.skeleton import load_skeleton
 from dilo_backend.registration.own.bones import OwnBones
 from dilo_backend.registration.own.evidence import by_shape
 from dilo_backend.registration.own.fingers import with_fingers
 from dilo_backend.registration.prepare import prepare
+from dilo_backend.registration.rig.from_skin import rig_from_skin
+from scripts.benchmark.creatures import beast
 from tests.rigs import (
     FIGURE,
     HEIGHT,
@@ -129,6 +134,30 @@ def test_a_skeleton_of_another_kind_is_refused(body_model, still):
         transfer_clip(clip, still, body_model)
     with pytest.raises(InputError, match="needs a model with one"):
         transfer_clip(clip, still, "none")
+
+
+def test_an_animals_skeleton_moves_an_animal(moved):
+    animal, horse = load_skeleton("quadruped"), beast(0.75, 1.0, 0.4)
+    matrices, leg = np.tile(np.eye(4), (2, len(animal), 1, 1)), animal.index("LeftFrontUpperLeg")
+    turn, joint = Rotation.from_euler("x", -50, degrees=True).as_matrix(), animal.joints[leg]
+    matrices[1, animal.subtrees[leg], :3] = np.column_stack([turn, joint - turn @ joint])
+    clip = bare_clip(Skin.bare(animal.names, animal.parents, animal.joints), matrices, 24, "dog.bvh")
+    moves = np.diff(moved(clip, Mesh(horse.vertices, horse.faces)).vertices, axis=0)[0]
+    hoofs = horse.weights[:, [horse.bones.index("LeftFront"), horse.bones.index("RightHind")]].T * (
+        horse.vertices[:, 2] < 0.1
+    )
+    lifted, planted = hoofs @ moves / hoofs.sum(1, keepdims=True)
+    assert lifted[1] < -0.4 and np.abs(planted).max() < 0.01
+
+
+def test_bones_that_are_shaped_like_a_persons_do_not_make_a_wing_one(body_model):
+    skin, slab = clip_of(FIGURE).hints.skin, trimesh.creation.icosphere(4)
+    vertices = (slab.vertices * (3, 0.4, 0.15) + (0, 0, 1)).astype(np.float32)
+    weights = np.eye(len(skin.names))[closest(vertices, skin.joints)[1]]
+    weights[: len(skin.names)] = np.eye(len(skin.names))
+    names = tuple(f"b{number}" for number in range(len(skin.names)))
+    wing = replace(skin, names=names, vertices=vertices, faces=slab.faces, weights=weights)
+    assert rig_from_skin(body_model.rigging, prepare(mesh_of(wing)), Cache()) is None
 
 
 @pytest.mark.parametrize("name", ["humanoid", "quadruped"])

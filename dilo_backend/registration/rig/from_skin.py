@@ -20,6 +20,7 @@ from dilo_backend.registration.own.stance import Stance
 from dilo_backend.registration.prepare import Surface
 from dilo_backend.registration.rig.bind import bind
 from dilo_backend.registration.rig.confidence import Confidence
+from dilo_backend.registration.rig.orientation import UNLIKE, resemblance
 from dilo_backend.registration.rig.posture import UPRIGHT, floor_axes
 from dilo_backend.registration.rig.rig import Rig
 from dilo_backend.threads import using_threads
@@ -44,6 +45,9 @@ def rig_from_skin(rigging: Rigging, surface: Surface, cache: Cache) -> Rig | Non
         guess = cache(bind, rigging, surface, None)
         guess = guess if guess.confidence.kind > LIKELY else None
     if not stood:
+        # By their shape alone, a bird's bones pass for a person's or a dog's.
+        if not bones.is_bare and cache(resemblance, rigging, surface) < UNLIKE:
+            return None
         # The hierarchy's shape tells only a rest pose, but tells that without the network's doubts about the front.
         stood = by_binding(skeleton, bones, guess) if guess else None
         stood = stood if stood and stood.is_at_rest else by_shape(skeleton, bones) or stood

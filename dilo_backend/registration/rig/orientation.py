@@ -28,6 +28,8 @@ CLEAR_MARGIN, DUEL_LOOKS = 5.0, 6
 CONVENTION_BONUS = 1.2
 # What a doubling of the expected error costs a score.
 ERROR_COST = 2.0
+# From most sides, a bird resembles a person or a quadruped less than this, though from its best it may pass for one.
+UNLIKE = -2.0
 
 
 @dataclass(frozen=True)

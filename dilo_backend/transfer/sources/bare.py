@@ -21,7 +21,7 @@ FLOOR_QUANTILE = 0.25
 
 
 def recognised(models: list[Model], survey: Clip, cache: Cache) -> tuple[Model, Clip]:
-    """Return the model whose skeleton a stick figure has, and the survey with a rest pose in which it stands."""
+    """Return the first model whose skeleton a stick figure has, and the survey with a rest pose in which it stands."""
     if not (rigged := [model for model in models if model.rigging]):
         raise InputError(f"{survey.name} is a skeleton with no mesh, which needs a model with one, such as 'body'")
     for clip in _rested(survey):
