@@ -27,9 +27,14 @@ def embedding(codes: np.ndarray, seed: int) -> np.ndarray:
         from umap import UMAP
 
     # The spectral start fails on islands, which well separated identities are.
-    return UMAP(min(NEIGHBOURS, len(codes) - 1), min_dist=0.5, init="pca", random_state=seed, n_jobs=1).fit_transform(
-        codes
-    )
+    return UMAP(
+        min(NEIGHBOURS, len(codes) - 1),
+        min_dist=0.5,
+        init="pca",
+        random_state=seed,
+        n_jobs=1,
+        compatibility_layout=False,
+    ).fit_transform(codes)
 
 
 def draw_embeddings(panels: Sequence[Axes], encoded: Encoded, labels: np.ndarray, seed: int) -> None:

@@ -52,7 +52,7 @@ def _choose_keypoints(encoder: Keypoints, model: Model) -> None:
         encoder.indices[number] = index = (gaps * density).argmax()
         distances = (vertices - vertices[index]).norm(dim=1)
         gaps = gaps.minimum(distances) if number else distances
-    apart = torch.cdist(*[vertices[encoder.indices]] * 2)
+    apart = torch.cdist(vertices[encoder.indices], vertices[encoder.indices])
     later = torch.ones_like(apart).triu() + torch.eye(len(apart)).to(apart)
     encoder.neighbours.copy_((apart + apart.max() * later).topk(EDGES, largest=False).indices)
 
