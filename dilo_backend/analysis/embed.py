@@ -33,7 +33,7 @@ def embedding(codes: np.ndarray, seed: int) -> np.ndarray:
         init="pca",
         random_state=seed,
         n_jobs=1,
-        compatibility_layout=False,
+        compatibility_layout=True,
     ).fit_transform(codes)
 
 

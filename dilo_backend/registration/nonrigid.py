@@ -21,7 +21,7 @@ STIFFNESS = (10.0, 4.0, 2.0, 1.0)
 SCALE = 0.05
 SLIDING = 0.2
 # What may be left of the force. The moves are then exact to far less than the samples' spacing.
-TOLERANCE = 1e-4
+TOLERANCE = 1e-5
 
 
 def nonrigid_icp(vertices: Tensor, samples: Tensor, template: Template, guide: Guide) -> tuple[Tensor, float]:

@@ -62,7 +62,7 @@ def test_the_template_yields_as_a_direct_solve_says(body_model):
         scale=0.05, sliding=0.2
     )
     count, start = len(template.vertices), poses[0].cpu().numpy().ravel()
-    blocks = sparse.block_diag(list(term.stiffness[0].cpu().numpy()))
+    blocks = sparse.block_diag([*map(sparse.coo_array, term.stiffness[0].cpu().numpy())])
     smoothness = sparse.kron(laplacian(template.edges, np.ones(len(template.edges)), count), np.eye(3) * 2 / count)
     moves = spsolve(sparse.csc_array(smoothness + blocks), term.force.cpu().numpy().ravel() - blocks @ start)
     np.testing.assert_allclose(

@@ -106,10 +106,8 @@ def aimed(
     A bone that has an `aim` is swung to point at that joint or, by `net_share`, as it does in a `guess` (K, 3, 3).
     A character that is `standing`, as one without a guess is, has its trunk and feet unturned and its limbs untwisted.
     """
-    reference, ends = (
-        torch.from_numpy(skeleton.joints).to(joints),
-        np.array([*map(skeleton.index, skeleton.column("aim"))]),
-    )
+    reference = torch.from_numpy(skeleton.joints).to(joints)
+    ends = np.array([skeleton.index(bone.aim) for bone in skeleton.bones.values()])
     along, wanted = (normalize(each[ends] - each, dim=1) for each in (reference, joints))
     wanted = wanted if guess is None else wanted.lerp(rotate(guess, along), net_share)
 
@@ -120,10 +118,8 @@ def aimed(
     if guess is not None and not standing:
         return swung(guess, np.arange(len(skeleton)))
     # The last is unturned, for the root and the feet to start from.
-    turns, starts = (
-        torch.eye(3).to(joints).repeat(len(skeleton) + 1, 1, 1),
-        np.where(skeleton.column("foot"), -1, skeleton.parents),
-    )
+    turns = torch.eye(3).to(joints).repeat(len(skeleton) + 1, 1, 1)
+    starts = np.where(skeleton.column("foot"), -1, skeleton.parents)
     depths = skeleton.subtrees.sum(0)
     for bones in (np.flatnonzero(depths == depth) for depth in np.unique(depths)):
         turns[bones] = swung(turns[starts[bones]], bones)
