@@ -60,7 +60,7 @@ class Skeleton:
 
 
 def identities(*shape: int) -> np.ndarray:
-    return np.broadcast_to(np.eye(4), (*shape, 4, 4)).copy()
+    return np.tile(np.eye(4), (*shape, 1, 1))
 
 
 def rigid(rotations: np.ndarray, translations: np.ndarray) -> np.ndarray:

@@ -17,7 +17,7 @@ def unique_pairs(pairs: np.ndarray) -> np.ndarray:
     """Each unordered pair (E, 2) of different indices once."""
     low, high = np.minimum(*pairs.T, dtype=np.int64), np.maximum(*pairs.T, dtype=np.int64)
     base = high.max(initial=0) + 1
-    keys = np.sort((low * base + high)[low != high])  # `np.unique` hashes, and takes ten times as long.
+    keys = np.sort((low * base + high)[low != high])  # `np.unique` is slower on so many.
     return np.stack(np.divmod(keys[np.diff(keys, prepend=-1) > 0], base), 1)
 
 

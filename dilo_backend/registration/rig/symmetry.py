@@ -38,14 +38,6 @@ HIP_SHARE = 0.7
 
 
 @dataclass(frozen=True)
-class Patches:
-    """Vertices with their nearest ones (V, N + 1, 3), themselves first, and the `distances` (V, N) to those."""
-
-    points: np.ndarray
-    distances: np.ndarray
-
-
-@dataclass(frozen=True)
 class Reflection:
     """An improper rotation (3, 3) and a `shift` (3,), which take a `share` of some probes to the vertices `twins`."""
 
@@ -102,6 +94,7 @@ def _following(rig: Rig, bones: np.ndarray) -> np.ndarray:
 
 @once
 def _nearest(surface: Surface) -> tuple[np.ndarray, np.ndarray]:
+    """Each welded vertex's distances (V, N) to its nearest, and its own number followed by theirs (V, N + 1)."""
     vertices = surface.clusters.vertices
     distances, near = KDTree(vertices, balanced_tree=False).query(vertices, NEIGHBOURS + 1)
     return np.asarray(distances, np.float32)[:, 1:], np.asarray(near, np.int32)
@@ -109,33 +102,27 @@ def _nearest(surface: Surface) -> tuple[np.ndarray, np.ndarray]:
 
 def _mirrored(rig: Rig, own: np.ndarray, others: np.ndarray, expected: Tensor | None = None) -> Reflection | None:
     """The reflection that lays most of some marked vertices on others, by RANSAC, if that is enough of them."""
-    chosen = np.random.default_rng(0).permutation(np.flatnonzero(own))[:PROBES], np.flatnonzero(others)
-    if min(map(len, chosen)) < MIN_TWINS:
+    probes, among = np.random.default_rng(0).permutation(np.flatnonzero(own))[:PROBES], np.flatnonzero(others)
+    if min(len(probes), len(among)) < MIN_TWINS:
         return None
-    distances, near = _nearest(rig.surface)
-    probes, among = (Patches(rig.surface.clusters.vertices[near[each]], distances[each]) for each in chosen)
-    points, tree = probes.points[:, 0], KDTree(among.points[:, 0], balanced_tree=False)
+    (distances, near), vertices = _nearest(rig.surface), rig.surface.clusters.vertices
+    points, tree = vertices[probes], KDTree(vertices[among], balanced_tree=False)
     # A vertex of the middle's own skin is most like itself.
-    gaps, alike = map(np.asarray, KDTree(among.distances, balanced_tree=False).query(probes.distances, 2))
-    gaps = gaps / probes.distances[:, -1:] + (among.points[alike, 0] == points[:, None]).all(2)
+    gaps, alike = map(np.asarray, KDTree(distances[among], balanced_tree=False).query(distances[probes], 2))
+    gaps = gaps / distances[probes, -1:] + (among[alike] == probes[:, None])
     rows, columns = np.unravel_index(gaps.argsort(None)[:PROPOSALS], gaps.shape)
-    linear, shifts = _fitted(
-        probes.points[rows], among.points[alike[rows, columns]], np.ones((len(rows), NEIGHBOURS + 1))
-    )
+    before, after = vertices[near[probes[rows]]], vertices[near[among[alike[rows, columns]]]]
+    linear, shifts = _fitted(before, after, np.ones(before.shape[:2]))
     for _ in range(2):
-        misses, twins = map(np.asarray, tree.query(points @ linear.mT + shifts[:, None]))
-        has_twin = misses < TOLERANCE * probes.distances[:, 1]
-        linear, shifts = _fitted(points[None], among.points[twins, 0], has_twin + 1e-6)
+        misses, nearest = map(np.asarray, tree.query(points @ linear.mT + shifts[:, None]))
+        twins, has_twin = among[nearest], misses < TOLERANCE * distances[probes, 1]
+        linear, shifts = _fitted(points[None], vertices[twins], has_twin + 1e-6)
     angles = 0 if expected is None else rotation_angle(torch.from_numpy(linear) @ expected.T).numpy()
     scores = has_twin.sum(1) * np.exp(-np.square(angles / SPREAD) / 2)
     if scores[best := scores.argmax()] < max(MIN_TWINS, MIN_SHARE * len(points)):
         return None
-    return Reflection(
-        torch.from_numpy(linear[best]),
-        torch.from_numpy(shifts[best]),
-        has_twin[best].mean(),
-        chosen[1][twins[best, has_twin[best]]],
-    )
+    found = has_twin[best]
+    return Reflection(torch.from_numpy(linear[best]), torch.from_numpy(shifts[best]), found.mean(), twins[best, found])
 
 
 def _fitted(before: np.ndarray, after: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
