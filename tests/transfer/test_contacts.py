@@ -4,8 +4,14 @@ import numpy as np
 import pytest
 from scipy.spatial import ConvexHull
 
+from dilo_backend.cache import Cache
 from dilo_backend.data.mesh import Clip, Mesh
+from dilo_backend.datasets.stand_ins.quadruped import quadruped
 from dilo_backend.geometry.fields import closest
+from dilo_backend.model.storage import load_model
+from dilo_backend.registration.meshes import rig_of
+from dilo_backend.transfer.passes.legs import Legs
+from dilo_backend.transfer.passes.stage import UP, on_stage
 from scripts.demo.puppet import puppet
 from tests.transfer.test_details import lunge, part, posed, restyled
 
@@ -54,6 +60,20 @@ def test_feet_stay_and_knees_move_evenly_on_legs_of_half_and_twice_the_length(pl
         return np.degrees(np.abs(np.diff(bends, 2)).max())
 
     assert jerk(result) < jerk(plain) + 2
+
+
+def test_a_hind_leg_reaches_further_than_its_hock_alone_could():
+    animal = quadruped(3000)
+    rig = rig_of(load_model("quadruped"), [Mesh(animal.vertices, animal.faces)], Cache())
+    actor, foot = on_stage(rig, rig, rig.axes, rig.joints[0], 0), np.array([rig.skeleton.index("LeftBackFoot")])
+    poses, legs = actor.reference, Legs(actor, foot, actor.reference)
+    hock = legs.lower.bends(poses)
+    moves = -UP * (hock.spare / np.linalg.norm(hock.spans, axis=2))[..., None]
+    assert hock.growth(moves) > 1.5 * hock.spare
+    reached = legs.reach(poses, np.zeros((1, 1), np.float32), moves)
+    np.testing.assert_allclose((reached.joints - poses.joints)[:, foot], moves, atol=0.05 * np.abs(moves).max())
+    assert legs.upper.bends(reached).angles < 0.95 * legs.upper.bends(poses).angles
+    assert legs.drop(poses, moves, np.ones((1, 1))) < 0.3 * np.abs(moves).max()
 
 
 WIDE = (1.8, 1.8, 1)

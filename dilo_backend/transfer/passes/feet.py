@@ -1,14 +1,12 @@
 """Keep planted feet planted on legs of other proportions. Lengths are in leg lengths."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy.special import softmax
 
 from dilo_backend.geometry.fields import lengths, ramp
+from dilo_backend.transfer.passes.legs import Legs
 from dilo_backend.transfer.passes.neck_and_tail import appendages
-from dilo_backend.transfer.passes.stage import UP, Actor, Poses, Seen, Skinning, hinge
-from dilo_backend.transfer.passes.vectors import cross, normalised, rotations_by
+from dilo_backend.transfer.passes.stage import UP, Actor, Poses, Seen, Skinning
 
 # The depth of what bears the weight, and the heights between which a foot is let go.
 CONTACT_DEPTH, LIFTED = 0.02, (0.025, 0.14)
@@ -16,35 +14,10 @@ CONTACT_DEPTH, LIFTED = 0.02, (0.025, 0.14)
 MAX_SHIFT = 0.25
 # The same for the part that is due to rolling on a sole of another length, which a toon's shoes make vast.
 MAX_ROLL = 0.04
-# The share of its slack, one less the cosine of its bend, that a knee keeps. Locking it would pop.
-KEPT_SLACK = 0.3
-# Radians. A straight knee starts to bend gently over this angle, at the cost of a millimetre on a person.
-SOFT_KNEE = 0.1
-# A foot that is moved this far has its knee bent the clip's usual way. Choosing the way by frame would pop.
-FLIP = 0.08
-# Radians. The usual way is backwards only if the clip's mean bend is so far that way, as an animal's may be.
-BACKWARDS = -0.15
 # Later rounds make up for the skin of a foot that follows the shin, and lift a knee or a seat out of the floor.
 ROUNDS = 3
 # Hips rise by this much more than a knee has to, since its foot holds that back.
 KNEE_LAG = 1.6
-
-
-@dataclass(frozen=True)
-class Legs:
-    """F legs in T poses: their `thighs` and `shins` (T, F, 3), and the `axes` and `angles` (T, F) of their knees."""
-
-    thighs: np.ndarray
-    shins: np.ndarray
-    axes: np.ndarray
-    angles: np.ndarray
-
-    def stretch(self, moves: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return the ways (T, F, 3) from the hips to feet that make some moves, by how much their squares (T, F) grow,
-        and by how much a square grows with the cosine of the knee's bend.
-        """
-        spans = self.thighs + self.shins
-        return spans + moves, np.vecdot(2 * spans + moves, moves), 2 * lengths(self.thighs) * lengths(self.shins)
 
 
 def shown_feet(source: Actor, target: Actor) -> np.ndarray:
@@ -54,17 +27,16 @@ def shown_feet(source: Actor, target: Actor) -> np.ndarray:
 
 
 class Feet:
-    """A foot near the floor goes where the source's is, at the offset between their stances, by two-bone IK.
+    """A foot near the floor goes where the source's is, at the offset between their stances, by IK.
 
     Its place depends on the source's foot alone. So it rests whenever that does, and no frame depends on another.
     The ground is as high as the lowest foot in a `survey` of the clip, which may play on a stage above the floor.
     """
 
     def __init__(self, source: Actor, target: Actor, survey: Seen) -> None:
-        self.target, self.feet, skeleton = target, shown_feet(source, target), target.skeleton
-        limbs, below = skeleton.limbs(), skeleton.subtrees[self.feet]
-        self.hips, self.knees = limbs[skeleton.subtrees[limbs][:, self.feet].argmax(0)], skeleton.parents[self.feet]
-        self.swung = (skeleton.subtrees[self.hips] & ~below).nonzero()
+        self.feet, skeleton = shown_feet(source, target), target.skeleton
+        self.legs = Legs(target, self.feet, target.posed(survey.rotations, survey.joints[:, 0]))
+        below = skeleton.subtrees[self.feet]
         raised = skeleton.subtrees[appendages(skeleton)].any(0)
         self.shoes, self.body = (
             Skinning(target, target.outline[target.outline.on(bones)])
@@ -78,8 +50,6 @@ class Feet:
         self.sole_offsets = self.soles[1].rest - self.soles[0].rest
         self.ankle_offsets = (target.joints - source.joints)[self.feet] - UP * self.sole_offsets.mean(1)
         self.ground = max(self.soles[0].heights(survey.outline).min(), 0)
-        bends = self._legs(target.posed(survey.rotations, survey.joints[:, 0])).angles
-        self.ways = np.where(bends.mean(0) < BACKWARDS, -1, 1).astype(np.float32)
 
     def planted(self, source: Seen) -> np.ndarray:
         """Return how firmly (T, F), from 0 to 1, each foot stands: it is low, and not on its side."""
@@ -91,7 +61,7 @@ class Feet:
         return self.planted(source).max(1)
 
     def __call__(self, source: Seen, target: Poses) -> Poses:
-        (theirs, own), legs = self.soles, self._legs(target)
+        theirs, own = self.soles
         ends, heights = theirs.ends(source.outline), theirs.heights(source.outline)
         contact = softmax((theirs.rest[..., 2] - ends[..., 2]) / CONTACT_DEPTH, 2)
         turns = target.rotations[:, self.feet]
@@ -116,37 +86,14 @@ class Feet:
 
         # The hips keep their path, at the height that the lowest foot gives them, and the legs do the rest.
         rise = heights.min(1, keepdims=True) - (heights - misses[..., 2]).min(1, keepdims=True)
-        rise = lowest = rise - _drop(legs, moved(misses, rise), planted)
-        poses = self._reach(target, legs, rise, moves := moved(misses, rise))
+        rise = lowest = rise - self.legs.drop(target, moved(misses, rise), planted)
+        poses = self.legs.reach(target, rise, moves := moved(misses, rise))
         for _ in range(ROUNDS - 1):
             misses = missed(poses) + moves + UP * rise[..., None]
             depths = floor - self.body(poses)[:, 2].min(1, keepdims=True)
             rise = np.maximum(rise + KNEE_LAG * depths, lowest)
-            poses = self._reach(target, legs, rise, moves := moved(misses, rise))
+            poses = self.legs.reach(target, rise, moves := moved(misses, rise))
         return poses
-
-    def _legs(self, poses: Poses) -> Legs:
-        thighs = poses.joints[:, self.knees] - poses.joints[:, self.hips]
-        shins = poses.joints[:, self.feet] - poses.joints[:, self.knees]
-        return Legs(thighs, shins, *hinge(self.target.skeleton, poses, self.knees, thighs, shins))
-
-    def _reach(self, poses: Poses, legs: Legs, rise: np.ndarray, moves: np.ndarray) -> Poses:
-        """The poses, higher by `rise` (T, 1), with legs that move the feet (T, F, 3) and do not turn them."""
-        (wanted, growth, rate), angles = legs.stretch(moves), legs.angles
-        slack = 1 - np.cos(angles)
-        needed, least = slack - growth / rate, KEPT_SLACK * slack + 1e-9
-        needed = np.where(needed > least, needed, least * np.exp(np.minimum(needed / least - 1, 0)))
-        changes = np.arccos(np.maximum(1 - needed, -1)) - np.abs(angles)
-        changes *= 1 - np.exp(-(np.abs(changes) + np.abs(angles)) / SOFT_KNEE)
-        changes = self.ways * changes - 2 * angles * (self.ways * angles < 0) * ramp(lengths(moves), 0, FLIP)
-        bends = rotations_by(legs.axes * changes[..., None])
-        bent = legs.thighs + np.matvec(bends, legs.shins)
-        axes = cross(bent, wanted)
-        swings = rotations_by(normalised(axes) * np.arctan2(lengths(axes), np.vecdot(bent, wanted))[..., None])
-        rotations, (numbers, bones) = poses.rotations.copy(), self.swung
-        rotations[:, self.knees] = bends @ rotations[:, self.knees]
-        rotations[:, bones] = swings[:, numbers] @ rotations[:, bones]
-        return self.target.posed(rotations, poses.joints[:, 0] + UP * rise)
 
 
 class Soles:
@@ -166,18 +113,6 @@ class Soles:
     def heights(self, points: np.ndarray) -> np.ndarray:
         """Return the height (T, F) of each foot's lowest point."""
         return (points[:, 2:] + self.others).min(2)
-
-
-def _drop(legs: Legs, moves: np.ndarray, planted: np.ndarray) -> np.ndarray:
-    """How far (T, 1) the hips must come down for the planted feet to make their moves (T, F, 3)."""
-    wanted, growth, rate = legs.stretch(moves)
-    spare, asked = rate * (1 - KEPT_SLACK) * (1 - np.cos(legs.angles)), np.maximum(growth, 0)
-    # The knee gives less and less of what it has to spare, so that the hips take over without a kink.
-    excess = lengths(wanted) - np.sqrt(np.vecdot(wanted, wanted) - growth - spare * np.expm1(-asked / (spare + 1e-9)))
-    # Lowering the hips helps only a leg that points down.
-    down = -normalised(wanted)[..., 2]
-    drops = planted * np.maximum(excess, 0) * ramp(down, 0.2, 0.6) / np.maximum(down, 0.2)
-    return drops.max(1, keepdims=True)
 
 
 def _headed(turns: np.ndarray, offsets: np.ndarray) -> np.ndarray:
