@@ -31,8 +31,10 @@ MIN_SHARE, MIN_TWINS = 0.25, 8
 SPREAD = 1.1
 # A vertex is probed from the first weight on a bone, and may be a twin from the second.
 OWN, NEARBY = 0.6, 0.1
-# A limb is lost when the first share of its twin's end has images, which follow it by less than the second.
-EXACT, LOST = 0.5, 0.5
+# A reflection that finds twins for this share is no accident, however unexpected.
+EXACT = 0.5
+# A limb is lost when the exact images of its twin's end follow it by less than this.
+LOST = 0.5
 # How far the line between the hip joints overrules the turn of the pelvis.
 HIP_SHARE = 0.7
 
@@ -119,9 +121,9 @@ def _mirrored(rig: Rig, own: np.ndarray, others: np.ndarray, expected: Tensor | 
         linear, shifts = _fitted(points[None], vertices[twins], has_twin + 1e-6)
     angles = 0 if expected is None else rotation_angle(torch.from_numpy(linear) @ expected.T).numpy()
     scores = has_twin.sum(1) * np.exp(-np.square(angles / SPREAD) / 2)
-    if scores[best := scores.argmax()] < max(MIN_TWINS, MIN_SHARE * len(points)):
+    found = has_twin[best := scores.argmax()]
+    if scores[best] < max(MIN_TWINS, MIN_SHARE * len(points)) and found.sum() < max(MIN_TWINS, EXACT * len(points)):
         return None
-    found = has_twin[best]
     return Reflection(torch.from_numpy(linear[best]), torch.from_numpy(shifts[best]), found.mean(), twins[best, found])
 
 
