@@ -35,6 +35,8 @@ OWN, NEARBY = 0.6, 0.1
 EXACT = 0.5
 # A limb is lost when the exact images of its twin's end follow it by less than this.
 LOST = 0.5
+# A head that points up by more than this in the reference pose is modelled level. An animal's slants.
+UPRIGHT = 0.95
 # How far the line between the hip joints overrules the turn of the pelvis.
 HIP_SHARE = 0.7
 
@@ -56,6 +58,7 @@ def symmetrised(rig: Rig) -> Rig:
     """
     skeleton, joints, rotations = rig.skeleton, rig.joints.clone(), rig.rotations.clone()
     hosts = nearest_marked(skeleton.parents, ~skeleton.is_detail & ~(skeleton.in_foot & ~skeleton.column("foot")))
+    is_head = (skeleton.ends < 0) & (skeleton.directions[:, 2] > UPRIGHT)
     for bone in np.unique(skeleton.lefts[hosts]):
         twin = skeleton.twins[bone]
         expected = rig.rotations[twin] * MIRROR @ rig.rotations[bone].T
@@ -65,7 +68,7 @@ def symmetrised(rig: Rig) -> Rig:
             images = (rig.joints[twin] - shift) @ linear, linear @ rig.joints[bone] + shift
             for one, two, matrix, image in zip((bone, twin), (twin, bone), (linear.T, linear), images, strict=True):
                 turn = nearest_rotation(rig.rotations[one] + matrix @ rig.rotations[two] * MIRROR)
-                turn = levelled(rig.surface, own, turn) if bone == twin else turn
+                turn = levelled(rig.surface, own, turn, is_head[bone]) if bone == twin else turn
                 rotations[hosts == one] = turn @ rig.rotations[one].T @ rig.rotations[hosts == one]
                 joints[one] = (rig.joints[one] + image) / 2
     # A pelvis's skin is seldom rigid enough to show its mirror, but the legs' joints lie on either side of that.
