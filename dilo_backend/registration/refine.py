@@ -64,7 +64,7 @@ def refined(model: Model, rig: Rig, fitted: Registration) -> Rig:
     trusts = trust * (1 - overruled(skeleton, (rig.joints - fitted_joints) * torch.from_numpy(given)[:, None]))
     skin = _weights(rig, fitted, mannequin, trusts)
     if rig.is_standing:
-        axes, joints, rotations = standing(skeleton, rig.surface.points, joints, rotations, mesh.hints)
+        axes, joints, rotations = standing(skeleton, rig.surface, joints, rotations)
     else:
         mirrored = symmetrised(replace(rig, joints=joints, rotations=aimed(skeleton, joints, rotations), weights=skin))
         joints, rotations = torch.where(torch.from_numpy(given)[:, None], joints, mirrored.joints), mirrored.rotations

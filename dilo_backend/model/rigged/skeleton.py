@@ -201,6 +201,11 @@ class Skeleton:
         return self.subtrees[self.limbs()].any(0)
 
     @cached_property
+    def in_trunk(self) -> np.ndarray:
+        """Marks the bones (K,) that lead from the root to a limb, as a head or a tail does not."""
+        return self.subtrees[:, self.limbs()].any(1) & ~self.in_limb
+
+    @cached_property
     def in_arm(self) -> np.ndarray:
         return self.subtrees[self.limbs("arm")].any(0)
 

@@ -56,7 +56,7 @@ def bind(rigging: Rigging, surface: Surface, reference: Rig | None = None) -> Ri
     joints, rotations, samples, areas, found = with_hands(rigging, surface, joints, rotations, samples, areas, found)
 
     if looks.is_standing:
-        floor, joints, rotations = standing(skeleton, surface.points, joints, rotations, hints)
+        floor, joints, rotations = standing(skeleton, surface, joints, rotations)
     else:
         floor, rotations = floor_axes(rotations[0], hints), aimed(skeleton, joints, rotations)
     if hints.joints:

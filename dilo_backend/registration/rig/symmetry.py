@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from dilo_backend.geometry.bones.hierarchy import nearest_marked
+from dilo_backend.geometry.mirror import SYMMETRIC, mirror_planes
 from dilo_backend.geometry.rotations import nearest_rotation, rotation_angle, rotation_between
 from dilo_backend.once import once
 from dilo_backend.registration.prepare import Surface
@@ -35,6 +36,8 @@ OWN, NEARBY = 0.6, 0.1
 EXACT = 0.5
 # A limb is lost when the exact images of its twin's end follow it by less than this.
 LOST = 0.5
+# A head without twin vertices has its surface mirrored from these yaws, with a number of samples between these.
+YAWS, FEWEST_SAMPLES, MOST_SAMPLES = np.radians(np.arange(-60, 61, 20)), 200, 3000
 # A head that points up by more than this in the reference pose is modelled level. An animal's slants.
 UPRIGHT = 0.95
 # How far the line between the hip joints overrules the turn of the pelvis.
@@ -63,12 +66,15 @@ def symmetrised(rig: Rig) -> Rig:
         twin = skeleton.twins[bone]
         expected = rig.rotations[twin] * MIRROR @ rig.rotations[bone].T
         own = _following(rig, hosts == bone) > OWN
-        if found := _mirrored(rig, own, _following(rig, hosts == twin) > NEARBY, expected):
+        found = exact = _mirrored(rig, own, _following(rig, hosts == twin) > NEARBY, expected)
+        if not exact and bone == twin and not skeleton.in_trunk[bone]:
+            found = _roughly_mirrored(rig, hosts == bone, rig.rotations[bone].numpy())
+        if found:
             linear, shift = found.linear, found.shift
             images = (rig.joints[twin] - shift) @ linear, linear @ rig.joints[bone] + shift
             for one, two, matrix, image in zip((bone, twin), (twin, bone), (linear.T, linear), images, strict=True):
                 turn = nearest_rotation(rig.rotations[one] + matrix @ rig.rotations[two] * MIRROR)
-                turn = levelled(rig.surface, own, turn, is_head[bone]) if bone == twin else turn
+                turn = levelled(rig.surface, own, turn, is_head[bone]) if exact and bone == twin else turn
                 rotations[hosts == one] = turn @ rig.rotations[one].T @ rig.rotations[hosts == one]
                 joints[one] = (rig.joints[one] + image) / 2
     # A pelvis's skin is seldom rigid enough to show its mirror, but the legs' joints lie on either side of that.
@@ -128,6 +134,23 @@ def _mirrored(rig: Rig, own: np.ndarray, others: np.ndarray, expected: Tensor | 
     if scores[best] < max(MIN_TWINS, MIN_SHARE * len(points)) and found.sum() < max(MIN_TWINS, EXACT * len(points)):
         return None
     return Reflection(torch.from_numpy(linear[best]), torch.from_numpy(shifts[best]), found.mean(), twins[best, found])
+
+
+def _roughly_mirrored(rig: Rig, bones: np.ndarray, rotation: np.ndarray) -> Reflection | None:
+    """The reflection of the surface of a head or a tail, if its vertices have no twins, as on a scan."""
+    surface = rig.surface
+    own = np.flatnonzero(surface.at_samples @ (rig.weights[:, :-1] @ bones) > OWN)[:MOST_SAMPLES]
+    if len(own) < FEWEST_SAMPLES:
+        return None
+    points, guesses = surface.points[own], np.stack([np.cos(YAWS), np.sin(YAWS)], 1) @ rotation.T[:2]
+    planes = mirror_planes(points, surface.normals[own], guesses, points.mean(0))
+    angles = np.arccos(np.abs(planes.normals @ rotation[:, 0]).clip(max=1))
+    best = (planes.misfits * np.exp(np.square(angles / SPREAD) / 2)).argmin()
+    if planes.misfits[best] > SYMMETRIC:
+        return None
+    normal = torch.from_numpy(planes.normals[best]).float()
+    shift = 2 * float(planes.offsets[best]) * normal
+    return Reflection(torch.eye(3) - 2 * normal.outer(normal), shift, 1 - planes.misfits[best], np.zeros(0, int))
 
 
 def _fitted(before: np.ndarray, after: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -15,8 +15,8 @@ MIN_LEVER = 0.1
 
 def appendages(skeleton: Skeleton) -> np.ndarray:
     """Return the first bone of each chain that hangs from the trunk and is no limb."""
-    is_trunk = skeleton.subtrees[:, skeleton.limbs()].any(1) & ~skeleton.in_limb
-    return np.flatnonzero(~is_trunk & ~skeleton.in_limb & np.append(is_trunk, False)[skeleton.parents])
+    hangs = np.append(skeleton.in_trunk, False)[skeleton.parents]
+    return np.flatnonzero(hangs & ~skeleton.in_trunk & ~skeleton.in_limb)
 
 
 class NeckAndTail:
