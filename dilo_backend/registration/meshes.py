@@ -19,6 +19,7 @@ from dilo_backend.registration.rig.bind import bind
 from dilo_backend.registration.rig.from_skin import rig_from_skin
 from dilo_backend.registration.rig.orientation import resemblance
 from dilo_backend.registration.rig.rig import Rig
+from dilo_backend.registration.rig.straightest import straighter_pose
 from dilo_backend.threads import side_by_side
 
 # Of a mesh in several poses, up to this many are bound, until one is this sure.
@@ -78,7 +79,7 @@ def likeliest_first(models: list[Model], meshes: list[Mesh], cache: Cache) -> li
 
 
 def rig_of(model: Model, poses: list[Mesh], cache: Cache, reference: Rig | None = None) -> Rig:
-    """Return the rig of a mesh in the surest of a few of its poses. Any joints that it is given are in the first."""
+    """Return the rig of a mesh in a sure and straight one of its poses. Any joints that it is given are in the first."""
     hints, rigs = poses[0].hints, []
     if (
         hints.skin
@@ -91,6 +92,9 @@ def rig_of(model: Model, poses: list[Mesh], cache: Cache, reference: Rig | None 
         if rigs[-1].confidence.overall > SURE_RIG:
             break
     best = max(rigs, key=lambda rig: rig.confidence.overall)
+    if not (hints.joints or doubt_about(best)) and (straighter := straighter_pose(best, poses)):
+        rig = cache(bind, model.rigging, cache(prepare, straighter), reference)
+        best = best if doubt_about(rig) else rig
     return best if best.confidence.kind < MIN_VOUCHED else cache(_refined, model, best)
 
 
