@@ -64,21 +64,49 @@ def test_a_posed_mesh_is_brought_into_a_t_pose(body_model, truth):
     assert rigged.vertices[:, 2].min() == pytest.approx(truth[6, :, 2].min(), abs=1e-4)
 
 
-def toon_with(**degrees):
+def toon_with(depth=0.3, **degrees):
     """A puppet with a large, round head: at rest, and with some bones turned."""
-    head = [((0, -0.01, 1.62), (0.29, 0.3, 0.28)), ((0, -0.3, 1.55), (0.02, 0.02, 0.02))]
+    head = [((0, -0.01, 1.62), (0.29, depth, 0.28)), ((0, -depth, 1.55), (0.02, 0.02, 0.02))]
     toon = assembled(BONES | {"Head": (*BONES["Head"][:2], head)}, 3)
     angles = np.array([[degrees.get(bone, (0, 0, 0)) for bone in toon.bones]], float)
     return toon, toon.posed(angles_to_rotations(toon.bones, angles))[0]
 
 
-def test_the_turn_of_a_round_head_is_read_from_its_mirror_and_its_edges(body_model):
-    toon, posed = toon_with(Head=(14, 0, 30), LeftArm=(0, 50, 0), LeftUpLeg=(-50, 0, 0), LeftLeg=(60, 0, 0))
+def head_miss(model, toon, posed, given):
+    """The rotation vector, in degrees, by which the head of a mesh that is given for a posed toon is misread."""
     head = toon.weights[:, toon.bones.index("Head")] > 0
     before, after = (each[head] - each[head].mean(0) for each in (toon.vertices, posed))
-    armature = rig(Mesh(posed, toon.faces), body_model).armature
+    armature = rig(given, model, draft=True).armature
     found = Rotation.from_matrix(armature.axes[armature.names.index("Head")])
-    assert np.degrees((found.inv() * Rotation.align_vectors(after, before)[0]).magnitude()) < 1
+    return np.abs((found.inv() * Rotation.align_vectors(after, before)[0]).as_rotvec(degrees=True))
+
+
+MID_STRIDE = {"LeftArm": (0, 50, 0), "LeftUpLeg": (-50, 0, 0), "LeftLeg": (60, 0, 0)}
+
+
+@pytest.mark.parametrize("yaw", [30, 60])
+def test_the_turn_of_a_round_head_is_read_from_its_mirror_and_its_edges(body_model, yaw):
+    toon, posed = toon_with(Head=(14, 0, yaw), **MID_STRIDE)
+    assert head_miss(body_model, toon, posed, Mesh(posed, toon.faces)).max() < 1
+
+
+def test_the_turn_of_a_head_without_twin_vertices_is_read_from_its_surface(body_model):
+    toon, posed = toon_with(depth=0.38, Head=(0, 0, 45), **MID_STRIDE)
+    corners, shares = posed[toon.faces], np.random.default_rng(0).dirichlet((1, 1, 1), len(toon.faces))
+    # Each triangle is split at a random point.
+    middles = len(posed) + np.arange(len(corners))
+    faces = np.vstack([np.column_stack([np.roll(toon.faces, turn, 1)[:, :2], middles]) for turn in range(3)])
+    given = Mesh(np.vstack([posed, np.vecmat(shares, corners)]), faces)
+    assert head_miss(body_model, toon, posed, given)[1:].max() < 4
+
+
+def test_a_clip_without_a_rest_pose_is_bound_where_its_back_is_straight(body_model):
+    skeleton, bends = body_model.rigging.skeleton, np.zeros((2, len(body_model.rigging.skeleton)))
+    bends[0, skeleton.back] = 22
+    turns = Rotation.from_euler("x", (bends @ skeleton.subtrees)[..., None], degrees=True).as_matrix()
+    frames = body_model.rigging.mannequin.posed(skeleton, torch.from_numpy(turns).float())
+    poses = Clip(frames.numpy(), body_model.template.faces).poses()
+    assert rig_of(body_model, poses, Cache()).surface.mesh is poses[1]
 
 
 def test_a_hand_that_is_lost_inside_the_head_is_noticed_and_a_free_one_is_not(body_model):

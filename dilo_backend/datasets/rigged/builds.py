@@ -26,6 +26,10 @@ ATTACHMENT_SPREAD = 0.2
 # Radians by which a bone stands otherwise than its pose says: a slouch, a jutting head, turned-out toes.
 POSTURE_SPREAD = 0.11
 HEELS_SHARE, STEEPEST_HEEL = 0.08, 0.6
+# The share of characters whose head is a stud, as on a mech, and the most that it keeps of its size.
+HEADLESS_SHARE, STUD = 0.05, 0.5
+# The share whose shoulders are so far out that their arms hang beside the trunk, however broad that is.
+OUTBOARD_SHARE = 0.2
 # The waves that swell a skin: how many, their radians per height, and the height of each as a share of the girth.
 WAVES, WAVE_NUMBER, SWELLING = 4, 22.0, 0.2
 
@@ -63,6 +67,8 @@ class Builder(Chance):
     leg_roots: Tensor
     legs: Tensor
     in_limb: Tensor
+    in_trunk: Tensor
+    arm_roots: Tensor
 
     def __init__(self, pool: Pool, skeleton: Skeleton) -> None:
         super().__init__()
@@ -88,6 +94,8 @@ class Builder(Chance):
         self.table("leg_roots", skeleton.limbs("leg"))
         self.table("legs", skeleton.subtrees[skeleton.limbs("leg")].astype(float))
         self.table("in_limb", skeleton.in_limb)
+        self.table("in_trunk", skeleton.in_trunk)
+        self.table("arm_roots", skeleton.limbs("arm"))
         self.table("bone_numbers", np.arange(len(skeleton)))
 
     def forward(self, count: int, others: Tensor | None = None) -> Builds:
@@ -117,6 +125,7 @@ class Builder(Chance):
 
         scales = scales * self._levelling(assembled(scales)[1], scales * (pool.centres[own] - pool.radii[own]))
         linear, joints = assembled(scales)
+        joints = joints + self._outboard(joints, scales * pool.radii[own])
         growth = scales.prod(2, keepdim=True)
         return Builds(
             donors,
@@ -152,7 +161,16 @@ class Builder(Chance):
         limb_size, limb_girth = LIMB_SPREAD * self.normal(2, count, 1, 1) * self.in_limb[:, None]
         across = GIRTH_SPREAD * girth + BULK_SPREAD * self.normal(count, 1, 1) + limb_girth
         shape = REGION_SPREAD * size + limb_size + across * (1 - self.along) + BONE_SPREAD * self._symmetric(count, 3)
-        return (matched + style * shape).exp()
+        stud = self.sometimes(self.variety**2 * HEADLESS_SHARE, count, 1, 1) & ~(self.in_limb | self.in_trunk)[:, None]
+        return (matched + style * shape).exp() * torch.where(stud, STUD * (0.2 + 0.8 * self.uniform(count, 1, 1)), 1)
+
+    def _outboard(self, joints: Tensor, radii: Tensor) -> Tensor:
+        """The shifts (B, K, 3) that move some characters' arms out, given the half sizes of the bones' boxes."""
+        count, across = len(joints), joints[:, self.arm_roots, 0]
+        half_width = (radii[..., 0] * self.in_trunk).amax(1, keepdim=True)
+        wanted = half_width + radii[:, self.arm_roots].amin(2) * (0.3 + self.uniform(count, 1))
+        shifts = self.sometimes(OUTBOARD_SHARE, count, 1) * (wanted - across.abs()).clamp_min(0) * across.sign()
+        return pad((shifts @ self.subtrees[self.arm_roots])[..., None], (0, 2))
 
     def _levelling(self, joints: Tensor, corners: Tensor) -> Tensor:
         """The scales (B, K, 3) that bring all legs down to one floor, given the low corners of the bones' boxes."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize, one_hot
+from torch.nn.functional import normalize, one_hot, pad
 
 from dilo_backend.datasets.rigged.builds import Builds
 from dilo_backend.datasets.rigged.chance import Chance, pick
@@ -14,14 +14,16 @@ from dilo_backend.geometry.rotations import compose, rotate, vector_to_rotation
 from dilo_backend.model.rigged.skeleton import Prop, Skeleton
 
 # The shares of characters that are all primitives, like robots and block figures, and that are partly so.
-BUILT_SHARE, PARTLY_BUILT_SHARE = 0.17, 0.25
+BUILT_SHARE, PARTLY_BUILT_SHARE = 0.22, 0.25
+# The share whose trunk and limbs are each of one cross-section, and the share of those that are made of boxes.
+STRAIGHT_SHARE, BOXES_SHARE = 0.35, 0.6
 # The share of built hands that have fingers.
 FINGERS_SHARE = 0.6
 FLESH_SPREAD = 0.22
 BARE_SHARE = 0.3
 SCENERY = Prop(bones=(), chance=0.05, at=((0, 0, 0), (0, 0, 0)), size=((0.12, 0.12, 0.003), (0.7, 0.7, 0.12)))
-# From a ball's or a cylinder's cross-section to a box's.
-ROUNDEST, SQUAREST = 1.7, 14.0
+# From a ball's or a cylinder's cross-section to a bevelled box's; and a sharp box's.
+ROUNDEST, SQUAREST, BOX = 1.7, 14.0, 30.0
 # The step, on the unit cube, by which normals are differenced.
 NUDGE = 0.02
 
@@ -50,6 +52,7 @@ class Outfitter(Chance):
     regions: Tensor
     flesh_axes: Tensor
     flesh_order: Tensor
+    in_line: Tensor
     flip: Tensor
     is_detail: Tensor
     twins: Tensor
@@ -76,6 +79,9 @@ class Outfitter(Chance):
         self.table("is_detail", skeleton.is_detail)
         order = (np.abs(skeleton.directions).argmax(1)[:, None] + (1, 2, 0)) % 3
         self.table("flesh_order", order)
+        limbs = skeleton.subtrees[skeleton.limbs()]
+        lines = np.stack([np.where(limbs.any(0), -1 - limbs.argmax(0), skeleton.regions), order[:, 2]], 1)
+        self.table("in_line", ((lines[:, None] == lines).all(2) & ~skeleton.is_detail).astype(float))
         self.table("flesh_axes", np.eye(3)[order].swapaxes(1, 2))
         self.table("flip", np.where(skeleton.is_right[:, None], (-1.0, 1, 1), 1))
         self.table("sides", [(1.0, 1, 1), (-1, 1, 1)])
@@ -118,9 +124,14 @@ class Outfitter(Chance):
         form = torch.cat(
             [form[..., :2].log().lerp(form[:, :1, :2].log(), 0.7).exp(), form[..., 2:3], form[..., 3:] / 3], 2
         )
+        straight = self.sometimes(STRAIGHT_SHARE, count, 1, 1) & ~self.is_detail[:, None]
+        shares = normalize(self.in_line * builds.areas[:, None, self.lefts], 1, 2)
+        radii = torch.cat([torch.where(straight, shares @ radii[..., :2], radii[..., :2]), radii[..., 2:]], 2)
+        across = torch.where(self.sometimes(BOXES_SHARE, count, 1, 1), BOX, form[:, :1, :1])
+        form = torch.where(straight, pad(pad(across, (0, 1), value=BOX), (0, 3)), form)
         numbers = torch.arange(bones, device=on.device).expand(count, -1)
         axes = (self.flip[..., None] * self.flesh_axes).expand(count, -1, -1, -1)
-        centres = builds.centres[:, self.lefts] * self.flip
+        centres = builds.centres[:, self.lefts] * self.flip * torch.where(straight, self.flesh_axes[..., 2], 1)
         shapes = Primitives(numbers, centres, axes, radii, form, numbers, 0 * radii[..., 0], on * _areas(radii))
         return shapes, on & (built | some)
 

@@ -23,7 +23,9 @@ STANDING_SHARE = 0.38
 IMPOSTOR_SHARES = (0.055, 0.025, 0.01)
 MISSING_LIMB_SHARE, MISSING_OPTIONAL_SHARE = 0.012, 0.15
 # The share of characters whose parts float apart, with no skin on some bones between.
-DISJOINTED_SHARE = 0.04
+DISJOINTED_SHARE = 0.05
+# A bone of a limb, and another, is such a gap by a chance of up to these. Over one, hands and feet float alone.
+GAP_ODDS = (1.8, 0.4)
 # Points are drawn this many times over, and those inside the character are the first to go.
 SURPLUS = 1.4
 # Radians by which a view misses the character's front, and the close-up that of its bone.
@@ -62,6 +64,7 @@ class Sampler(Chance):
     limbs: Tensor
     limb_odds: Tensor
     in_limb: Tensor
+    gap_odds: Tensor
     is_detail: Tensor
     near_close_up: Tensor
     in_close_up: Tensor
@@ -84,6 +87,8 @@ class Sampler(Chance):
         self.table("limbs", skeleton.subtrees[[*skeleton.limbs(), *optional]].astype(float))
         self.table("limb_odds", [MISSING_LIMB_SHARE] * len(skeleton.limbs()) + [MISSING_OPTIONAL_SHARE] * len(optional))
         self.table("in_limb", skeleton.in_limb)
+        is_end = (skeleton.ends < 0) | skeleton.in_foot | skeleton.is_detail
+        self.table("gap_odds", np.where(skeleton.in_limb, *GAP_ODDS) * ~is_end)
         self.table("is_detail", skeleton.is_detail)
         self.table("in_close_up", skeleton.subtrees[self.close_up])
         self.table("near_close_up", [*skeleton.subtrees[skeleton.parents[self.close_up]], False])
@@ -152,8 +157,9 @@ class Sampler(Chance):
         replaced = (
             replaced | (replaced[:, self.close_up, None] & self.is_detail) if self.close_up >= 0 else replaced
         ) & ~other[:, None]
-        gaps = self.sometimes(DISJOINTED_SHARE, count, 1) & self.sometimes(0.3, count, bones)[:, self.build.lefts]
-        skin = builds.areas * ~(lost | replaced | (gaps & ~(other | limbless)[:, None] & ~self.near_close_up[:-1]))
+        gaps = self.sometimes(self.gap_odds * self.uniform(count, 1), count, bones)[:, self.build.lefts]
+        lost = lost | (gaps & self.sometimes(DISJOINTED_SHARE, count, 1) & ~(other | limbless)[:, None])
+        skin = builds.areas * ~(lost | replaced)
         worn = shapes.areas * ~pick(pad(lost, (0, 1)), shapes.bones) * ~other[:, None]
         present = (skin + worn[:, :bones]) @ self.subtrees.T > 0
         return torch.cat([skin, worn], 1), present

@@ -26,10 +26,12 @@ NEIGHBOURS = 6
 PROBES, PROPOSALS = 120, 40
 # A vertex has a twin when its image is within this share of the distance to its second neighbour.
 TOLERANCE = 0.2
-# A reflection counts when it finds twins for this share of the probes and for so many, or more if it is unexpected.
+# A reflection counts when it finds twins for this share of the probes, or more if it is unexpected, and for so many.
 MIN_SHARE, MIN_TWINS = 0.25, 8
 # Radians by which a reflection is expected to differ from the network's, which decides between a cylinder's many.
 SPREAD = 1.1
+# Against that, its share of twins counts to this power: a head's nose outweighs how far it is turned.
+EVIDENCE = 3
 # A vertex is probed from the first weight on a bone, and may be a twin from the second.
 OWN, NEARBY = 0.6, 0.1
 # A reflection that finds twins for this share is no accident, however unexpected.
@@ -129,9 +131,9 @@ def _mirrored(rig: Rig, own: np.ndarray, others: np.ndarray, expected: Tensor | 
         twins, has_twin = among[nearest], misses < TOLERANCE * distances[probes, 1]
         linear, shifts = _fitted(points[None], vertices[twins], has_twin + 1e-6)
     angles = 0 if expected is None else rotation_angle(torch.from_numpy(linear) @ expected.T).numpy()
-    scores = has_twin.sum(1) * np.exp(-np.square(angles / SPREAD) / 2)
-    found = has_twin[best := scores.argmax()]
-    if scores[best] < max(MIN_TWINS, MIN_SHARE * len(points)) and found.sum() < max(MIN_TWINS, EXACT * len(points)):
+    shares, chances = has_twin.mean(1), np.exp(-np.square(angles / SPREAD) / 2) * np.ones(len(linear))
+    found = has_twin[best := (shares**EVIDENCE * chances).argmax()]
+    if found.sum() < MIN_TWINS or shares[best] < min(MIN_SHARE / chances[best], EXACT):
         return None
     return Reflection(torch.from_numpy(linear[best]), torch.from_numpy(shifts[best]), found.mean(), twins[best, found])
 

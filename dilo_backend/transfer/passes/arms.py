@@ -22,7 +22,7 @@ GRAZE = np.array([0, 0.03, 0.03], np.float32)
 # At this depth, the side of the body that the source's arm is on counts as much as the nearest way out.
 DEEP = 0.05
 # A source's hand touches the body or the floor within the first of these, and its other hand within the second.
-TOUCH, CLASP = 0.008, 0.015
+TOUCH, CLASP = 0.01, 0.015
 # A hand is brought over a gap as wide as the first of these, and not over one as wide as the second.
 REACH = (0.12, 0.25)
 # Once the source's hand has parted this far, the target's is let go twice as fast.

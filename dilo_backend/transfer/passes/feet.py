@@ -16,8 +16,10 @@ MAX_SHIFT = 0.25
 MAX_ROLL = 0.04
 # Later rounds make up for the skin of a foot that follows the shin, and lift a knee or a seat out of the floor.
 ROUNDS = 3
-# Hips rise by this much more than a knee has to, since its foot holds that back.
+# Hips rise by this much more than a knee has to, since its foot holds that back, and by more still for a shin.
 KNEE_LAG = 1.6
+# The share of a shin that no rise of the hips would lift out of the floor. It counts as part of the foot.
+CUFF = 0.5
 
 
 def shown_feet(source: Actor, target: Actor) -> np.ndarray:
@@ -38,13 +40,16 @@ class Feet:
         self.legs = Legs(target, self.feet, target.posed(survey.rotations, survey.joints[:, 0]))
         below = skeleton.subtrees[self.feet]
         raised = skeleton.subtrees[appendages(skeleton)].any(0)
-        self.shoes, self.body = (
-            Skinning(target, target.outline[target.outline.on(bones)])
-            for bones in (skeleton.in_foot, ~skeleton.in_arm & ~skeleton.in_foot & ~raised)
-        )
+        outline, joints, knees = target.outline, target.rig.joints.numpy(), skeleton.parents[self.feet]
+        levers = lengths(outline.points - joints[self.feet, None]) / lengths(joints[self.feet] - joints[knees])[:, None]
+        on_shins = outline.on(np.eye(len(skeleton), dtype=bool)[knees])
+        on_shoes = outline.on(below) | (on_shins & (levers < CUFF))
+        on_body = outline.on(~skeleton.in_arm & ~skeleton.in_foot & ~raised) & ~on_shoes.any(0)
+        self.shoes, self.body = Skinning(target, outline[on_shoes.any(0)]), Skinning(target, outline[on_body])
+        self.lags = KNEE_LAG / levers.min(0)[on_body].clip(CUFF, 1)
         self.soles = (
             Soles(source.standing, source.outline.on(below)),
-            Soles(self.shoes(target.reference)[0], target.outline.on(below)[:, target.outline.on(skeleton.in_foot)]),
+            Soles(self.shoes(target.reference)[0], on_shoes[:, on_shoes.any(0)]),
         )
         # From the source's heels and toes to the target's, and from its ankles, when both stand in the reference pose.
         self.sole_offsets = self.soles[1].rest - self.soles[0].rest
@@ -90,8 +95,8 @@ class Feet:
         poses = self.legs.reach(target, rise, moves := moved(misses, rise))
         for _ in range(ROUNDS - 1):
             misses = missed(poses) + moves + UP * rise[..., None]
-            depths = floor - self.body(poses)[:, 2].min(1, keepdims=True)
-            rise = np.maximum(rise + KNEE_LAG * depths, lowest)
+            depths = self.lags * (floor - self.body(poses)[:, 2])
+            rise = np.maximum(rise + depths.max(1, keepdims=True), lowest)
             poses = self.legs.reach(target, rise, moves := moved(misses, rise))
         return poses
 
