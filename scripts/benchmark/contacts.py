@@ -42,10 +42,7 @@ TOUCHING, KEPT = 0.01, 0.015
 STILL, STANCE_FRAMES = 0.0005, 5
 # A stance is held if the target's sole strays less than this share of the height.
 HELD = 0.002
-# A finger counts from the first angle on, and is never bent back by the second.
-CURLED, BENT_BACK = np.radians((60, 30))
-# The outer share of a finger whose turn is its curl.
-FINGERTIP = 0.25
+CURLED = np.radians(60)
 SHOWN, LABELS = (10, 64, 71, 134, 143), ("source", "contacts off", "contacts on")
 SAMPLES, PROBES = 12_000, 80
 
@@ -120,31 +117,26 @@ def slides(source: Played, target: Played) -> Iterator[float]:
 
 
 def curls(played: Played) -> np.ndarray:
-    """Return how far (M, F) the tip of each finger but the thumb is curled from straight, or NaN if it has no skin."""
-    skeleton, character, frames = played.skeleton, played.character, played.frames[::MEASURED_EVERY]
-    rest, joints, found = character.vertices, character.joints, []
+    """Return how far (M, F) the end of each finger but the thumb has turned on its hand, or NaN if it has no skin."""
+    skeleton, rest, frames = played.skeleton, played.character.vertices, played.frames[::MEASURED_EVERY]
 
-    def turns(own: np.ndarray) -> Rotation:
+    def turns(bone: int) -> Rotation:
+        own = played.character.weights[:, bone] > 0.5
         before = rest[own] - rest[own].mean(0)
         return Rotation.concatenate(
             [Rotation.align_vectors(each[own] - each[own].mean(0), before)[0] for each in frames]
         )
 
+    has_skin, found = (played.character.weights > 0.5).sum(0) > 3, []
     for hand in skeleton.close_ups:
-        palm = character.weights[:, hand] > 0.5
         for finger in np.flatnonzero((skeleton.parents == hand) & (skeleton.column("chain") != "")):
             end = np.flatnonzero(skeleton.subtrees[finger])[-1]
-            # Some artists' last bone is two phalanges long.
-            reach = lengths(rest - joints[finger]) * (character.weights[:, end] > 0.5)
-            tip = reach > (1 - FINGERTIP) * reach.max()
-            if min(palm.sum(), tip.sum()) < 4:
+            if not has_skin[[hand, end]].all():
                 found.append(np.full(len(frames), np.nan))
                 continue
-            modelled = np.cross(*unit(np.stack([joints[finger] - joints[hand], rest[tip].mean(0) - joints[end]])))
-            vectors = (turns(palm).inv() * turns(tip)).as_rotvec()
-            axes = unit(vectors) * np.sign(vectors[:, 1:2] * skeleton.mirrors[hand, 1])
             # A fist turns a fingertip by more than half a turn.
-            found.append((np.vecdot(axes, vectors) + BENT_BACK) % (2 * np.pi) - BENT_BACK + np.arcsin(axes @ modelled))
+            vectors = (turns(hand).inv() * turns(end)).as_rotvec() * skeleton.mirrors[hand]
+            found.append((np.copysign(lengths(vectors), vectors[:, 1]) + CURLED) % (2 * np.pi) - CURLED)
     return np.transpose(found)
 
 

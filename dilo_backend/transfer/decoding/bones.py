@@ -21,7 +21,7 @@ DECODED_POINTS, MIN_POINTS = 640, 5
 # limb as thin as a stick, and all of a bone that cannot be seen.
 PRIOR = 2e-4
 # Radians. Two hands whose fingers are bent alike to within the first were modelled in one pose, and by the second not.
-SAME_FINGERS = (0.25, 0.6)
+SAME_FINGERS = (0.5, 0.9)
 
 
 class BoneReader:
