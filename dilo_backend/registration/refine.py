@@ -35,12 +35,9 @@ def refined(model: Model, rig: Rig, fitted: Registration) -> Rig:
     assert model.rigging
     skeleton, mannequin, points = rig.skeleton, model.rigging.mannequin, fitted.points.cpu()
     trust = float(np.interp(fitted.misfit, CLOSE_FIT, (1, 0)))
-    weights = mannequin.weights.clone()
-    for hand in skeleton.close_ups:  # A palm alone is too small to show how it is turned.
-        weights[:, hand] += 0.3 * weights[:, skeleton.subtrees[hand] & skeleton.is_detail].sum(1)
-    large = (
-        (weights.argmax(1).bincount(minlength=len(skeleton)).numpy() >= MIN_POINTS) & ~skeleton.is_detail & rig.has_skin
-    )
+    # A hand's close-up shows its turn about twice as well as the template does.
+    weights, in_hand = mannequin.weights, skeleton.subtrees[skeleton.close_ups].any(0)
+    large = (weights.argmax(1).bincount(minlength=len(skeleton)).numpy() >= MIN_POINTS) & ~in_hand & rig.has_skin
     patches = weights[:, large].T.square()
     # The fitted shape in the reference pose, stood upright: the model's own axes lean with the shape.
     reference = model.generator(model.rigging.reference, fitted.fit.shape)[0].cpu()
@@ -49,7 +46,7 @@ def refined(model: Model, rig: Rig, fitted: Registration) -> Rig:
     rotations = rig.rotations.clone()
     rotations[large] = nearest_rotation(rotations[large].lerp(found, trust * ROTATION_SHARE))
     # The other bones keep their pose within their parent.
-    for bone in np.flatnonzero(~large)[int(not large[0]) :]:
+    for bone in np.flatnonzero(~large & ~in_hand)[int(not large[0]) :]:
         parent = skeleton.parents[bone]
         rotations[bone] = rotations[parent] @ rig.rotations[parent].T @ rig.rotations[bone]
 

@@ -79,7 +79,7 @@ def with_hands(
     areas: np.ndarray,
     found: np.ndarray,
 ) -> tuple[Tensor, Tensor, Samples, np.ndarray, np.ndarray]:
-    """Return all of these again, with the fingers' bones and with each hand's samples replaced by its close-up's."""
+    """Return all of these again, with each hand's bones and samples replaced by those of its close-up."""
     skeleton, joints, rotations = rigging.skeleton, joints.clone(), rotations.clone()
     parts, replaced, coarse = [], np.zeros(len(areas), bool), found.copy()
     for bone in skeleton.close_ups:
@@ -88,7 +88,7 @@ def with_hands(
         coarse[:, :-1] *= ~fingers
         if hand := close_up(rigging, surface, bone, rotations[bone], samples, areas, found):
             joints[fingers] = hand.joints[fingers]
-            rotations[fingers] = rotations[bone] @ hand.rotations[bone].T @ hand.rotations[fingers]
+            rotations[skeleton.subtrees[bone]] = hand.rotations[skeleton.subtrees[bone]]
             joints[bone] = (joints[bone] + hand.joints[bone]) / 2
             parts.append((hand.samples, np.full(len(hand.weights), hand.area / len(hand.weights)), hand.weights))
             replaced |= coarse[:, bone] > 0.5
