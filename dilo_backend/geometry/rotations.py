@@ -77,9 +77,9 @@ def rotation_angle(rotation: Tensor) -> Tensor:
 
 
 def best_rotation(before: Tensor, after: Tensor, weights: Tensor) -> Tensor:
-    """The rotation (..., 3, 3) that best turns points (..., V, 3) about their centre; weights sum to one."""
-    centred = before - (weights @ before)[..., None, :]
-    return nearest_rotation(after.mT @ (weights[:, None] * centred))
+    """The rotation (..., 3, 3) that best turns points (..., V, 3) about their centre; weights (..., V) sum to one."""
+    centred = before - weights[..., None, :] @ before
+    return nearest_rotation(after.mT @ (weights[..., None] * centred))
 
 
 def patch_rotations(before: Tensor, after: Tensor, patches: Tensor) -> Tensor:

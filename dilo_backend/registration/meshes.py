@@ -79,7 +79,7 @@ def likeliest_first(models: list[Model], meshes: list[Mesh], cache: Cache) -> li
 
 
 def rig_of(model: Model, poses: list[Mesh], cache: Cache, reference: Rig | None = None) -> Rig:
-    """Return the rig of a mesh in a sure and straight one of its poses. Any joints that it is given are in the first."""
+    """Return the rig of a mesh in a sure and straight one of its poses. Joints that it is given are in the first."""
     hints, rigs = poses[0].hints, []
     if (
         hints.skin

@@ -13,7 +13,7 @@ from torch.nn.functional import normalize
 
 from dilo_backend.geometry.bones.hierarchy import nearest_marked
 from dilo_backend.geometry.mirror import SYMMETRIC, mirror_planes
-from dilo_backend.geometry.rotations import nearest_rotation, rotation_angle, rotation_between
+from dilo_backend.geometry.rotations import best_rotation, nearest_rotation, rotation_angle, rotation_between
 from dilo_backend.once import once
 from dilo_backend.registration.prepare import Surface
 from dilo_backend.registration.rig.edge_loops import levelled
@@ -63,7 +63,7 @@ def symmetrised(rig: Rig) -> Rig:
     """
     skeleton, joints, rotations = rig.skeleton, rig.joints.clone(), rig.rotations.clone()
     hosts = nearest_marked(skeleton.parents, ~skeleton.is_detail & ~(skeleton.in_foot & ~skeleton.column("foot")))
-    is_head = (skeleton.ends < 0) & (skeleton.directions[:, 2] > UPRIGHT)
+    heads = np.flatnonzero((skeleton.ends < 0) & (skeleton.directions[:, 2] > UPRIGHT))
     for bone in np.unique(skeleton.lefts[hosts]):
         twin = skeleton.twins[bone]
         expected = rig.rotations[twin] * MIRROR @ rig.rotations[bone].T
@@ -76,7 +76,7 @@ def symmetrised(rig: Rig) -> Rig:
             images = (rig.joints[twin] - shift) @ linear, linear @ rig.joints[bone] + shift
             for one, two, matrix, image in zip((bone, twin), (twin, bone), (linear.T, linear), images, strict=True):
                 turn = nearest_rotation(rig.rotations[one] + matrix @ rig.rotations[two] * MIRROR)
-                turn = levelled(rig.surface, own, turn, is_head[bone]) if exact and bone == twin else turn
+                turn = levelled(rig.surface, own, turn, bone in heads) if exact and bone == twin else turn
                 rotations[hosts == one] = turn @ rig.rotations[one].T @ rig.rotations[hosts == one]
                 joints[one] = (rig.joints[one] + image) / 2
     # A pelvis's skin is seldom rigid enough to show its mirror, but the legs' joints lie on either side of that.
@@ -157,8 +157,7 @@ def _roughly_mirrored(rig: Rig, bones: np.ndarray, rotation: np.ndarray) -> Refl
 
 def _fitted(before: np.ndarray, after: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The improper rotations (B, 3, 3) and shifts (B, 3) that best take points (B, P, 3) to others."""
-    shares = (weights / weights.sum(1, keepdims=True)).astype(np.float32)
+    before, after, shares = (each.astype(np.float32) for each in (before, after, weights / weights.sum(1)[:, None]))
     start, end = np.vecmat(shares, before), np.vecmat(shares, after)
-    moments = (after - end[:, None]).mT @ (shares[..., None] * (before - start[:, None]))
-    linear = -nearest_rotation(torch.from_numpy(-moments).float()).numpy()
-    return linear, (end - np.matvec(linear, start)).astype(np.float32)
+    linear = -best_rotation(*map(torch.from_numpy, (before, end[:, None] - after, shares))).numpy()
+    return linear, end - np.matvec(linear, start)
