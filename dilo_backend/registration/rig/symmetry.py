@@ -26,7 +26,7 @@ NEIGHBOURS = 6
 PROBES, PROPOSALS = 120, 40
 # A vertex has a twin when its image is within this share of the distance to its second neighbour.
 TOLERANCE = 0.2
-# A reflection counts when it finds twins for this share of the probes, or more if it is unexpected, and for so many.
+# A reflection counts when it finds twins for this share of the probes and for so many, or more if it is unexpected.
 MIN_SHARE, MIN_TWINS = 0.25, 8
 # Radians by which a reflection is expected to differ from the network's, which decides between a cylinder's many.
 SPREAD = 1.1
@@ -34,8 +34,8 @@ SPREAD = 1.1
 EVIDENCE = 3
 # A vertex is probed from the first weight on a bone, and may be a twin from the second.
 OWN, NEARBY = 0.6, 0.1
-# A reflection that finds twins for this share is no accident, however unexpected.
-EXACT = 0.5
+# One that finds twins for this share, and for more than one ring of vertices, is no accident, however unexpected.
+EXACT, SURE_TWINS = 0.5, 32
 # A limb is lost when the exact images of its twin's end follow it by less than this.
 LOST = 0.5
 # A head without twin vertices has its surface mirrored from these yaws, with a number of samples between these.
@@ -133,7 +133,8 @@ def _mirrored(rig: Rig, own: np.ndarray, others: np.ndarray, expected: Tensor | 
     angles = 0 if expected is None else rotation_angle(torch.from_numpy(linear) @ expected.T).numpy()
     shares, chances = has_twin.mean(1), np.exp(-np.square(angles / SPREAD) / 2) * np.ones(len(linear))
     found = has_twin[best := (shares**EVIDENCE * chances).argmax()]
-    if found.sum() < MIN_TWINS or shares[best] < min(MIN_SHARE / chances[best], EXACT):
+    likely, sure = max(MIN_TWINS, MIN_SHARE * len(points)) / chances[best], max(SURE_TWINS, EXACT * len(points))
+    if found.sum() < min(likely, sure):
         return None
     return Reflection(torch.from_numpy(linear[best]), torch.from_numpy(shifts[best]), found.mean(), twins[best, found])
 
