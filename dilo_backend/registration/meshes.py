@@ -22,7 +22,7 @@ from dilo_backend.registration.rig.rig import Rig
 from dilo_backend.registration.rig.straightest import straighter_pose
 from dilo_backend.threads import side_by_side
 
-# Of a mesh in several poses, up to this many are bound, until one is this sure.
+# Of a mesh in several poses, up to this many are bound, until one stands as modelled and is this sure.
 TRIED_POSES, SURE_RIG = 3, 0.9
 # The least confidence that is taken, and the least when landmarks vouch for the match.
 MIN_CONFIDENCE, MIN_VOUCHED = 0.5, 0.1
@@ -60,7 +60,9 @@ class Doubt(Enum):
 def doubt_about(rig: Rig, vouched: bool = False) -> Doubt | None:
     sure, least = rig.confidence, MIN_VOUCHED if vouched else MIN_CONFIDENCE
     chances = dict(zip(Doubt, astuple(sure), strict=True))
-    doubt = next((doubt for doubt, chance in chances.items() if chance < least), None)
+    doubts = [doubt for doubt, chance in chances.items() if chance < least]
+    # Doubtful joints make the facing doubtful too, and confirming them settles both.
+    doubt = Doubt.JOINTS if doubts[:2] == [Doubt.FACING, Doubt.JOINTS] else next(iter(doubts), None)
     return Doubt.KIND if doubt and sure.kind < OF_THE_KIND else doubt
 
 
@@ -89,7 +91,7 @@ def rig_of(model: Model, poses: list[Mesh], cache: Cache, reference: Rig | None 
         return rig
     for pose in poses[:1] if hints.joints else poses[:: -(-len(poses) // TRIED_POSES)]:
         rigs.append(cache(bind, model.rigging, cache(prepare, pose), reference))
-        if rigs[-1].confidence.overall > SURE_RIG:
+        if rigs[-1].is_standing and rigs[-1].confidence.overall > SURE_RIG:
             break
     best = max(rigs, key=lambda rig: rig.confidence.overall)
     if not (hints.joints or doubt_about(best)) and (straighter := straighter_pose(best, poses)):

@@ -173,6 +173,13 @@ def test_a_character_may_lack_an_arm_as_target_or_source(moved, walker, still, t
     assert pose_error(whole[:, kept], truth[:, kept]) < 0.02
 
 
+def test_hands_and_feet_may_float_without_limbs(moved, walker, truth):
+    limbs = [FIGURE.bones.index(LIMBS[name]) for name in LIMBS if name.endswith(("Arm", "Leg"))]
+    kept = FIGURE.weights[:, limbs].sum(1) == 0
+    faces = (np.cumsum(kept) - 1)[FIGURE.faces[kept[FIGURE.faces].all(1)]]
+    assert pose_error(moved(walker, Mesh(FIGURE.vertices[kept], faces)).vertices, truth[:, kept]) < 0.03
+
+
 def test_legs_swing_fully_when_a_robe_hides_the_sources_thighs(moved, still):
     robe = BONES | {"Hips": ("", (0, 0, 0.8), [((0, 0.01, 0.68), (0.2, 0.15, 0.25))])}
     robed = assembled(robe | {"LeftUpLeg": ("Hips", (0.095, 0, 0.78), [((0.095, 0, 0.43), (0.05, 0.05, 0.02))])}, 3)
@@ -185,9 +192,9 @@ def test_a_breath_arrives_as_a_residual_and_a_plain_walk_needs_none(moved, walke
     around = walker.rest - (0, walker.rest[:, 1].mean(), 0.7 * walker.rest[:, 2].max())
     swelling = 0.3 * around * (1, 1, 0) * np.exp(-np.square(around / 0.22).sum(1, keepdims=True))
     breathing = replace(walker, vertices=np.stack([walker.rest, walker.rest + swelling]))
-    out, full = moved(breathing, Mesh(walker.rest * (2.2, 2.2, 1.8), walker.faces)).vertices
+    out, full = moved(breathing, Mesh(walker.rest * (2.2, 2.2, 1.8), walker.faces), contacts=False).vertices
     assert np.vdot(full - out, swelling) / np.vdot(swelling, swelling) == pytest.approx(2, rel=0.4)
-    assert np.abs(full - out)[walker.rest[:, 2] < 0.4].max() < 0.02
+    assert np.abs(full - out)[walker.rest[:, 2] < 0.4].max() < 0.01
 
 
 def test_a_source_without_a_rest_pose_may_have_another_up_axis(moved, walker, still, truth):

@@ -16,7 +16,9 @@ from dilo_backend.registration.rig.looks import Looks
 
 # The lead over the next best way of standing at which the facing is as likely wrong as right, and its scale.
 EVEN_MARGIN, MARGIN_SCALE = 0.7, 0.7
-# Likewise for the miss that the network expects of its joints; its scale is of the logarithm.
+# That lead grows by this times any doubt about the joints: on a strange build the network is too sure of a front.
+STRANGE_MARGIN = 5.0
+# The miss that the network expects of its joints at which they are as likely wrong as right; its scale is logarithmic.
 # A character that stands as modelled is posed by that alone, so its joints may be less sure.
 EVEN_ERROR, EVEN_ERROR_STANDING, ERROR_SCALE = 0.06, 0.083, 0.2
 # From between these expected misses on, a mesh is of another kind whatever the network says of that.
@@ -65,10 +67,11 @@ def confidence(
     areas = surface.clusters.areas
     error = float(looks.errors[:, ~skeleton.is_detail, 0].mean())
     even = EVEN_ERROR_STANDING if looks.is_standing else EVEN_ERROR
+    joints = float(expit(np.log(even / error) / ERROR_SCALE))
     return Confidence(
         float(looks.flags[:, 0].mean().sigmoid() * np.interp(error, ALIEN_ERROR, (1, 0))),
-        float(expit((margin - EVEN_MARGIN) / MARGIN_SCALE)),
-        float(expit(np.log(even / error) / ERROR_SCALE)),
+        float(expit((margin - EVEN_MARGIN - STRANGE_MARGIN * (1 - joints)) / MARGIN_SCALE)),
+        joints,
         float(ramp(fused_share(skeleton, weights, areas), *FUSED_SHARE[::-1])),
         float(ramp(sunk_share(skeleton, surface, weights), *SUNK_SHARE[::-1])),
         float(ramp(scenery - areas @ weights[:, -1] / areas.sum(), *FUSED_BASE[::-1])),

@@ -17,7 +17,7 @@ from dilo_backend.registration.rig.symmetry import symmetrised
 from dilo_backend.registration.starts import agrees_with
 from dilo_backend.transfer.sources.bones import Tracked
 
-LOOKS_PER_FRAME = 2
+LOOKS_PER_FRAME = 4
 # Beside a trunk that points along an axis throughout: that the lowest point stays on the plane through the origin,
 # within this share of the size; and that the axis is the target's up.
 FLOOR_BONUS, ON_FLOOR, TARGET_BONUS = 0.8, 0.04, 0.45
