@@ -16,6 +16,8 @@ from dilo_backend.datasets.rigged.poses import Poser
 from dilo_backend.datasets.stand_ins.quadruped import voxel_surface
 from dilo_backend.model.rigged.mannequin import reposed
 from dilo_backend.registration.meshes import doubt_about, rig_of
+from dilo_backend.registration.prepare import prepare
+from dilo_backend.registration.rig.edge_loops import levelled
 from dilo_backend.registration.rig.symmetry import has_lost_limb
 from dilo_backend.training.rigged.regressor import joint_regressor
 from scripts.benchmark.error import pose_error
@@ -98,6 +100,16 @@ def test_the_turn_of_a_head_without_twin_vertices_is_read_from_its_surface(body_
     faces = np.vstack([np.column_stack([np.roll(toon.faces, turn, 1)[:, :2], middles]) for turn in range(3)])
     given = Mesh(np.vstack([posed, np.vecmat(shares, corners)]), faces)
     assert head_miss(body_model, toon, posed, given)[1:].max() < 4
+
+
+def test_most_of_a_heads_pitch_is_read_from_edges_that_are_only_roughly_level():
+    box = trimesh.creation.box((1, 1.1, 1.2)).subdivide().subdivide().subdivide()
+    vertices = box.vertices + np.random.default_rng(0).normal(0, 0.01, box.vertices.shape)
+    surface = prepare(Mesh(Rotation.from_euler("x", 20, degrees=True).apply(vertices), box.faces))
+    own = np.ones(len(surface.clusters.vertices), bool)
+    head, trunk = (Rotation.from_matrix(levelled(surface, own, torch.eye(3), is_head)) for is_head in (True, False))
+    assert 10 < head.as_rotvec(degrees=True)[0] < 20
+    assert trunk.magnitude() == 0
 
 
 def test_a_clip_without_a_rest_pose_is_bound_where_its_back_is_straight(body_model):
