@@ -36,7 +36,7 @@ def refined(model: Model, rig: Rig, fitted: Registration) -> Rig:
     skeleton, mannequin, points = rig.skeleton, model.rigging.mannequin, fitted.points.cpu()
     trust = float(np.interp(fitted.misfit, CLOSE_FIT, (1, 0)))
     # A hand's close-up shows its turn about twice as well as the template does.
-    weights, in_hand = mannequin.weights, skeleton.subtrees[skeleton.close_ups].any(0)
+    weights, in_hand = mannequin.weights, skeleton.in_hand
     large = (weights.argmax(1).bincount(minlength=len(skeleton)).numpy() >= MIN_POINTS) & ~in_hand & rig.has_skin
     patches = weights[:, large].T.square()
     # The fitted shape in the reference pose, stood upright: the model's own axes lean with the shape.

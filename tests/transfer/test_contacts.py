@@ -70,10 +70,10 @@ def test_a_hind_leg_reaches_further_than_its_hock_alone_could():
     hock = legs.lower.bends(poses)
     moves = -UP * (hock.spare / np.linalg.norm(hock.spans, axis=2))[..., None]
     assert hock.growth(moves) > 1.5 * hock.spare
-    reached = legs.reach(poses, np.zeros((1, 1), np.float32), moves)
+    reached = legs.reach(poses, legs.bends(poses), np.zeros((1, 1), np.float32), moves)
     np.testing.assert_allclose((reached.joints - poses.joints)[:, foot], moves, atol=0.05 * np.abs(moves).max())
     assert legs.upper.bends(reached).angles < 0.95 * legs.upper.bends(poses).angles
-    assert legs.drop(poses, moves, np.ones((1, 1))) < 0.3 * np.abs(moves).max()
+    assert legs.drop(legs.bends(poses), moves, np.ones((1, 1))) < 0.3 * np.abs(moves).max()
 
 
 WIDE = (1.8, 1.8, 1)

@@ -85,7 +85,7 @@ class Builder(Chance):
             "mirror", np.where(middle[:, None], (0.0, 1, 1), np.where(skeleton.is_right[:, None], (-1, 1, 1), 1))
         )
         self.table("attached", (skeleton.regions != skeleton.regions[skeleton.parents.clip(0)]) & ~skeleton.in_foot)
-        self.attached &= torch.from_numpy(~skeleton.subtrees[skeleton.close_ups].any(0))
+        self.attached &= torch.from_numpy(~skeleton.in_hand)
         sides = np.where(skeleton.is_right, -1, 1)[:, None]
         aimed = (skeleton.column("aim") != "") | skeleton.subtrees[skeleton.limbs("arm")].any(0)
         axes = np.where(middle[:, None], (1, 0, 0), np.where(skeleton.in_foot[:, None], (0.2, 0, 1.5), (1, 0.6, 0.5)))

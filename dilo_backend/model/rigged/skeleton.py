@@ -178,7 +178,7 @@ class Skeleton:
     @cached_property
     def is_detail(self) -> np.ndarray:
         """Marks the bones (K,) that only a close-up shows, such as fingers."""
-        return self.subtrees[self.close_ups].any(0) & ~np.isin(np.arange(len(self)), self.close_ups)
+        return self.in_hand & ~np.isin(np.arange(len(self)), self.close_ups)
 
     @cached_property
     def is_optional(self) -> np.ndarray:
@@ -208,6 +208,10 @@ class Skeleton:
     @cached_property
     def in_arm(self) -> np.ndarray:
         return self.subtrees[self.limbs("arm")].any(0)
+
+    @cached_property
+    def in_hand(self) -> np.ndarray:
+        return self.subtrees[self.close_ups].any(0)
 
     @cached_property
     def in_foot(self) -> np.ndarray:

@@ -34,7 +34,7 @@ SPREAD = 1.1
 EVIDENCE = 3
 # A vertex is probed from the first weight on a bone, and may be a twin from the second.
 OWN, NEARBY = 0.6, 0.1
-# One that finds twins for this share, and for more than one ring of vertices, is no accident, however unexpected.
+# A reflection with twins for this share, and for more than one ring of vertices, is no accident, however unexpected.
 EXACT, SURE_TWINS = 0.5, 32
 # A limb is lost when the exact images of its twin's end follow it by less than this.
 LOST = 0.5

@@ -66,7 +66,7 @@ class Feet:
         return self.planted(source).max(1)
 
     def __call__(self, source: Seen, target: Poses) -> Poses:
-        theirs, own = self.soles
+        (theirs, own), bends = self.soles, self.legs.bends(target)
         ends, heights = theirs.ends(source.outline), theirs.heights(source.outline)
         contact = softmax((theirs.rest[..., 2] - ends[..., 2]) / CONTACT_DEPTH, 2)
         turns = target.rotations[:, self.feet]
@@ -91,13 +91,13 @@ class Feet:
 
         # The hips keep their path, at the height that the lowest foot gives them, and the legs do the rest.
         rise = heights.min(1, keepdims=True) - (heights - misses[..., 2]).min(1, keepdims=True)
-        rise = lowest = rise - self.legs.drop(target, moved(misses, rise), planted)
-        poses = self.legs.reach(target, rise, moves := moved(misses, rise))
+        rise = lowest = rise - self.legs.drop(bends, moved(misses, rise), planted)
+        poses = self.legs.reach(target, bends, rise, moves := moved(misses, rise))
         for _ in range(ROUNDS - 1):
             misses = missed(poses) + moves + UP * rise[..., None]
             depths = self.lags * (floor - self.body(poses)[:, 2])
             rise = np.maximum(rise + depths.max(1, keepdims=True), lowest)
-            poses = self.legs.reach(target, rise, moves := moved(misses, rise))
+            poses = self.legs.reach(target, bends, rise, moves := moved(misses, rise))
         return poses
 
 

@@ -89,10 +89,14 @@ class Legs:
         self.lower, self.has_upper = Knees(actor, hips, lower, feet, survey), upper < lower
         self.upper = Knees(actor, hips, np.where(self.has_upper, upper, lower), feet, survey)
 
-    def drop(self, poses: Poses, moves: np.ndarray, planted: np.ndarray) -> np.ndarray:
+    def bends(self, poses: Poses) -> tuple[Bends, Bends | None]:
+        """Return how the lower knees are bent in some poses, and any upper ones."""
+        return self.lower.bends(poses), self.upper.bends(poses) if self.has_upper.any() else None
+
+    def drop(self, knees: tuple[Bends, Bends | None], moves: np.ndarray, planted: np.ndarray) -> np.ndarray:
         """Return how far (T, 1) the hips must come down for the `planted` (T, F) feet to make moves (T, F, 3)."""
-        bends = self.lower.bends(poses)
-        spare = bends.spare + self.has_upper * self.upper.bends(poses).spare if self.has_upper.any() else bends.spare
+        bends, upper = knees
+        spare = bends.spare + self.has_upper * upper.spare if upper else bends.spare
         wanted, growth = bends.spans + moves, bends.growth(moves)
         # The knees give less and less of what they have to spare, so that the hips take over without a kink.
         given = -spare * np.expm1(-np.maximum(growth, 0) / (spare + 1e-9))
@@ -101,11 +105,11 @@ class Legs:
         down = -normalised(wanted)[..., 2]
         return (planted * np.maximum(excess, 0) * ramp(down, 0.2, 0.6) / np.maximum(down, 0.2)).max(1, keepdims=True)
 
-    def reach(self, poses: Poses, rise: np.ndarray, moves: np.ndarray) -> Poses:
+    def reach(self, poses: Poses, knees: tuple[Bends, Bends | None], rise: np.ndarray, moves: np.ndarray) -> Poses:
         """Return the poses, higher by `rise` (T, 1), with legs that move the feet (T, F, 3) and do not turn them."""
-        poses, bends = Poses(poses.rotations, poses.joints + UP * rise[..., None]), self.lower.bends(poses)
-        if self.has_upper.any():
-            upper, wanted = self.upper.bends(poses), bends.spans + moves
+        poses, (bends, upper) = Poses(poses.rotations, poses.joints + UP * rise[..., None]), knees
+        if upper:
+            wanted = bends.spans + moves
             shares = self.has_upper * upper.spare / (upper.spare + bends.spare + 1e-9)
             poses = self.upper.reach(poses, upper, shares[..., None] * moves)
             bends = self.lower.bends(poses)
